@@ -1,0 +1,86 @@
+// Package mountopt edits lists of NFS mount options, as nfs(5) spells them.
+package mountopt
+
+import (
+	"slices"
+	"strings"
+)
+
+// Split turns lists of options, each perhaps comma-separated, into one option
+// an element. A comma inside double quotes, as in an SELinux context, stays.
+func Split(lists ...string) []string {
+	var options []string
+	for _, list := range lists {
+		quoted := false
+		for _, option := range strings.FieldsFunc(list, func(r rune) bool {
+			quoted = quoted != (r == '"')
+			return r == ',' && !quoted
+		}) {
+			if option = strings.TrimSpace(option); option != "" {
+				options = append(options, option)
+			}
+		}
+	}
+	return options
+}
+
+// Merge returns base followed by overrides, without the options of base that
+// an override sets anew under any spelling.
+func Merge(base, overrides []string) []string {
+	kept := slices.DeleteFunc(slices.Clone(base), func(option string) bool {
+		return slices.ContainsFunc(overrides, func(o string) bool { return setting(o) == setting(option) })
+	})
+	return append(kept, overrides...)
+}
+
+// WithoutV4 returns options without those that ask for NFSv4 or that only it
+// understands, and whether there were any.
+func WithoutV4(options []string) (rest []string, found bool) {
+	rest = slices.DeleteFunc(slices.Clone(options), func(option string) bool {
+		switch setting(option) {
+		case "vers":
+			return strings.HasPrefix(value(option), "4")
+		case "minorversion", "clientaddr", "migration", "nomigration", "max_connect":
+			return true
+		}
+		return false
+	})
+	return rest, len(rest) < len(options)
+}
+
+// Value returns what the last option for a setting says, or "" if there is
+// none. The settings "vers" and "proto" cover their other spellings.
+func Value(options []string, name string) string {
+	for _, option := range slices.Backward(options) {
+		if setting(option) == name {
+			return value(option)
+		}
+	}
+	return ""
+}
+
+// setting names what an option decides, so that rivals compare equal.
+func setting(option string) string {
+	key, _, _ := strings.Cut(option, "=")
+	switch key {
+	case "nfsvers", "v2", "v3", "v4", "v4.0", "v4.1", "v4.2":
+		return "vers"
+	case "tcp", "udp", "rdma":
+		return "proto"
+	case "soft", "softerr":
+		return "hard"
+	case "nolock":
+		return "lock"
+	}
+	return key
+}
+
+func value(option string) string {
+	if _, v, ok := strings.Cut(option, "="); ok {
+		return v
+	}
+	if setting(option) == "vers" {
+		return strings.TrimPrefix(option, "v")
+	}
+	return option
+}
