@@ -1,0 +1,132 @@
+//go:build linux
+
+package rig
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// insideVariable tells a test binary that it is the copy that Guest.Run or
+// InNamespace started.
+const insideVariable = "RIG_INSIDE"
+
+// A Guest is an emulated machine under Debian's kernel. It sees the host's
+// programs and files, changes none of them, and has no network beyond itself.
+type Guest struct {
+	MemoryMiB int           // 2048 if zero
+	Timeout   time.Duration // 20 minutes if zero
+	QEMU      []string      // further arguments for qemu, without spaces
+}
+
+// Run runs body as root in a new guest. It does so by running the calling test
+// again there, so the test should do nothing else, beyond skipping. A boot
+// takes some seconds: let subtests share one.
+//
+// The guest's temporary directory is on an ext4 disk of its own, /dev/vda.
+func (g Guest) Run(t *testing.T, body func(*testing.T)) {
+	t.Helper()
+	if os.Getenv(insideVariable) != "" {
+		body(t)
+		return
+	}
+	NeedRoot(t)
+	Need(t, "qemu-system-x86_64", "mkfs.ext4", "ip")
+	root, err := Root()
+	Must(t, err)
+	script := filepath.Join(root, "test", "rig", "guest")
+	Run(t, script, "--prepare")
+
+	// Unsafe caching skips the host's syncs; the guest cannot tell.
+	disk := filepath.Join(t.TempDir(), "scratch.img")
+	Run(t, "mkfs.ext4", "-q", "-E", "lazy_itable_init,lazy_journal_init", disk, "16G")
+	qemu := append([]string{
+		"-drive", "if=none,id=scratch,format=raw,cache=unsafe,file=" + disk,
+		"-device", "virtio-blk-pci,drive=scratch",
+	}, g.QEMU...)
+	const setup = `mkdir /scratch && mount -t ext4 -o noinit_itable /dev/vda /scratch &&
+		chmod 1777 /scratch && TMPDIR=/scratch exec "$@"`
+
+	timeout := cmp.Or(g.Timeout, 20*time.Minute)
+	rerun(t, timeout, "env",
+		fmt.Sprint("GUEST_MEM=", cmp.Or(g.MemoryMiB, 2048)),
+		fmt.Sprint("GUEST_TIMEOUT=", int((timeout+patience).Seconds())),
+		"GUEST_QEMU="+strings.Join(qemu, " "),
+		script, "sh", "-c", setup, "sh")
+}
+
+// InNamespace runs body on this machine's kernel, with a loopback interface
+// and a mount table of its own. Like Guest.Run, it runs the test again.
+func InNamespace(t *testing.T, body func(*testing.T)) {
+	t.Helper()
+	if os.Getenv(insideVariable) != "" {
+		body(t)
+		return
+	}
+	NeedRoot(t)
+	Need(t, "ip")
+	rerun(t, 20*time.Minute)
+}
+
+// Isolated prepares a command that runs in new network and mount namespaces,
+// with the loopback interface up.
+func Isolated(argv ...string) *exec.Cmd {
+	cmd := exec.Command("sh", append([]string{"-c", `ip link set lo up && exec "$@"`, "sh"}, argv...)...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Unshareflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS,
+		Pdeathsig:    syscall.SIGTERM,
+	}
+	return cmd
+}
+
+// rerun runs t alone in an isolated copy of the test binary, behind the
+// command in wrap, and gives t that copy's outcome.
+func rerun(t *testing.T, timeout time.Duration, wrap ...string) {
+	t.Helper()
+	self, err := os.Executable()
+	Must(t, err)
+	cmd := Isolated(slices.Concat(wrap, []string{
+		"env", insideVariable + "=1", binaryVariable + "=" + Binary(t), "CI=" + os.Getenv("CI"),
+		self, "-test.v", "-test.run=" + narrow(flag.Lookup("test.run").Value.String(), t.Name()),
+		"-test.skip=" + flag.Lookup("test.skip").Value.String(),
+		fmt.Sprint("-test.short=", testing.Short()), fmt.Sprint("-test.timeout=", timeout),
+	})...)
+	var output transcript
+	cmd.Stdout = io.MultiWriter(&output, t.Output())
+	cmd.Stderr = cmd.Stdout
+	Must(t, cmd.Run())
+
+	reported := func(outcome string) bool {
+		return strings.Contains(output.String(), "--- "+outcome+": "+t.Name()+" (")
+	}
+	if reported("SKIP") {
+		t.SkipNow()
+	}
+	if !reported("PASS") {
+		t.Fatal("the isolated copy of the test binary never ran this test")
+	}
+}
+
+// narrow returns a -run pattern for the named test alone, keeping what pattern
+// says about its subtests.
+func narrow(pattern, name string) string {
+	levels := strings.Split(name, "/")
+	for i, level := range levels {
+		levels[i] = "^" + regexp.QuoteMeta(level) + "$"
+	}
+	if asked := strings.Split(pattern, "/"); len(asked) > len(levels) {
+		levels = append(levels, asked[len(levels):]...)
+	}
+	return strings.Join(levels, "/")
+}
