@@ -48,6 +48,13 @@ func WithoutV4(options []string) (rest []string, found bool) {
 	return rest, len(rest) < len(options)
 }
 
+// WithoutAddress returns options without those that say where the server is.
+func WithoutAddress(options []string) []string {
+	return slices.DeleteFunc(slices.Clone(options), func(option string) bool {
+		return slices.Contains([]string{"addr", "port", "mountport"}, setting(option))
+	})
+}
+
 // Value returns what the last option for a setting says, or "" if there is
 // none. The settings "vers" and "proto" cover their other spellings.
 func Value(options []string, name string) string {

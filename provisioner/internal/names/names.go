@@ -2,6 +2,11 @@
 // outlive releases, so none of them may change.
 package names
 
+import (
+	"crypto/sha256"
+	"fmt"
+)
+
 // Driver is the CSI driver of Block volumes. Every installation shares it,
 // because a driver's name, unlike a provisioner's, cannot hold a slash.
 const Driver = "block.nestfs.io"
@@ -16,15 +21,17 @@ const (
 	AttributeMountOptions = "mountOptions"
 )
 
-// Keys of a VolumeAttachment's attachmentMetadata, which reach the node agent
-// as the publish context.
-const (
-	// PublishPath is the export to mount. It belongs to one attachment and
-	// ends with it, which is what fences a node that was detached by force.
-	PublishPath = "path"
-	// PublishImage is the name of the image file in that export.
-	PublishImage = "image"
-)
+// PublishPath, in a VolumeAttachment's attachmentMetadata, is the export to
+// mount. It belongs to one attachment and ends with it, which is what fences a
+// node that was detached by force.
+const PublishPath = "path"
+
+// ImageSuffix follows a volume's name in the name under which a node opens its
+// image. Nested nodes share their loop devices, and a file's name is the only
+// mark on one that can be read while its server is down.
+func ImageSuffix(node string) string {
+	return fmt.Sprintf(".%.6x.img", sha256.Sum256([]byte(node)))
+}
 
 // Annotations and labels of our own.
 const (
@@ -35,13 +42,34 @@ const (
 	Provisioner = "nestfs.io/provisioner"
 	// DiskSize, on a server's Lease, is the size of its disk in bytes.
 	DiskSize = "nestfs.io/disk-size"
-	// LeaseLabel marks the Leases of servers.
-	LeaseLabel = "nestfs.io/server-lease"
+	// Volumes, on a server's Lease, is how many volumes it holds.
+	Volumes = "nestfs.io/volumes"
+	// Consumers, on a server's Lease, names some of the pods that use it.
+	Consumers = "nestfs.io/consumers"
+	// Account, on a server's Lease, is its service account's user name.
+	Account = "nestfs.io/account"
+	// Findings, on an agent's Lease, is what it found on its node, as JSON.
+	Findings = "nestfs.io/findings"
+	// Role labels a Lease as RoleServer's or RoleAgent's.
+	Role = "nestfs.io/role"
 )
 
-// Identity, on a PV, is the identity of the data directory that holds the
-// volume. The name is the Ganesha provisioner's.
-const Identity = "Provisioner_Id"
+// The values of Role.
+const (
+	RoleServer = "server"
+	RoleAgent  = "agent"
+)
+
+// The Ganesha provisioner's annotations on a PV.
+const (
+	// Identity is that of the data directory which holds the volume.
+	Identity     = "Provisioner_Id"
+	ExportBlock  = "EXPORT_block"
+	ExportID     = "Export_Id"
+	ProjectBlock = "Project_block"
+	ProjectID    = "Project_Id"
+	CreatedBy    = "kubernetes.io/createdby"
+)
 
 // Annotations that Kubernetes defines.
 const (
@@ -49,8 +77,8 @@ const (
 	ProvisionedBy = "pv.kubernetes.io/provisioned-by"
 	// StorageProvisioner, on a claim, names the provisioner that it waits for.
 	StorageProvisioner = "volume.kubernetes.io/storage-provisioner"
-	// SelectedNode, on a claim, names the node of its first consumer.
-	SelectedNode = "volume.kubernetes.io/selected-node"
+	// MountOptions, on a PV, is the older place for its mount options.
+	MountOptions = "volume.beta.kubernetes.io/mount-options"
 	// NodeIDs, on a Node, is a JSON map from CSI driver to node id. Our agent
 	// gives the kernel's host name, which is the name on the node's locks.
 	NodeIDs = "csi.volume.kubernetes.io/nodeid"

@@ -1,0 +1,155 @@
+//go:build linux
+
+package blockmap
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// virtioSerial is the length to which virtio and QEMU cut a serial number.
+const virtioSerial = 20
+
+// A Disk is a block device with the marks that it can be found by.
+type Disk struct {
+	Device
+	Serial string `json:"serial,omitempty"`
+	WWID   string `json:"wwid,omitempty"`
+}
+
+// Disks returns the whole disks that the kernel has, without loop devices.
+func Disks() ([]Disk, error) {
+	devices, err := readDevices()
+	var disks []Disk
+	for _, d := range devices {
+		if d.Major == loopMajor || attribute(d.Name, "partition") != "" {
+			continue
+		}
+		serial := cmp.Or(attribute(d.Name, "serial"), attribute(d.Name, "device/serial"))
+		if page := attribute(d.Name, "device/vpd_pg80"); serial == "" && len(page) > 4 {
+			serial = page[4:] // SCSI's, after the page's header
+		}
+		wwid := cmp.Or(attribute(d.Name, "wwid"), attribute(d.Name, "device/wwid"))
+		disks = append(disks, Disk{d, strings.Trim(serial, " \x00"), strings.TrimSpace(wwid)})
+	}
+	return disks, err
+}
+
+// A Query says which device is wanted. Exactly one field is set.
+type Query struct {
+	// Serial matches a disk's serial number, even if either was cut to 20 characters.
+	Serial string
+	// ID is a name that udev would put in /dev/disk/by-id, with or without that directory.
+	ID string
+	// Number is "major:minor".
+	Number string
+}
+
+func (q Query) String() string {
+	switch {
+	case q.Serial != "":
+		return "the disk with serial " + q.Serial
+	case q.ID != "":
+		return "the disk with id " + q.ID
+	}
+	return "device " + q.Number
+}
+
+// A NotFoundError says which disks there were instead. It wraps ErrMissing.
+type NotFoundError struct {
+	Query Query
+	Seen  []Disk
+}
+
+func (e *NotFoundError) Error() string {
+	var seen []string
+	for _, d := range e.Seen {
+		seen = append(seen, fmt.Sprintf("%s (serial %s)", d.Name, cmp.Or(d.Serial, "none")))
+	}
+	return fmt.Sprintf("%v did not appear; check that it is attached to this machine, which has: %s",
+		e.Query, cmp.Or(strings.Join(seen, ", "), "no disks"))
+}
+
+func (*NotFoundError) Unwrap() error { return ErrMissing }
+
+// Find waits for a device until ctx ends. It looks at least once.
+func Find(ctx context.Context, q Query) (Device, error) {
+	if set := slices.DeleteFunc([]string{q.Serial, q.ID, q.Number}, func(s string) bool { return s == "" }); len(set) != 1 {
+		return Device{}, errors.New("find a disk: give exactly one of its serial, its id and its number")
+	}
+	var found []Device
+	var seen []Disk
+	err := poll(ctx, func() (bool, error) {
+		all, err := readDevices()
+		if err == nil {
+			seen, err = Disks()
+		}
+		found = q.match(seen, all)
+		return len(found) > 0, err
+	})
+	switch {
+	case err != nil && err == ctx.Err():
+		return Device{}, &NotFoundError{q, seen}
+	case err != nil:
+		return Device{}, err
+	case len(found) > 1:
+		return Device{}, fmt.Errorf("find %v: %w: %s and %s; give them serials that differ in the first %d characters",
+			q, ErrAmbiguous, found[0].Name, found[1].Name, virtioSerial)
+	}
+	return found[0], nil
+}
+
+// match returns the devices that fit best: exactly, or else after cutting.
+func (q Query) match(disks []Disk, all []Device) (found []Device) {
+	if q.Number != "" {
+		return slices.DeleteFunc(all, func(d Device) bool { return fmt.Sprint(d.Major, ":", d.Minor) != q.Number })
+	}
+	id, partition := filepath.Base(q.ID), ""
+	if i := strings.LastIndex(id, "-part"); i >= 0 && strings.Trim(id[i+5:], "0123456789") == "" {
+		id, partition = id[:i], id[i+5:]
+	}
+	for _, exact := range []bool{true, false} {
+		for _, d := range disks {
+			if q.Serial != "" && sameSerial(d.Serial, q.Serial, exact) || q.ID != "" && d.hasID(id, exact) {
+				found = append(found, d.Device)
+			}
+		}
+		if len(found) > 0 {
+			break
+		}
+	}
+	if partition == "" || len(found) != 1 {
+		return found
+	}
+	disk := found[0].Name
+	return slices.DeleteFunc(all, func(d Device) bool { return d.Name != disk+partition && d.Name != disk+"p"+partition })
+}
+
+func sameSerial(a, b string, exact bool) bool {
+	if !exact && min(len(a), len(b)) == virtioSerial {
+		a, b = a[:virtioSerial], b[:virtioSerial]
+	}
+	return a != "" && a == b
+}
+
+// hasID follows udev's names: bus-serial, bus-model_serial, or a form of the WWID.
+func (d Disk) hasID(id string, exact bool) bool {
+	bus, rest, _ := strings.Cut(id, "-")
+	_, wwn, _ := strings.Cut(d.WWID, ".")
+	if wwn != "" && (rest == d.WWID || bus == "wwn" && rest == "0x"+wwn || bus == "scsi" && rest == "3"+wwn) {
+		return true
+	}
+	serial := strings.Join(strings.Fields(d.Serial), "_")
+	for more := true; more; more = more && bus != "virtio" {
+		if sameSerial(serial, rest, exact) {
+			return true
+		}
+		_, rest, more = strings.Cut(rest, "_")
+	}
+	return false
+}

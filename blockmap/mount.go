@@ -1,0 +1,135 @@
+//go:build linux
+
+package blockmap
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+)
+
+// MountOptions are the terms on which a device is mounted.
+type MountOptions struct {
+	// Type is found from the device if it is ext4, XFS or btrfs. For a new
+	// file system it is ext4 by default.
+	Type     string
+	ReadOnly bool
+	// Data holds options of the file system's own, comma-separated.
+	Data string
+	// Format runs this machine's mkfs if every byte of the device is zero.
+	Format bool
+}
+
+// Mount mounts a device's file system on a directory, which is made if need be.
+func Mount(ctx context.Context, device, dir string, o MountOptions) error {
+	d, err := Stat(device)
+	if err != nil {
+		return err
+	}
+	return failed("mount "+device+" on", dir, mount(ctx, d, dir, o))
+}
+
+func mount(ctx context.Context, d Device, dir string, o MountOptions) error {
+	path, err := d.Path()
+	if err != nil {
+		return err
+	}
+	if mounted, _ := mountinfo.Mounted(dir); mounted {
+		if !d.mountedOn(dir) {
+			return fmt.Errorf("%w by another mount; unmount that first", ErrBusy)
+		}
+		return nil
+	}
+	found, blank, err := probe(ctx, path, o.Format)
+	switch {
+	case err != nil:
+		return err
+	case blank && (!o.Format || o.ReadOnly):
+		return ErrBlank
+	case blank:
+		found = cmp.Or(o.Type, "ext4")
+		if out, err := exec.CommandContext(ctx, "mkfs."+found, path).CombinedOutput(); err != nil {
+			return fmt.Errorf("run mkfs.%s: %w: %s", found, err, strings.Join(strings.Fields(string(out)), " "))
+		}
+	case found == "" && o.Type == "":
+		return ErrNotBlank
+	}
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return err
+	}
+	var flags uintptr
+	if o.ReadOnly || d.ReadOnly {
+		flags = unix.MS_RDONLY
+	}
+	switch err = unix.Mount(path, dir, cmp.Or(o.Type, found), flags, o.Data); {
+	case err == unix.EINVAL && found == "":
+		return ErrNotBlank
+	case err == unix.EINVAL:
+		return fmt.Errorf("the kernel refuses this %s file system or its options; see dmesg", found)
+	case err == unix.ENODEV:
+		return fmt.Errorf("this kernel has no %s; load its module on the host", cmp.Or(o.Type, found))
+	}
+	return err
+}
+
+func (d Device) mountedOn(dir string) bool {
+	var st unix.Stat_t
+	if unix.Stat(dir, &st) != nil {
+		return false
+	} else if uint64(st.Dev) == d.number() {
+		return true
+	}
+	// btrfs shows a device number of its own making.
+	mounts, _ := mountinfo.GetMounts(mountinfo.SingleEntryFilter(dir))
+	if len(mounts) == 0 {
+		return false
+	}
+	source, err := Stat(mounts[0].Source)
+	return err == nil && source.Name == d.Name
+}
+
+var signatures = []struct {
+	name   string
+	offset int
+	magic  string
+}{{"xfs", 0, "XFSB"}, {"ext4", 0x438, "\x53\xef"}, {"btrfs", 0x10040, "_BHRfS_M"}}
+
+// probe names the file system on a device, or says whether the device is blank:
+// all of it if thorough is set, and otherwise its start. No list of signatures
+// is complete, so nothing less than all zeros counts.
+func probe(ctx context.Context, path string, thorough bool) (name string, blank bool, err error) {
+	dev, err := os.Open(path)
+	if err != nil {
+		return "", false, err
+	}
+	defer dev.Close()
+	buf, zeros := make([]byte, 1<<20), make([]byte, 1<<20)
+	for first := true; first || thorough; first = false {
+		n, err := io.ReadFull(dev, buf)
+		if err == io.EOF && !first {
+			break
+		} else if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
+			return "", false, fmt.Errorf("read the device: %w", err)
+		} else if ctx.Err() != nil {
+			return "", false, fmt.Errorf("make sure that the device is blank; allow more time: %w", ctx.Err())
+		}
+		for _, s := range signatures {
+			if first && bytes.HasPrefix(buf[s.offset:], []byte(s.magic)) {
+				return s.name, false, nil
+			}
+		}
+		if !bytes.Equal(buf[:n], zeros[:n]) {
+			return "", false, nil
+		}
+	}
+	return "", true, nil
+}

@@ -1,0 +1,149 @@
+//go:build linux
+
+// Package locks holds byte-range locks: a pure table, a journal that lets it
+// outlive the process, and a manager that joins the two and lets callers wait.
+package locks
+
+import (
+	"errors"
+	"iter"
+	"slices"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/export"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+)
+
+// MaxLocks is the number of separate ranges that the table holds.
+const MaxLocks = 1 << 16
+
+// ErrFull reports that a lock would take the table past MaxLocks.
+var ErrFull = errors.New("the lock table is full")
+
+// A File is what is locked.
+type File struct {
+	Export export.ID
+	Ref    volume.Ref
+}
+
+// An Owner is a process on a client. Its address plays no part, as address
+// translation can change it or give two clients the same one.
+type Owner struct {
+	Client string
+	SVID   uint32
+}
+
+// A Lock covers the bytes from First to Last, both included.
+type Lock struct {
+	Owner
+	First, Last uint64
+	Exclusive   bool
+}
+
+func (l Lock) overlaps(other Lock) bool { return l.First <= other.Last && other.First <= l.Last }
+
+// adjoins reports whether two ranges overlap or leave no byte between them.
+func (l Lock) adjoins(other Lock) bool {
+	return l.overlaps(other) || max(l.First, other.First)-1 == min(l.Last, other.Last)
+}
+
+// A table holds POSIX locks. One owner's locks on a file never overlap, and
+// those of one kind never adjoin. Its zero value is empty.
+type table struct {
+	byFile map[File][]Lock
+	count  int
+}
+
+// conflict returns a lock of another owner that stands in l's way.
+func (t *table) conflict(f File, l Lock) (Lock, bool) {
+	for _, held := range t.byFile[f] {
+		if held.Owner != l.Owner && held.overlaps(l) && (held.Exclusive || l.Exclusive) {
+			return held, true
+		}
+	}
+	return Lock{}, false
+}
+
+// holdsPart reports whether l's owner has any lock within its range.
+func (t *table) holdsPart(f File, l Lock) bool {
+	return slices.ContainsFunc(t.byFile[f], func(held Lock) bool { return held.Owner == l.Owner && held.overlaps(l) })
+}
+
+// holdsAll reports whether l is held just as it asks.
+func (t *table) holdsAll(f File, l Lock) bool {
+	return slices.ContainsFunc(t.byFile[f], func(held Lock) bool {
+		return held.Owner == l.Owner && held.Exclusive == l.Exclusive && held.First <= l.First && l.Last <= held.Last
+	})
+}
+
+// set gives l to its owner, in place of what the owner had in that range. The
+// caller has checked for a conflict.
+func (t *table) set(f File, l Lock) {
+	t.clear(f, l)
+	asked := l
+	rest := slices.DeleteFunc(t.byFile[f], func(held Lock) bool {
+		merges := held.Owner == l.Owner && held.Exclusive == l.Exclusive && held.adjoins(asked)
+		if merges {
+			l.First, l.Last = min(l.First, held.First), max(l.Last, held.Last)
+		}
+		return merges
+	})
+	t.store(f, append(rest, l))
+}
+
+// clear takes l's range from its owner, which may split a lock in two.
+func (t *table) clear(f File, l Lock) {
+	var ends []Lock
+	rest := slices.DeleteFunc(t.byFile[f], func(held Lock) bool {
+		if held.Owner != l.Owner || !held.overlaps(l) {
+			return false
+		}
+		if held.First < l.First {
+			ends = append(ends, Lock{held.Owner, held.First, l.First - 1, held.Exclusive})
+		}
+		if held.Last > l.Last {
+			ends = append(ends, Lock{held.Owner, l.Last + 1, held.Last, held.Exclusive})
+		}
+		return true
+	})
+	t.store(f, append(rest, ends...))
+}
+
+// splits reports whether clearing l would add to the count.
+func (t *table) splits(f File, l Lock) bool {
+	return slices.ContainsFunc(t.byFile[f], func(held Lock) bool {
+		return held.Owner == l.Owner && held.First < l.First && l.Last < held.Last
+	})
+}
+
+// drop removes the locks that match, and returns how many there were.
+func (t *table) drop(match func(File, Lock) bool) int {
+	before := t.count
+	for f, held := range t.byFile {
+		t.store(f, slices.DeleteFunc(held, func(l Lock) bool { return match(f, l) }))
+	}
+	return before - t.count
+}
+
+func (t *table) store(f File, held []Lock) {
+	t.count += len(held) - len(t.byFile[f])
+	if len(held) == 0 {
+		delete(t.byFile, f)
+		return
+	}
+	if t.byFile == nil {
+		t.byFile = map[File][]Lock{}
+	}
+	t.byFile[f] = held
+}
+
+func (t *table) all() iter.Seq2[File, Lock] {
+	return func(yield func(File, Lock) bool) {
+		for f, held := range t.byFile {
+			for _, l := range held {
+				if !yield(f, l) {
+					return
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,128 @@
+//go:build linux
+
+package nfs3
+
+import (
+	"math"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+)
+
+func (r *request) getattr() error {
+	attr, err := r.volume.Stat(r.ref)
+	if r.status(err) {
+		r.fattr(&attr)
+	}
+	return nil
+}
+
+func (r *request) setattr() error {
+	settings := r.sattr()
+	var guard func(volume.Attr) bool
+	if r.Args.Bool() {
+		ctime := r.Args.Uint64()
+		guard = func(a volume.Attr) bool { return wireTime(a.Ctime) == ctime }
+	}
+	if err := r.Args.Err(); err != nil {
+		return err
+	}
+	r.mayWait(false)
+	change, err := r.volume.SetAttr(r.cred, r.ref, settings, guard)
+	r.status(err)
+	r.wccData(&change)
+	return nil
+}
+
+// The bits of ACCESS (RFC 1813 section 3.3.4).
+const (
+	accessRead = 1 << iota
+	accessLookup
+	accessModify
+	accessExtend
+	accessDelete
+	accessExecute
+)
+
+func (r *request) access() error {
+	asked := r.Args.Uint32()
+	if err := r.Args.Err(); err != nil {
+		return err
+	}
+	perm, attr, err := r.volume.Access(r.cred, r.ref)
+	if err != nil {
+		return err
+	}
+	if r.export.ReadOnly {
+		perm &^= volume.MayWrite
+	}
+	var granted uint32
+	grant := func(bits uint32, needed volume.Perm) {
+		if perm&needed == needed {
+			granted |= bits
+		}
+	}
+	if grant(accessRead, volume.MayRead); attr.IsDir() {
+		grant(accessLookup, volume.MayExec)
+		grant(accessModify|accessExtend|accessDelete, volume.MayWrite|volume.MayExec)
+	} else {
+		grant(accessExecute, volume.MayExec)
+		grant(accessModify|accessExtend, volume.MayWrite)
+	}
+	r.status(nil)
+	r.postOpAttr(&attr)
+	r.Reply.Uint32(asked & granted)
+	return nil
+}
+
+// begin starts a successful reply with the file's attributes.
+func (r *request) begin() error {
+	attr, err := r.volume.Stat(r.ref)
+	if err == nil {
+		r.status(nil)
+		r.postOpAttr(&attr)
+	}
+	return err
+}
+
+func (r *request) fsstat() error {
+	c, err := r.volume.Capacity()
+	if err == nil {
+		err = r.begin()
+	}
+	if err != nil {
+		return err
+	}
+	for _, n := range [...]uint64{c.Bytes, c.FreeBytes, c.FreeBytes, c.Files, c.FreeFiles, c.FreeFiles} {
+		r.Reply.Uint64(n)
+	}
+	r.Reply.Uint32(0) // invarsec
+	return nil
+}
+
+func (r *request) fsinfo() error {
+	if err := r.begin(); err != nil {
+		return err
+	}
+	const link, symlink, homogeneous, canSetTime = 0x1, 0x2, 0x8, 0x10
+	r.Reply.Uint32s(rpc.MaxPayload, rpc.MaxPayload, volume.BlockSize) // rtmax, rtpref, rtmult
+	r.Reply.Uint32s(rpc.MaxPayload, rpc.MaxPayload, volume.BlockSize) // the same for writes
+	r.Reply.Uint32(maxListingReply)
+	r.Reply.Uint64(math.MaxInt64) // maxfilesize
+	r.Reply.Uint32s(0, 1)         // time_delta
+	r.Reply.Uint32(link | symlink | homogeneous | canSetTime)
+	return nil
+}
+
+func (r *request) pathconf() error {
+	if err := r.begin(); err != nil {
+		return err
+	}
+	const linkMax = 65000 // ext4's, the lowest among the usual file systems
+	r.Reply.Uint32s(linkMax, volume.MaxName)
+	r.Reply.Bool(true)  // no_trunc
+	r.Reply.Bool(true)  // chown_restricted
+	r.Reply.Bool(false) // case_insensitive
+	r.Reply.Bool(true)  // case_preserving
+	return nil
+}

@@ -1,0 +1,117 @@
+//go:build linux
+
+package nfs3
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+
+	gonfs "github.com/willscott/go-nfs"
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/export"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+)
+
+const (
+	attrSize = 84
+	// maxText bounds a name or a link's target. It is over both their limits,
+	// so that one which is merely too long gets the error that says so.
+	maxText = 2 * unix.PathMax
+)
+
+var typeByFormat = [16]gonfs.FileType{
+	unix.S_IFREG >> 12:  gonfs.FileTypeRegular,
+	unix.S_IFDIR >> 12:  gonfs.FileTypeDirectory,
+	unix.S_IFBLK >> 12:  gonfs.FileTypeBlock,
+	unix.S_IFCHR >> 12:  gonfs.FileTypeCharacter,
+	unix.S_IFLNK >> 12:  gonfs.FileTypeLink,
+	unix.S_IFSOCK >> 12: gonfs.FileTypeSocket,
+	unix.S_IFIFO >> 12:  gonfs.FileTypeFIFO,
+}
+
+// wireTime packs an nfstime3, which runs from 1970 to 2106.
+func wireTime(t volume.Time) uint64 {
+	return uint64(min(max(t.Sec, 0), math.MaxUint32))<<32 | uint64(t.Nsec)
+}
+
+// fattr writes a fattr3.
+func (r *request) fattr(a *volume.Attr) {
+	n := len(r.Reply.Buf)
+	r.Reply.Buf = slices.Grow(r.Reply.Buf, attrSize)[:n+attrSize]
+	b, be := (*[attrSize]byte)(r.Reply.Buf[n:]), binary.BigEndian
+	be.PutUint32(b[0:], uint32(typeByFormat[a.Mode>>12&15]))
+	be.PutUint32(b[4:], a.Mode&0o7777)
+	be.PutUint32(b[8:], a.Nlink)
+	be.PutUint32(b[12:], a.UID)
+	be.PutUint32(b[16:], a.GID)
+	be.PutUint64(b[20:], a.Size)
+	be.PutUint64(b[28:], a.Used)
+	be.PutUint32(b[36:], a.Major)
+	be.PutUint32(b[40:], a.Minor)
+	be.PutUint64(b[44:], r.export.FSID)
+	be.PutUint64(b[52:], a.Ino)
+	be.PutUint64(b[60:], wireTime(a.Atime))
+	be.PutUint64(b[68:], wireTime(a.Mtime))
+	be.PutUint64(b[76:], wireTime(a.Ctime))
+}
+
+// postOpAttr writes a post_op_attr.
+func (r *request) postOpAttr(a *volume.Attr) {
+	if r.Reply.Bool(a.Known()); a.Known() {
+		r.fattr(a)
+	}
+}
+
+// wccData writes a wcc_data.
+func (r *request) wccData(c *volume.Change) {
+	if r.Reply.Bool(c.Before.Known()); c.Before.Known() {
+		r.Reply.Uint64(c.Before.Size)
+		r.Reply.Uint64(wireTime(c.Before.Mtime))
+		r.Reply.Uint64(wireTime(c.Before.Ctime))
+	}
+	r.postOpAttr(&c.After)
+}
+
+// handle writes an nfs_fh3.
+func (r *request) handle(ref volume.Ref) {
+	h := r.export.Handle(ref)
+	r.Reply.Opaque(h[:])
+}
+
+// sattr reads a sattr3.
+func (r *request) sattr() (s volume.Settings) {
+	for _, field := range [...]*volume.Option[uint32]{&s.Mode, &s.UID, &s.GID} {
+		if r.Args.Bool() {
+			*field = volume.Some(r.Args.Uint32())
+		}
+	}
+	if r.Args.Bool() {
+		s.Size = volume.Some(r.Args.Uint64())
+	}
+	const serverTime, clientTime = 1, 2
+	for _, field := range [...]*volume.Option[volume.Time]{&s.Atime, &s.Mtime} {
+		switch r.Args.Enum(clientTime) {
+		case serverTime:
+			*field = volume.Some(volume.Now)
+		case clientTime:
+			*field = volume.Some(volume.Time{Sec: int64(r.Args.Uint32()), Nsec: r.Args.Enum(1e9 - 1)})
+		}
+	}
+	return s
+}
+
+// secondDirop reads the diropargs3 that LINK and RENAME end with, and checks
+// all the arguments.
+func (r *request) secondDirop() (volume.Ref, string, error) {
+	handle, name := r.Args.Opaque(export.MaxHandle), r.Args.Text(maxText)
+	if err := r.Args.Err(); err != nil {
+		return volume.Root, "", err
+	}
+	id, ref, err := export.Parse(handle)
+	if err == nil && id != r.export.ID {
+		err = unix.EXDEV
+	}
+	return ref, name, err
+}

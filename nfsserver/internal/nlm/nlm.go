@@ -1,0 +1,196 @@
+//go:build linux
+
+// Package nlm is the Network Lock Manager program, version 4 (RFC 1813
+// appendix II), for clients that make synchronous calls, as Linux does.
+//
+// It sends no GRANTED callback: a client accepts one only from the address that
+// it mounted, and ours would come from the pod. Instead a blocking LOCK is held
+// open for a while, and then told to ask again.
+package nlm
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/export"
+	"github.com/nestfs/nestfs/nfsserver/internal/locks"
+	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
+)
+
+// The program's number and version.
+const Number, Version = 100021, 4
+
+// The procedures.
+const (
+	ProcTest = iota + 1
+	ProcLock
+	ProcCancel
+	ProcUnlock
+)
+
+// The values of nlm4_stats.
+const (
+	Granted = iota
+	Denied
+	DeniedNoLocks
+	Blocked
+	DeniedGracePeriod
+	_
+	ReadOnly
+	StaleHandle
+	_
+	Failed
+)
+
+// Hold is how long a blocking LOCK stays open. Only a fatal signal ends the
+// client's wait for a reply, so it also bounds how late an alarm is noticed.
+const Hold = 3 * time.Second
+
+const maxObject = 1024
+
+// StatusName names a status for a metric's label.
+func StatusName(status uint32) string {
+	return [...]string{"ok", "denied", "nolocks", "blocked", "retry", "deadlock", "EROFS", "ESTALE", "EFBIG", "failed"}[status]
+}
+
+type program struct {
+	exports *export.Table
+	locks   *locks.Manager
+	hold    time.Duration
+}
+
+// New returns the program. A blocking LOCK stays open for hold.
+func New(exports *export.Table, manager *locks.Manager, hold time.Duration) rpc.Program {
+	p := &program{exports, manager, hold}
+	return rpc.Program{
+		Name: "nlm", Number: Number, Low: Version, High: Version, Datagram: true,
+		Procedures: []string{"null", "test", "lock", "cancel", "unlock"}, Serve: p.serve,
+	}
+}
+
+// arguments are those of all four procedures, which differ only in their flags.
+type arguments struct {
+	cookie, handle []byte
+	block          bool
+	file           locks.File
+	lock           locks.Lock
+}
+
+func decode(d *xdr.Decoder, procedure uint32) (a arguments) {
+	a.cookie = d.Opaque(maxObject)
+	if procedure == ProcLock || procedure == ProcCancel {
+		a.block = d.Bool()
+	}
+	if procedure != ProcUnlock {
+		a.lock.Exclusive = d.Bool()
+	}
+	a.lock.Client, a.handle = d.Text(locks.MaxClientName), d.Opaque(maxObject)
+	d.Opaque(maxObject) // oh, which only repeats the name and svid
+	a.lock.SVID, a.lock.First, a.lock.Last = d.Uint32(), d.Uint64(), math.MaxUint64
+	if length := d.Uint64(); length != 0 && length-1 < math.MaxUint64-a.lock.First {
+		a.lock.Last = a.lock.First + length - 1
+	}
+	if procedure == ProcLock {
+		d.Bool()   // reclaim: with no grace period, it is a lock like any other
+		d.Uint32() // state: nested nodes share one, so it says nothing of restarts
+	}
+	return a
+}
+
+func (p *program) serve(c *rpc.Call) error {
+	if c.Procedure == 0 {
+		return nil
+	}
+	a := decode(&c.Args, c.Procedure)
+	if err := c.Args.Err(); err != nil {
+		return err
+	}
+	var holder locks.Lock
+	c.Status = StaleHandle
+	if e, ref, err := p.exports.Enter(a.handle); err == nil {
+		a.file = locks.File{Export: e.ID, Ref: ref}
+		c.Status, holder = p.run(c, e, &a)
+		e.Leave()
+	} else if c.Procedure == ProcUnlock || c.Procedure == ProcCancel {
+		c.Status = Granted // the lock went with its export
+	}
+	c.Reply.Opaque(a.cookie)
+	c.Reply.Uint32(c.Status)
+	if c.Procedure == ProcTest && c.Status == Denied {
+		c.Reply.Bool(holder.Exclusive)
+		c.Reply.Uint32(holder.SVID)
+		c.Reply.Opaque(nil)
+		c.Reply.Uint64(holder.First)
+		if holder.Last == math.MaxUint64 {
+			c.Reply.Uint64(0)
+		} else {
+			c.Reply.Uint64(holder.Last - holder.First + 1)
+		}
+	}
+	return nil
+}
+
+func (p *program) run(c *rpc.Call, e *export.Export, a *arguments) (status uint32, holder locks.Lock) {
+	durable := e.Volume.Durability() == volume.Strict
+	switch c.Procedure {
+	case ProcTest:
+		if holder, found := p.locks.Test(a.file, a.lock); found {
+			return Denied, holder
+		}
+	case ProcLock:
+		status = p.lock(c, e, a, durable)
+	case ProcCancel:
+		// Hearing that it is too late, the client unlocks.
+		if !p.locks.Cancel(a.file, a.lock) {
+			status = Denied
+		}
+	case ProcUnlock:
+		if p.locks.Unlock(a.file, a.lock, durable) != nil {
+			status = DeniedNoLocks
+		}
+	}
+	return status, holder
+}
+
+func (p *program) lock(c *rpc.Call, e *export.Export, a *arguments, durable bool) uint32 {
+	if e.ReadOnly && a.lock.Exclusive {
+		return ReadOnly
+	}
+	// From here on a CANCEL finds the request, however long the rest takes.
+	request := p.locks.Begin(a.file, a.lock, durable)
+	defer request.End()
+	switch _, err := e.Volume.Stat(a.file.Ref); err {
+	case nil:
+	case unix.ESTALE:
+		return StaleHandle
+	case unix.EAGAIN:
+		return DeniedGracePeriod
+	default:
+		return Failed
+	}
+	err := request.Try()
+	if errors.Is(err, locks.ErrConflict) && a.block && c.Detach() {
+		ctx, cancel := context.WithTimeout(c.Context(), p.hold)
+		defer cancel()
+		err = request.Wait(ctx)
+	}
+	switch {
+	case err == nil:
+		return Granted
+	case errors.Is(err, locks.ErrConflict) && !a.block:
+		return Denied
+	case !errors.Is(err, locks.ErrConflict) && !errors.Is(err, locks.ErrCancelled):
+		return DeniedNoLocks
+	case a.block && p.locks.HoldsPart(a.file, a.lock):
+		// Linux asks again 30 s after BLOCKED and 5 s after GRACE_PERIOD. But a
+		// signal in those 5 s makes it unlock the range, with what it held there.
+		return Blocked
+	}
+	return DeniedGracePeriod
+}

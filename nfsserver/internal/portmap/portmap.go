@@ -1,0 +1,160 @@
+//go:build linux
+
+// Package portmap is the port mapper, version 2, with the lookups of rpcbind
+// versions 3 and 4 that IPv6 clients use (RFC 1833).
+package portmap
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
+)
+
+// The program's number and its well-known port.
+const (
+	Number = 100000
+	Port   = 111
+)
+
+// The transports, by IP protocol number.
+const (
+	TCP = 6
+	UDP = 17
+)
+
+// The procedures. GETPORT is GETADDR in the later versions.
+const (
+	procSet = iota + 1
+	procUnset
+	procGetPort
+	procDump
+)
+
+const maxText = 128
+
+// A Mapping says where a program listens.
+type Mapping struct{ Program, Version, Protocol, Port uint32 }
+
+func (m Mapping) encode(e *xdr.Encoder) { e.Uint32s(m.Program, m.Version, m.Protocol, m.Port) }
+
+// A Registry holds the mappings of this process. Its zero value is empty.
+type Registry struct {
+	mu       sync.Mutex
+	mappings []Mapping
+}
+
+// Set maps every version of a program to a port, on TCP and, if the program
+// takes datagrams, on UDP.
+func (r *Registry) Set(p rpc.Program, port int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.mappings = slices.DeleteFunc(slices.Clone(r.mappings), func(m Mapping) bool { return m.Program == p.Number })
+	for version := p.Low; version <= p.High; version++ {
+		r.mappings = append(r.mappings, Mapping{p.Number, version, TCP, uint32(port)})
+		if p.Datagram {
+			r.mappings = append(r.mappings, Mapping{p.Number, version, UDP, uint32(port)})
+		}
+	}
+}
+
+func (r *Registry) all() []Mapping {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.mappings
+}
+
+// port ignores the version, as is the custom: the program itself then tells
+// the client which versions it has.
+func (r *Registry) port(program, protocol uint32) uint32 {
+	for _, m := range r.all() {
+		if m.Program == program && m.Protocol == protocol {
+			return m.Port
+		}
+	}
+	return 0
+}
+
+// Program returns the program that answers from the registry.
+func (r *Registry) Program() rpc.Program {
+	return rpc.Program{
+		Name: "portmap", Number: Number, Low: 2, High: 4, Datagram: true,
+		Procedures: []string{"null", "set", "unset", "getport", "dump"}, Serve: r.serve,
+	}
+}
+
+func (r *Registry) serve(c *rpc.Call) error {
+	switch {
+	case c.Procedure == procSet || c.Procedure == procUnset:
+		// This machine's lockd will not start unless it can register. Nobody
+		// needs to find it, since we send no callbacks.
+		c.Reply.Bool(c.Remote.IsLoopback())
+	case c.Procedure == procGetPort && c.Version == 2:
+		program, _, protocol, _ := c.Args.Uint32(), c.Args.Uint32(), c.Args.Uint32(), c.Args.Uint32()
+		c.Reply.Uint32(r.port(program, protocol))
+	case c.Procedure == procGetPort:
+		program, _, netid := c.Args.Uint32(), c.Args.Uint32(), c.Args.Text(maxText)
+		c.Reply.Text(r.address(program, netid, c.Args.Text(maxText), c.Local))
+	case c.Procedure == procDump && c.Version == 2:
+		for _, m := range r.all() {
+			c.Reply.Bool(true)
+			m.encode(&c.Reply)
+		}
+		c.Reply.Bool(false)
+	case c.Procedure == procDump:
+		return rpc.ErrNoProcedure
+	}
+	return c.Args.Err()
+}
+
+// address returns a universal address, or "". Behind address translation only
+// the caller knows our address, so the one that it called is preferred.
+func (r *Registry) address(program uint32, netid, called string, local netip.Addr) string {
+	protocol := uint32(TCP)
+	if strings.HasPrefix(netid, "udp") {
+		protocol = UDP
+	}
+	port := r.port(program, protocol)
+	if port == 0 {
+		return ""
+	}
+	if parts := strings.Split(called, "."); len(parts) > 2 {
+		if addr, err := netip.ParseAddr(strings.Join(parts[:len(parts)-2], ".")); err == nil {
+			local = addr
+		}
+	}
+	return fmt.Sprintf("%s.%d.%d", local, port>>8, port&0xff)
+}
+
+// Lookup asks a port mapper where a program listens on TCP. 0 means nowhere.
+func Lookup(c *rpc.Client, program, version uint32) (port int, err error) {
+	result, err := call(c, procGetPort, Mapping{program, version, TCP, 0})
+	return int(result), err
+}
+
+// Register replaces what a port mapper holds for one version of a program.
+func Register(c *rpc.Client, program, version uint32, port int) error {
+	if _, err := call(c, procUnset, Mapping{Program: program, Version: version}); err != nil {
+		return err
+	}
+	for _, protocol := range []uint32{TCP, UDP} {
+		if done, err := call(c, procSet, Mapping{program, version, protocol, uint32(port)}); err != nil {
+			return err
+		} else if done == 0 {
+			return fmt.Errorf("the port mapper refuses to register program %d", program)
+		}
+	}
+	return nil
+}
+
+func call(c *rpc.Client, procedure uint32, m Mapping) (result uint32, err error) {
+	err = c.Do(rpc.Request{
+		Procedure: rpc.Procedure{Program: Number, Version: 2, Number: procedure},
+		Args:      m.encode, Results: func(d *xdr.Decoder) { result = d.Uint32() },
+	})
+	return result, err
+}

@@ -1,0 +1,123 @@
+//go:build linux
+
+package rpc
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
+)
+
+// A Program answers the calls of one RPC program.
+type Program struct {
+	Name      string
+	Number    uint32
+	Low, High uint32 // the versions offered
+	// Procedures names each procedure by number; "" marks one that is not offered.
+	Procedures []string
+	// Datagram allows calls over UDP.
+	Datagram bool
+	// Once reports whether a procedure must not run twice, so that a
+	// retransmission gets the first reply. It may be nil.
+	Once func(procedure uint32) bool
+	// Serve reads c.Args and appends the results to c.Reply. It keeps no part
+	// of c. An error discards the results and refuses the call.
+	Serve func(c *Call) error
+}
+
+// A Call is one request and its reply.
+type Call struct {
+	XID       uint32
+	Version   uint32
+	Procedure uint32
+	Cred      Cred
+	Remote    netip.Addr
+	Local     netip.Addr
+	Args      xdr.Decoder
+	Reply     xdr.Encoder
+
+	// Status and Bytes are for metrics: the program's own result code, and
+	// the file data that the call moved.
+	Status uint32
+	Bytes  int
+
+	// Unfinished says that the reply asks the caller to try again, so a
+	// retransmission has to run afresh.
+	Unfinished bool
+
+	datagram bool
+	conn     *conn  // nil if there is none
+	turn     uint64 // of conn.turn, while this call holds up the reader
+	large    *buffer
+	pipe     *pipe // sent after Reply
+	groups   [maxGroups]uint32
+	smallIn  []byte
+	smallOut []byte
+}
+
+var calls = sync.Pool{New: func() any {
+	return &Call{smallIn: make([]byte, smallRecord), smallOut: make([]byte, 0, smallRecord)}
+}}
+
+func newCall(c *conn, remote, local netip.Addr) *Call {
+	call := calls.Get().(*Call)
+	call.conn, call.Remote, call.Local = c, remote, local
+	call.Reply.Buf = call.smallOut
+	return call
+}
+
+func (c *Call) free() {
+	c.dropBuffer()
+	c.dropPipe()
+	*c = Call{smallIn: c.smallIn, smallOut: c.smallOut}
+	calls.Put(c)
+}
+
+// Context ends when the caller hangs up or the server stops.
+func (c *Call) Context() context.Context {
+	if c.conn == nil {
+		return context.Background()
+	}
+	return c.conn.ctx
+}
+
+// Detach says that the call is about to wait, so that the connection's next
+// calls need not. It reports false if too many calls wait already; the call
+// then holds up its own connection, which is the back-pressure.
+func (c *Call) Detach() bool { return c.conn != nil && c.conn.handOver(c.turn) }
+
+// Grow makes room for n more bytes in Reply, waiting for the memory budget if
+// need be. It invalidates Args and all that was read from it in place.
+func (c *Call) Grow(n int) error {
+	size := len(c.Reply.Buf) + n
+	if size <= cap(c.Reply.Buf) || c.conn == nil {
+		c.Reply.Buf = slices.Grow(c.Reply.Buf, n)
+		return nil
+	}
+	// Never wait for one buffer while holding another.
+	c.dropBuffer()
+	c.Args.Fail()
+	if err := c.takeBuffer(size); err != nil {
+		return err
+	}
+	c.Reply.Buf = append(c.large.data[:0], c.Reply.Buf...)
+	return nil
+}
+
+func (c *Call) takeBuffer(size int) (err error) {
+	if c.large, err = c.conn.server.budget.take(c.conn.ctx, size); err == nil {
+		c.conn.buffered.Add(int64(len(c.large.data)))
+	}
+	return err
+}
+
+func (c *Call) dropBuffer() {
+	if c.large != nil {
+		c.conn.buffered.Add(-int64(len(c.large.data)))
+		c.conn.server.budget.give(c.large)
+		c.large = nil
+	}
+}

@@ -1,0 +1,122 @@
+//go:build linux
+
+package rpc
+
+import (
+	"errors"
+	"fmt"
+
+	gonfs "github.com/willscott/go-nfs"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
+)
+
+// Values from RFC 5531 section 9 and appendix A.
+const (
+	rpcVersion = 2
+
+	msgCall, msgReply      = 0, 1
+	msgAccepted, msgDenied = 0, 1
+
+	acceptSuccess, acceptProgUnavail, acceptProgMismatch  = 0, 1, 2
+	acceptProcUnavail, acceptGarbageArgs, acceptSystemErr = 3, 4, 5
+
+	rejectRPCMismatch, rejectAuthError = 0, 1
+	authBadCred, authTooWeak           = 1, 5
+
+	authNone, authSys = uint32(gonfs.AuthFlavorNull), uint32(gonfs.AuthFlavorUnix)
+
+	maxAuthBody    = 400
+	maxMachineName = 255
+	maxGroups      = 16
+
+	lastFragment = 1 << 31
+	markSize     = 4
+)
+
+// Errors that a Program returns to have its call refused, and that a Client
+// returns when it is. xdr.ErrMalformed stands for GARBAGE_ARGS.
+var (
+	ErrNoProgram   = errors.New("the server does not offer this RPC program")
+	ErrNoVersion   = errors.New("the server does not offer this version of the RPC program")
+	ErrNoProcedure = errors.New("the server does not offer this RPC procedure")
+	ErrDenied      = errors.New("the server refuses this caller")
+)
+
+// Nobody is the uid and gid of a call without credentials.
+const Nobody = 65534
+
+// Cred is who a call says it is from.
+type Cred struct {
+	UID, GID uint32
+	Groups   []uint32
+}
+
+// decodeCred reads the credential and the verifier into c.Cred.
+func (c *Call) decodeCred() bool {
+	flavor, body := c.Args.Uint32(), xdr.NewDecoder(c.Args.Opaque(maxAuthBody))
+	c.Args.Uint32()
+	c.Args.Opaque(maxAuthBody)
+	c.Cred = Cred{UID: Nobody, GID: Nobody}
+	if flavor == authSys {
+		body.Uint32() // stamp
+		body.Opaque(maxMachineName)
+		c.Cred = Cred{UID: body.Uint32(), GID: body.Uint32(), Groups: c.groups[:body.Enum(maxGroups)]}
+		for i := range c.Cred.Groups {
+			c.Cred.Groups[i] = body.Uint32()
+		}
+	}
+	return c.Args.Err() == nil && body.Err() == nil && (flavor == authSys || flavor == authNone)
+}
+
+// accept starts the reply afresh, as an accepted one.
+func (c *Call) accept(status uint32) {
+	c.Reply.Buf = c.Reply.Buf[:0]
+	c.Reply.Uint32s(0, c.XID, msgReply, msgAccepted, authNone, 0, status)
+}
+
+// deny starts the reply afresh, as a rejected one.
+func (c *Call) deny(reason ...uint32) {
+	c.Reply.Buf = c.Reply.Buf[:0]
+	c.Reply.Uint32s(0, c.XID, msgReply, msgDenied)
+	c.Reply.Uint32s(reason...)
+}
+
+// AppendCall writes the header of a call, without a record mark.
+func AppendCall(e *xdr.Encoder, xid uint32, p Procedure, cred Cred) {
+	groups := cred.Groups[:min(len(cred.Groups), maxGroups)]
+	e.Uint32s(xid, msgCall, rpcVersion, p.Program, p.Version, p.Number)
+	e.Uint32s(authSys, uint32(20+4*len(groups)), 0, 0, cred.UID, cred.GID, uint32(len(groups)))
+	e.Uint32s(groups...)
+	e.Uint32s(authNone, 0)
+}
+
+// ReadReply reads the header of a reply, leaving d at the results.
+func ReadReply(d *xdr.Decoder) error {
+	d.Uint32() // xid
+	if d.Uint32() != msgReply {
+		return xdr.ErrMalformed
+	}
+	if d.Uint32() != msgAccepted {
+		return ErrDenied
+	}
+	d.Uint32()
+	d.Opaque(maxAuthBody)
+	switch status := d.Uint32(); status {
+	case acceptSuccess:
+		return d.Err()
+	case acceptProgUnavail:
+		return ErrNoProgram
+	case acceptProgMismatch:
+		return ErrNoVersion
+	case acceptProcUnavail:
+		return ErrNoProcedure
+	case acceptGarbageArgs:
+		return xdr.ErrMalformed
+	default:
+		return fmt.Errorf("the server failed the call with RPC status %d", status)
+	}
+}
+
+// A Procedure names what a call asks for.
+type Procedure struct{ Program, Version, Number uint32 }

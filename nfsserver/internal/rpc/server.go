@@ -1,0 +1,229 @@
+//go:build linux
+
+// Package rpc is ONC RPC (RFC 5531): a server for TCP and UDP, and a client.
+// It knows no program, and bounds everything that a peer can make it hold.
+package rpc
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
+)
+
+// A Server answers calls to its programs on any number of sockets.
+type Server struct {
+	programs []Program
+	allow    []netip.Prefix
+	log      *slog.Logger
+
+	budget   budget
+	pipes    pipePool
+	replies  replyCache
+	detached atomic.Int32
+	clock    atomic.Int64 // time since the start, in steps of sweepPeriod
+	stopping atomic.Bool
+	stopped  chan struct{}
+	active   sync.WaitGroup // sockets and connections
+
+	mu      sync.Mutex
+	sockets []io.Closer
+	conns   map[*conn]struct{}
+}
+
+// NewServer returns a server for callers within allow, or for anyone if allow
+// is empty. The caller must shut it down.
+func NewServer(log *slog.Logger, allow []netip.Prefix, programs ...Program) *Server {
+	s := &Server{programs: programs, allow: allow, log: log, stopped: make(chan struct{}), conns: map[*conn]struct{}{}}
+	s.budget.room = semaphore.NewWeighted(maxBuffered)
+	go s.sweep()
+	return s
+}
+
+// ServeTCP starts accepting connections, until Shutdown closes l.
+func (s *Server) ServeTCP(l *net.TCPListener) {
+	s.start(l, func() error {
+		sock, err := l.AcceptTCP()
+		if err == nil {
+			s.admit(newConn(s, sock))
+		} else if !errors.Is(err, net.ErrClosed) {
+			s.log.Warn("cannot accept a connection; dropping the idlest", "error", err)
+			s.mu.Lock()
+			s.dropIdlest()
+			s.mu.Unlock()
+		}
+		return err
+	})
+}
+
+// ServeUDP starts answering datagrams, one at a time, until Shutdown closes sock.
+func (s *Server) ServeUDP(sock *net.UDPConn) {
+	buf, local := make([]byte, maxDatagram), addrOf(sock.LocalAddr())
+	s.start(sock, func() error {
+		n, from, err := sock.ReadFromUDPAddrPort(buf)
+		if err != nil {
+			return err
+		}
+		if reply := s.Answer(buf[:n], from.Addr().Unmap().WithZone(""), local, true); reply != nil {
+			_, _ = sock.WriteToUDPAddrPort(reply, from) // the caller asks again
+		}
+		return nil
+	})
+}
+
+// Answer runs a call that has no connection and returns its reply, or nil if
+// the message deserves none.
+func (s *Server) Answer(message []byte, remote, local netip.Addr, datagram bool) []byte {
+	call := newCall(nil, remote, local)
+	defer call.free()
+	call.Args, call.datagram = xdr.NewDecoder(message), datagram
+	if !s.dispatch(call) {
+		return nil
+	}
+	return slices.Clone(call.Reply.Buf[markSize:])
+}
+
+// start repeats step until socket is closed.
+func (s *Server) start(socket io.Closer, step func() error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopping.Load() {
+		socket.Close()
+		return
+	}
+	s.sockets = append(s.sockets, socket)
+	s.active.Go(func() {
+		for {
+			if err := step(); errors.Is(err, net.ErrClosed) {
+				return
+			} else if err != nil {
+				time.Sleep(20 * time.Millisecond)
+			}
+		}
+	})
+}
+
+func (s *Server) admit(c *conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	full := len(s.conns) >= maxConns
+	if s.stopping.Load() || full && !s.allows(c.remote) {
+		c.abort()
+		return
+	}
+	if full {
+		s.dropIdlest()
+	}
+	s.conns[c] = struct{}{}
+	s.active.Add(1)
+	go c.lead()
+}
+
+// dropIdlest makes room. An NFS client reconnects when it next has a call.
+func (s *Server) dropIdlest() {
+	var idlest *conn
+	for c := range s.conns {
+		if idlest == nil || c.heard.Load() < idlest.heard.Load() {
+			idlest = c
+		}
+	}
+	if idlest != nil {
+		delete(s.conns, idlest)
+		idlest.abort()
+	}
+}
+
+func (s *Server) forget(c *conn) {
+	s.mu.Lock()
+	delete(s.conns, c)
+	s.mu.Unlock()
+	s.active.Done()
+}
+
+func (s *Server) allows(addr netip.Addr) bool {
+	return len(s.allow) == 0 || slices.ContainsFunc(s.allow, func(p netip.Prefix) bool { return p.Contains(addr) })
+}
+
+func (s *Server) connections() []*conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.conns))
+}
+
+// Clients counts the open connections from each address.
+func (s *Server) Clients() map[netip.Addr]int {
+	clients := map[netip.Addr]int{}
+	for _, c := range s.connections() {
+		clients[c.remote]++
+	}
+	return clients
+}
+
+// sweep keeps the clock and enforces the time limits, which spares every read
+// and write a deadline of its own.
+func (s *Server) sweep() {
+	tick := time.NewTicker(sweepPeriod)
+	defer tick.Stop()
+	for {
+		select {
+		case <-s.stopped:
+			return
+		case <-tick.C:
+		}
+		// Counting ticks means that a paused process blames no peer on waking.
+		now := s.clock.Add(int64(sweepPeriod))
+		pressure := s.budget.waiting.Load() > 0 || s.detached.Load() >= maxDetached
+		for _, c := range s.connections() {
+			stall := stallTimeout
+			if pressure && (c.buffered.Load() > 0 || c.detached.Load() > 0) {
+				stall = stallTimeoutPressure
+			}
+			if c.overdue(now, stall) {
+				c.abort()
+			}
+		}
+	}
+}
+
+// Shutdown stops reading, answers the calls that have begun, and closes every
+// socket. If ctx ends first it cuts the connections and returns ctx's error.
+func (s *Server) Shutdown(ctx context.Context) error {
+	s.mu.Lock()
+	if s.stopping.Swap(true) {
+		s.mu.Unlock()
+		return nil
+	}
+	for _, socket := range s.sockets {
+		socket.Close()
+	}
+	for c := range s.conns {
+		_ = c.sock.SetReadDeadline(time.Now()) // fails only if it is closed
+		c.cancel()
+	}
+	s.mu.Unlock()
+	go func() {
+		s.active.Wait()
+		s.pipes.close()
+		close(s.stopped)
+	}()
+	select {
+	case <-s.stopped:
+		return nil
+	case <-ctx.Done():
+		for _, c := range s.connections() {
+			c.abort()
+		}
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,153 @@
+//go:build linux
+
+package volume
+
+import (
+	"strconv"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Ref names a file for as long as the file exists.
+type Ref struct {
+	Ino uint64
+	Gen uint32
+}
+
+// Root names the root of every volume, so mounts outlive a restore from backup.
+var Root = Ref{}
+
+// Time is a moment since 1970.
+type Time struct {
+	Sec  int64
+	Nsec uint32
+}
+
+// Attr describes a file. The zero value means "not known".
+type Attr struct {
+	Mode                uint32 // type and permissions, as in st_mode
+	Nlink, UID, GID     uint32
+	Major, Minor        uint32
+	Size, Used          uint64
+	Ino                 uint64
+	Atime, Mtime, Ctime Time
+}
+
+// Known reports whether a holds anything.
+func (a *Attr) Known() bool { return a.Mode != 0 }
+
+// IsDir reports whether the file is a directory.
+func (a *Attr) IsDir() bool { return a.Mode&unix.S_IFMT == unix.S_IFDIR }
+
+func (a *Attr) isRegular() bool { return a.Mode&unix.S_IFMT == unix.S_IFREG }
+func (a *Attr) isSymlink() bool { return a.Mode&unix.S_IFMT == unix.S_IFLNK }
+
+// A Change is a file's attributes around a method. Before is known only if
+// nothing else can have happened in between.
+type Change struct{ Before, After Attr }
+
+// An Entry is a file that a name led to.
+type Entry struct {
+	Ref  Ref
+	Attr Attr
+}
+
+// stat is Attr with what only this package needs.
+type stat struct {
+	Attr
+	device    uint64
+	birth     Time
+	mountRoot bool
+}
+
+// A cName is a file name as the kernel takes it, built without allocating.
+type cName [MaxName + 1]byte
+
+func (c *cName) set(name string) unsafe.Pointer {
+	c[copy(c[:MaxName], name)] = 0
+	return unsafe.Pointer(c)
+}
+
+// statAt describes a name in a directory, or fd itself if name is empty.
+func statAt(fd int, name string) (stat, error) {
+	var x unix.Statx_t
+	var buf cName
+	errno := unix.EINTR
+	for errno == unix.EINTR {
+		_, _, errno = unix.Syscall6(unix.SYS_STATX, uintptr(fd), uintptr(buf.set(name)),
+			unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT,
+			unix.STATX_BASIC_STATS|unix.STATX_BTIME, uintptr(unsafe.Pointer(&x)), 0)
+	}
+	if errno != 0 {
+		return stat{}, errno
+	}
+	st := stat{
+		Attr: Attr{
+			Mode: uint32(x.Mode), Nlink: x.Nlink, UID: x.Uid, GID: x.Gid, Major: x.Rdev_major, Minor: x.Rdev_minor,
+			Size: x.Size, Used: x.Blocks * 512, Ino: x.Ino,
+			Atime: Time{x.Atime.Sec, x.Atime.Nsec}, Mtime: Time{x.Mtime.Sec, x.Mtime.Nsec}, Ctime: Time{x.Ctime.Sec, x.Ctime.Nsec},
+		},
+		device:    unix.Mkdev(x.Dev_major, x.Dev_minor),
+		mountRoot: x.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0,
+	}
+	if x.Mask&unix.STATX_BTIME != 0 {
+		st.birth = Time{x.Btime.Sec, x.Btime.Nsec}
+	}
+	return st, nil
+}
+
+// statChild is statAt for a name that callers gave. It refuses what lies on
+// another mount or subvolume, where inode numbers start again.
+func (v *Volume) statChild(dir *file, name string) (stat, error) {
+	if v.reserved(dir.node, name) {
+		return stat{}, unix.ENOENT
+	}
+	st, err := statAt(dir.fd, name)
+	if err == nil && v.foreign(&st) {
+		return stat{}, unix.EACCES
+	}
+	return st, err
+}
+
+// On overlayfs only directories are sure to share the root's device.
+func (v *Volume) foreign(st *stat) bool { return st.mountRoot || st.IsDir() && st.device != v.device }
+
+// fileID hides the root's inode number, which a restore changes. It swaps
+// that number with 1, so that no two files share an id.
+func (v *Volume) fileID(ino uint64) uint64 {
+	switch ino {
+	case v.rootIno:
+		return 1
+	case 1:
+		return v.rootIno
+	}
+	return ino
+}
+
+func (v *Volume) public(st *stat) Attr {
+	a := st.Attr
+	a.Ino = v.fileID(a.Ino)
+	return a
+}
+
+// procPath names an open file for the calls that take no O_PATH descriptor.
+// It leads to the file itself, even to a symlink, and no further.
+func procPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
+// A changeClock says whether we may have changed an inode since some moment.
+type changeClock struct {
+	now     atomic.Uint64
+	stripes [64]atomic.Uint64
+}
+
+// touch is called after the change, and before it is acknowledged.
+func (c *changeClock) touch(ino uint64) {
+	now, stripe := c.now.Add(1), &c.stripes[ino%64]
+	for old := stripe.Load(); old < now && !stripe.CompareAndSwap(old, now); {
+		old = stripe.Load()
+	}
+}
+
+func (c *changeClock) touchedSince(ino, moment uint64) bool { return c.stripes[ino%64].Load() > moment }

@@ -1,0 +1,156 @@
+//go:build linux
+
+package volume
+
+import (
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Cred is who a call is from.
+type Cred struct {
+	UID, GID uint32
+	Groups   []uint32
+}
+
+const nobody = 65534
+
+// Perm is a set of permissions, as in one digit of a mode.
+type Perm uint32
+
+// The permissions.
+const (
+	MayExec Perm = 1 << iota
+	MayWrite
+	MayRead
+)
+
+// identity is what the kernel knows this process as.
+type identity struct {
+	Cred
+	umask uint32
+	// privileged says that it can give files away and act on anyone's.
+	privileged bool
+}
+
+func readIdentity() (identity, error) {
+	status, err := os.ReadFile("/proc/self/status")
+	if err != nil {
+		return identity{}, err
+	}
+	field := func(name string, base int) uint64 {
+		_, rest, _ := strings.Cut(string(status), "\n"+name+":\t")
+		text, _, _ := strings.Cut(rest, "\n")
+		n, _ := strconv.ParseUint(text, base, 64) // a missing field counts as 0
+		return n
+	}
+	const needed = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID
+	self := identity{
+		Cred:  Cred{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())},
+		umask: uint32(field("Umask", 8)), privileged: field("CapEff", 16)&needed == needed,
+	}
+	groups, err := os.Getgroups()
+	for _, g := range groups {
+		self.Groups = append(self.Groups, uint32(g))
+	}
+	return self, err
+}
+
+// A caller is a Cred after squashing. The kernel sees only the server, so its
+// methods hold the rules of POSIX that the kernel would apply.
+type caller struct {
+	Cred
+	super bool
+}
+
+func (v *Volume) caller(c Cred) caller {
+	if !v.pool.self.privileged {
+		return caller{Cred: v.pool.self.Cred}
+	}
+	squash := v.rootSquash.Load()
+	// To chown, -1 means "unchanged", which would leave a new file to root.
+	mapped := func(id uint32) uint32 {
+		if id == ^uint32(0) || id == 0 && squash {
+			return nobody
+		}
+		return id
+	}
+	c.UID, c.GID = mapped(c.UID), mapped(c.GID)
+	if squash && slices.Contains(c.Groups, 0) {
+		c.Groups = slices.DeleteFunc(slices.Clone(c.Groups), func(g uint32) bool { return g == 0 })
+	}
+	return caller{c, c.UID == 0}
+}
+
+func (c caller) inGroup(gid uint32) bool { return c.GID == gid || slices.Contains(c.Groups, gid) }
+
+func (c caller) owns(a *Attr) bool { return c.super || c.UID == a.UID }
+
+// granted returns what the mode allows.
+func (c caller) granted(a *Attr) Perm {
+	switch {
+	case c.super && (a.IsDir() || a.Mode&0o111 != 0):
+		return MayRead | MayWrite | MayExec
+	case c.super:
+		return MayRead | MayWrite
+	case c.UID == a.UID:
+		return Perm(a.Mode >> 6 & 7)
+	case c.inGroup(a.GID):
+		return Perm(a.Mode >> 3 & 7)
+	}
+	return Perm(a.Mode & 7)
+}
+
+// checkDir checks that a is a directory which grants all of want.
+func (c caller) checkDir(a *Attr, want Perm) error {
+	if !a.IsDir() {
+		return unix.ENOTDIR
+	} else if c.granted(a)&want != want {
+		return unix.EACCES
+	}
+	return nil
+}
+
+// checkData checks that a is a regular file which grants some of want. Its
+// owner always passes, since it may have opened the file before a chmod.
+func (c caller) checkData(a *Attr, want Perm) error {
+	switch {
+	case a.IsDir():
+		return unix.EISDIR
+	case !a.isRegular():
+		return unix.EINVAL
+	case !c.owns(a) && c.granted(a)&want == 0:
+		return unix.EACCES
+	}
+	return nil
+}
+
+// checkSticky checks that the caller may take victim's name out of dir.
+func (c caller) checkSticky(dir, victim *Attr) error {
+	if dir.Mode&unix.S_ISVTX != 0 && !c.owns(dir) && !c.owns(victim) {
+		return unix.EPERM
+	}
+	return nil
+}
+
+// withoutSetID returns a regular file's mode after a write or a chown. Without
+// group execute, the setgid bit grants nothing and stays.
+func withoutSetID(mode uint32) uint32 {
+	if mode&unix.S_IXGRP != 0 {
+		mode &^= unix.S_ISGID
+	}
+	return mode &^ unix.S_ISUID
+}
+
+// Access returns what the file's mode grants a caller.
+func (v *Volume) Access(cred Cred, ref Ref) (Perm, Attr, error) {
+	a, err := v.Stat(ref)
+	if err != nil {
+		return 0, a, err
+	}
+	return v.caller(cred).granted(&a), a, nil
+}

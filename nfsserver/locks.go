@@ -1,0 +1,64 @@
+//go:build linux
+
+package nfsserver
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/locks"
+)
+
+// A Lock is a byte range that a client holds.
+type Lock struct {
+	// Volume is the volume's name, and Path the file's within it, if known.
+	Volume string `json:"volume"`
+	Path   string `json:"path"`
+	// Client is the host name that the client gave, and Owner its number for the process.
+	Client string `json:"client"`
+	Owner  uint32 `json:"owner"`
+	Offset uint64 `json:"offset"`
+	// Length is 0 for "to the end of the file".
+	Length    uint64 `json:"length"`
+	Exclusive bool   `json:"exclusive"`
+}
+
+// Locks returns the locks that are held, by volume, path and offset.
+func (s *Server) Locks() []Lock {
+	list := []Lock{}
+	for _, held := range s.locks.List() {
+		l := Lock{Client: held.Client, Owner: held.SVID, Offset: held.First, Exclusive: held.Exclusive}
+		if held.Last != math.MaxUint64 {
+			l.Length = held.Last - held.First + 1
+		}
+		if e := s.exports.Find(held.File.Export); e != nil {
+			l.Volume, l.Path = e.Name(), e.Volume.Path(held.File.Ref)
+		}
+		list = append(list, l)
+	}
+	slices.SortFunc(list, func(a, b Lock) int {
+		return cmp.Or(cmp.Compare(a.Volume, b.Volume), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Offset, b.Offset), cmp.Compare(a.Client, b.Client))
+	})
+	return list
+}
+
+// ReleaseLocks frees all of a client's locks and returns how many there were.
+// The client is not told, so it must be dead or cut off for good.
+func (s *Server) ReleaseLocks(client string) int {
+	return s.releaseLocks(func(_ locks.File, l locks.Lock) bool { return l.Client == client })
+}
+
+func (s *Server) releaseLocks(match func(locks.File, locks.Lock) bool) int {
+	n, err := s.locks.Release(match)
+	if err != nil {
+		s.log.Error("cannot record that locks were freed; a crash now would bring them back", "error", err)
+	}
+	return n
+}
+
+func (s *Server) clientRestarted(client string) {
+	if n := s.ReleaseLocks(client); n > 0 {
+		s.log.Info("freed the locks of a client that has restarted", "client", client, "locks", n)
+	}
+}

@@ -1,0 +1,149 @@
+//go:build linux
+
+package nfsserver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/export"
+	"github.com/nestfs/nestfs/nfsserver/internal/locks"
+	"github.com/nestfs/nestfs/nfsserver/internal/mount"
+	"github.com/nestfs/nestfs/nfsserver/internal/nfs3"
+	"github.com/nestfs/nestfs/nfsserver/internal/nlm"
+	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
+	"github.com/nestfs/nestfs/nfsserver/internal/portmap"
+	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+)
+
+// Config describes a server. Only Dir is required.
+type Config struct {
+	// Dir holds the volumes. One process at a time can serve it.
+	Dir string
+	// StateDir holds the server's own records: Dir/.nestfs by default. It is
+	// outside Dir or directly in it, and clients never see it.
+	StateDir string
+	// Allow lists the networks that may call. If it is empty, anyone may.
+	Allow []netip.Prefix
+	// ReadOnly refuses every change, and exclusive locks, on every export.
+	ReadOnly bool
+	// Logger is slog.Default() by default.
+	Logger *slog.Logger
+	// Metrics, if not nil, receives the server's collectors.
+	Metrics prometheus.Registerer
+}
+
+// A Server answers NFS, MOUNT, lock and port mapper calls.
+type Server struct {
+	log      *slog.Logger
+	readOnly bool
+	state    *state
+	pool     *volume.Pool
+	locks    *locks.Manager
+	exports  export.Table
+	ports    portmap.Registry
+	programs map[Service][]rpc.Program
+	rpc      *rpc.Server
+
+	mu        sync.Mutex
+	volumes   map[*Volume]struct{}
+	listening map[Service]bool
+	stopped   bool
+}
+
+// Open takes hold of a data directory. The caller must shut the server down.
+func Open(c Config) (_ *Server, err error) {
+	s := &Server{
+		log: cmp.Or(c.Logger, slog.Default()), readOnly: c.ReadOnly,
+		volumes: map[*Volume]struct{}{}, listening: map[Service]bool{},
+	}
+	if s.pool, err = volume.NewPool(); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			s.pool.Close()
+			s.state.close()
+		}
+	}()
+	if s.state, err = openState(c, s.pool); err != nil {
+		return nil, err
+	}
+	if s.locks, err = locks.Open(s.state.path("locks.journal"), s.log); err != nil {
+		return nil, err
+	}
+	m := newMetrics(s)
+	s.programs = map[Service][]rpc.Program{
+		NFS:     {m.observe(nfs3.New(&s.exports, s.log), nfs3.StatusName)},
+		Mount:   {m.observe(mount.New(&s.exports, s.log), nfs3.StatusName)},
+		Portmap: {m.observe(s.ports.Program(), nfs3.StatusName)},
+		Locks: {
+			m.observe(nlm.New(&s.exports, s.locks, nlm.Hold), nlm.StatusName),
+			m.observe(nsm.New(nsm.Handlers{Restarted: s.clientRestarted}), nlm.StatusName),
+		},
+	}
+	s.rpc = rpc.NewServer(s.log, c.Allow, slices.Concat(s.programs[NFS], s.programs[Mount], s.programs[Locks], s.programs[Portmap])...)
+	s.rpc.RestoreReplies(s.state.takeReplies(s.log))
+	if c.Metrics != nil {
+		if err := c.Metrics.Register(m); err != nil {
+			return nil, errors.Join(err, s.rpc.Shutdown(context.Background()))
+		}
+	}
+	if !s.RealOwners() {
+		s.log.Warn("serving every client as this process's own user; real owners need the CHOWN, DAC_OVERRIDE, FOWNER and FSETID capabilities")
+	}
+	return s, nil
+}
+
+// Dir returns the data directory, as an absolute path without symlinks.
+func (s *Server) Dir() string { return s.state.dataDir }
+
+// StateDir returns the state directory. A program that embeds the server may
+// keep its own files there, in a subdirectory.
+func (s *Server) StateDir() string { return s.state.dir }
+
+// RealOwners reports whether files belong to the users who make them. If not,
+// the process lacks the privilege, and serves everyone as its own user.
+func (s *Server) RealOwners() bool { return s.pool.RealOwners() }
+
+// Clients counts the open connections from each address.
+func (s *Server) Clients() map[netip.Addr]int { return s.rpc.Clients() }
+
+// Volumes returns the open volumes, by name.
+func (s *Server) Volumes() []*Volume {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.SortedFunc(maps.Keys(s.volumes), func(a, b *Volume) int { return cmp.Compare(a.Name(), b.Name()) })
+}
+
+// Shutdown answers the calls in progress, closes every connection, syncs what
+// was written, and lets go of the directory. Locks stay held for the next
+// process. If ctx ends first, Shutdown returns its error and keeps the directory.
+func (s *Server) Shutdown(ctx context.Context) error {
+	if err := s.rpc.Shutdown(ctx); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	stopped := s.stopped
+	s.stopped = true
+	s.mu.Unlock()
+	if stopped {
+		return nil
+	}
+	err := errors.Join(s.state.saveReplies(s.rpc.Replies()), s.locks.Close())
+	for _, v := range s.Volumes() {
+		v.store.Close()
+	}
+	s.pool.Close()
+	s.state.close()
+	return err
+}

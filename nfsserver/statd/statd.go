@@ -1,0 +1,190 @@
+//go:build linux
+
+// Package statd stands in for the two daemons that the kernel's NFS client
+// needs on its own machine before it takes a lock: the port mapper and the
+// status monitor. It listens on loopback only, and leaves alone whichever of
+// the two the machine runs itself.
+//
+// While it stands in, this machine does not hear of servers' restarts. nestfs
+// keeps its locks across those; other NFSv3 servers lose them.
+package statd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
+	"github.com/nestfs/nestfs/nfsserver/internal/portmap"
+	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+)
+
+const (
+	loopback = "127.0.0.1"
+	// checkPeriod is how soon a daemon that has died is replaced.
+	checkPeriod = 2 * time.Second
+	patience    = 10 * time.Second
+)
+
+// Config describes the stand-in.
+type Config struct {
+	// StateDir remembers the servers that this machine has locked files on. It
+	// must outlast a restart of the machine.
+	StateDir string
+	// RunDir must be emptied by a restart of the machine, and by nothing else.
+	// That is how a container that acts as a machine knows that it has restarted.
+	RunDir string
+	// Logger is slog.Default() by default.
+	Logger *slog.Logger
+}
+
+// Run stands in until ctx ends. Once for each start of the machine, it tells
+// the servers to free the locks that the machine held before.
+func Run(ctx context.Context, c Config) error {
+	log := cmp.Or(c.Logger, slog.Default())
+	servers, err := openRegister(c.StateDir, c.RunDir, log)
+	if err != nil {
+		return err
+	}
+	s := &standIn{log: log}
+	monitor := nsm.New(nsm.Handlers{Monitor: func(server string) error { return servers.monitor(ctx, server) }})
+	s.rpc = rpc.NewServer(log, nil, s.ports.Program(), monitor)
+	if s.port, err = s.listen(0); err == nil {
+		s.ports.Set(monitor, s.port)
+		s.ports.Set(s.ports.Program(), portmap.Port)
+		go servers.notifyAll(ctx)
+		s.keepUp(ctx)
+	}
+	stopCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	return errors.Join(err, s.rpc.Shutdown(stopCtx))
+}
+
+type standIn struct {
+	log   *slog.Logger
+	rpc   *rpc.Server
+	ports portmap.Registry
+	port  int // of our status monitor
+}
+
+func (s *standIn) listen(port int) (int, error) {
+	tcp, udp, err := rpc.Listen(loopback, port)
+	if err != nil {
+		return 0, err
+	}
+	s.rpc.ServeTCP(tcp)
+	s.rpc.ServeUDP(udp)
+	return tcp.Addr().(*net.TCPAddr).Port, nil
+}
+
+func (s *standIn) keepUp(ctx context.Context) {
+	var last string
+	for {
+		if err := s.fillGap(ctx); err == nil {
+			last = ""
+		} else if err.Error() != last && ctx.Err() == nil {
+			last = err.Error()
+			s.log.Warn("locks will not work on this node", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(checkPeriod):
+		}
+	}
+}
+
+// fillGap takes the place of whichever daemon is not running.
+func (s *standIn) fillGap(ctx context.Context) error {
+	switch err := Check(ctx); {
+	case errors.Is(err, ErrNoPortmapper):
+		if _, err := s.listen(portmap.Port); err != nil {
+			return fmt.Errorf("stand in for the port mapper: %w", err)
+		}
+		s.log.Info("standing in for the port mapper and statd")
+	case errors.Is(err, ErrNoStatd):
+		mapper, err := dialPrivileged(ctx)
+		if err != nil {
+			return err
+		}
+		defer mapper.Close()
+		if err := portmap.Register(mapper, nsm.Number, nsm.Version, s.port); err != nil {
+			return fmt.Errorf("stand in for statd: %w", err)
+		}
+		s.log.Info("standing in for statd, with the node's own port mapper")
+	default:
+		return err
+	}
+	return nil
+}
+
+// What Check finds missing.
+var (
+	ErrNoPortmapper = errors.New("no port mapper answers on 127.0.0.1:111")
+	ErrNoStatd      = errors.New("the port mapper knows no statd that answers")
+)
+
+// Check reports whether this machine has what its kernel needs to take locks.
+// A daemon that is merely slow gives some other error.
+func Check(ctx context.Context) error {
+	monitor, err := dialMonitor(ctx, loopback)
+	if err != nil {
+		return err
+	}
+	defer monitor.Close()
+	err = monitor.Do(rpc.Request{Procedure: rpc.Procedure{Program: nsm.Number, Version: nsm.Version}})
+	if errors.Is(err, rpc.ErrNoProgram) {
+		return ErrNoStatd
+	}
+	return err
+}
+
+// dialMonitor connects to a host's status monitor.
+func dialMonitor(ctx context.Context, host string) (*rpc.Client, error) {
+	mapper, err := dial(ctx, &net.Dialer{}, host, portmap.Port)
+	if errors.Is(err, unix.ECONNREFUSED) && host == loopback {
+		return nil, ErrNoPortmapper
+	} else if err != nil {
+		return nil, err
+	}
+	defer mapper.Close()
+	port, err := portmap.Lookup(mapper, nsm.Number, nsm.Version)
+	if err != nil {
+		return nil, err
+	} else if port == 0 {
+		return nil, ErrNoStatd
+	}
+	monitor, err := dial(ctx, &net.Dialer{}, host, port)
+	if errors.Is(err, unix.ECONNREFUSED) {
+		return nil, ErrNoStatd
+	}
+	return monitor, err
+}
+
+// dialPrivileged connects to the port mapper from a port below 1024, which it
+// asks of anyone who would replace a dead statd's entry.
+func dialPrivileged(ctx context.Context) (c *rpc.Client, err error) {
+	for port := 1023; port > 900; port-- {
+		c, err = dial(ctx, &net.Dialer{LocalAddr: &net.TCPAddr{Port: port}}, loopback, portmap.Port)
+		if !errors.Is(err, unix.EADDRINUSE) && !errors.Is(err, unix.EADDRNOTAVAIL) {
+			break
+		}
+	}
+	return c, err
+}
+
+func dial(ctx context.Context, d *net.Dialer, host string, port int) (*rpc.Client, error) {
+	d.Timeout = patience
+	conn, err := d.DialContext(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(port)))
+	if err != nil {
+		return nil, err
+	}
+	return rpc.NewClient(conn, patience), nil
+}

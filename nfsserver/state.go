@@ -1,0 +1,157 @@
+//go:build linux
+
+package nfsserver
+
+import (
+	"cmp"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/export"
+	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/statefile"
+)
+
+// DefaultStateDir is the name of the state directory within the data directory.
+const DefaultStateDir = ".nestfs"
+
+const stateFormat = 1
+
+// serverRecord is server.json. All handles depend on it.
+type serverRecord struct {
+	Secret      string        `json:"secret"`
+	Generations volume.Source `json:"generations"`
+}
+
+// state is the server's hold on its two directories.
+type state struct {
+	dataDir, dir string
+	record       serverRecord
+	held         []*os.File
+}
+
+func openState(c Config, pool *volume.Pool) (_ *state, err error) {
+	s := &state{}
+	defer func() {
+		if err != nil {
+			s.close()
+		}
+	}()
+	if s.dataDir, err = s.hold(c.Dir); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("the data directory %s does not exist; create it, or name another", c.Dir)
+	} else if err != nil {
+		return nil, err
+	}
+	if !c.ReadOnly {
+		if err := unix.Faccessat(unix.AT_FDCWD, s.dataDir, unix.W_OK, unix.AT_EACCESS); err != nil {
+			return nil, fmt.Errorf("the data directory %s is not writable by uid %d (%w); change its owner or mode, or serve it read-only",
+				s.dataDir, os.Geteuid(), err)
+		}
+	}
+	dir := cmp.Or(c.StateDir, filepath.Join(s.dataDir, DefaultStateDir))
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot make the state directory (%w); name one that is writable", err)
+	}
+	if s.dir, err = resolve(dir); err != nil {
+		return nil, err
+	}
+	if rel, _ := filepath.Rel(s.dataDir, s.dir); filepath.IsLocal(rel) && (rel == "." || filepath.Dir(rel) != ".") {
+		return nil, fmt.Errorf("the state directory %s could not be hidden from clients; put it directly in %s, or outside", s.dir, s.dataDir)
+	}
+	if _, err = s.hold(s.dir); err != nil {
+		return nil, err
+	}
+	return s, s.loadRecord(pool)
+}
+
+func resolve(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+// hold locks a directory against other servers, and returns its real path.
+func (s *state) hold(path string) (string, error) {
+	path, err := resolve(path)
+	if err != nil {
+		return "", err
+	}
+	dir, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return "", fmt.Errorf("%w; name a directory that uid %d can use", err, os.Geteuid())
+	}
+	s.held = append(s.held, dir)
+	// Any other failure means a file system without locks, which is no reason not to serve it.
+	if unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB) == unix.EWOULDBLOCK {
+		return "", fmt.Errorf("another nestfs is serving %s; stop it, or name another directory", path)
+	}
+	return path, nil
+}
+
+func (s *state) loadRecord(pool *volume.Pool) (err error) {
+	path := s.path("server.json")
+	if s.record, err = statefile.Load[serverRecord](path, stateFormat); err == nil && s.record.Secret == "" {
+		return fmt.Errorf("read %s: it holds no secret; restore it from a backup, or remove it and mount again", path)
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	probe, err := pool.Open(volume.Config{Dir: s.dataDir})
+	if err != nil {
+		return err
+	}
+	defer probe.Close()
+	s.record = serverRecord{rand.Text(), probe.Source()}
+	if err := statefile.Save(path, stateFormat, s.record); err != nil {
+		return fmt.Errorf("cannot write to the state directory (%w); free some space, or name another", err)
+	}
+	return statefile.SyncDir(filepath.Dir(s.dir))
+}
+
+func (s *state) path(name string) string { return filepath.Join(s.dir, name) }
+
+// exportID is the same in every process, and cannot be worked out from the path.
+func (s *state) exportID(path string) export.ID {
+	mac := hmac.New(sha256.New, []byte(s.record.Secret))
+	mac.Write([]byte(path))
+	return export.ID(mac.Sum(nil))
+}
+
+func (s *state) saveReplies(replies []rpc.SavedReply) error {
+	if len(replies) == 0 {
+		return nil
+	}
+	return statefile.Save(s.path("replies.json"), stateFormat, replies)
+}
+
+// takeReplies returns what the last process saved. They are of use only once.
+func (s *state) takeReplies(log *slog.Logger) []rpc.SavedReply {
+	path := s.path("replies.json")
+	replies, err := statefile.Load[[]rpc.SavedReply](path, stateFormat)
+	if err == nil {
+		err = os.Remove(path)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		log.Warn("calls that were cut off by the last stop may run twice", "error", err)
+	}
+	return replies
+}
+
+func (s *state) close() {
+	if s != nil {
+		for _, dir := range s.held {
+			dir.Close()
+		}
+	}
+}

@@ -1,0 +1,107 @@
+//go:build linux
+
+// Package statefile keeps small records on disk. Each carries a format version
+// and is replaced atomically, so a crash leaves the old record or the new one.
+package statefile
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+)
+
+// MaxSize is the size of the largest file that Read accepts.
+const MaxSize = 64 << 20
+
+// ErrNewer reports a record that a later release wrote.
+var ErrNewer = errors.New("it was written by a newer nestfs and is left untouched; run that release or a later one")
+
+type envelope[T any] struct {
+	Format int `json:"format"`
+	Data   T   `json:"data"`
+}
+
+// Encode returns a record in the given format version.
+func Encode[T any](format int, value T) ([]byte, error) {
+	data, err := json.Marshal(envelope[T]{format, value})
+	return append(data, '\n'), err
+}
+
+// Decode parses a record of any format version up to newest.
+func Decode[T any](data []byte, newest int) (value T, err error) {
+	var record envelope[json.RawMessage]
+	switch err := json.Unmarshal(data, &record); {
+	case err == nil && record.Format > newest:
+		return value, fmt.Errorf("format %d: %w", record.Format, ErrNewer)
+	case err != nil || record.Format < 1 || json.Unmarshal(record.Data, &value) != nil:
+		return value, errors.New("it is damaged; restore it from a backup, or remove it to start afresh")
+	}
+	return value, nil
+}
+
+// Save writes a record to path.
+func Save[T any](path string, format int, value T) error {
+	data, err := Encode(format, value)
+	if err != nil {
+		return err
+	}
+	return Write(path, data)
+}
+
+// Load reads the record at path.
+func Load[T any](path string, newest int) (value T, err error) {
+	data, err := Read(path)
+	if err != nil {
+		return value, err
+	}
+	if value, err = Decode[T](data, newest); err != nil {
+		return value, fmt.Errorf("read %s: %w", path, err)
+	}
+	return value, nil
+}
+
+// Read returns a file's content, up to MaxSize.
+func Read(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, MaxSize+1))
+	if len(data) > MaxSize {
+		return nil, fmt.Errorf("read %s: it is over the limit of %d MiB", path, MaxSize>>20)
+	}
+	return data, err
+}
+
+// Write durably replaces the file at path with one that only its owner can
+// read. Writers of one path must take turns.
+func Write(path string, data []byte) error {
+	temporary := path + ".new"
+	f, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
+		err = os.Rename(temporary, path)
+	}
+	if err != nil {
+		os.Remove(temporary)
+		return err
+	}
+	return SyncDir(filepath.Dir(path))
+}
+
+// SyncDir makes a directory's names durable.
+func SyncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
+}

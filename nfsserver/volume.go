@@ -1,0 +1,194 @@
+//go:build linux
+
+package nfsserver
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/go-git/go-billy/v5"
+	"github.com/go-git/go-billy/v5/osfs"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/export"
+	"github.com/nestfs/nestfs/nfsserver/internal/locks"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+)
+
+// Durability says what survives a power cut. Killing the process loses nothing
+// that was acknowledged, in any mode.
+type Durability string
+
+const (
+	// Standard syncs committed data with the names that lead to it, and renames.
+	Standard Durability = "standard"
+	// Strict syncs every change, and every lock.
+	Strict Durability = "strict"
+	// None syncs nothing.
+	None Durability = "none"
+)
+
+var durabilities = map[Durability]volume.Durability{Standard: volume.Standard, Strict: volume.Strict, None: volume.None}
+
+// ParseDurability returns the mode with a name.
+func ParseDurability(name string) (Durability, error) {
+	if _, ok := durabilities[Durability(name)]; !ok {
+		return "", fmt.Errorf("there is no durability %q; use standard, strict or none", name)
+	}
+	return Durability(name), nil
+}
+
+// VolumeConfig describes a volume.
+type VolumeConfig struct {
+	// Dir is the volume's directory within the data directory, or "" for all
+	// of that. Volumes must not overlap.
+	Dir string
+	// Name stands for the volume in logs and metrics. Anyone may see it, so it
+	// should not give away an export's path.
+	Name string
+	// Limit is the volume's size in bytes, or 0 for none.
+	Limit int64
+	// RootSquash treats uid and gid 0 as nobody.
+	RootSquash bool
+	// Durability is Standard by default.
+	Durability Durability
+}
+
+// A Volume is a directory tree that can be exported.
+type Volume struct {
+	server *Server
+	name   atomic.Pointer[string]
+	store  *volume.Volume
+	files  billy.Filesystem
+
+	mu            sync.Mutex
+	exportsByPath map[string]*export.Export
+}
+
+// OpenVolume opens a directory that exists, and exports nothing yet.
+func (s *Server) OpenVolume(c VolumeConfig) (*Volume, error) {
+	mode, err := ParseDurability(string(cmp.Or(c.Durability, Standard)))
+	if err != nil {
+		return nil, err
+	}
+	dir := filepath.Join(s.state.dataDir, c.Dir)
+	if c.Dir != "" && !filepath.IsLocal(c.Dir) || dir == s.state.dir {
+		return nil, fmt.Errorf("%q is not a directory that can be served from %s", c.Dir, s.state.dataDir)
+	} else if c.Limit < 0 {
+		return nil, fmt.Errorf("the limit %d is negative; use 0 for none", c.Limit)
+	}
+	v := &Volume{server: s, files: osfs.New(dir, osfs.WithBoundOS()), exportsByPath: map[string]*export.Export{}}
+	v.SetName(cmp.Or(c.Name, "/"))
+	config := volume.Config{
+		Dir: dir, Source: s.state.record.Generations, Limit: c.Limit, RootSquash: c.RootSquash,
+		Durability: durabilities[mode], Log: s.log.With("volume", v.Name()),
+	}
+	if filepath.Dir(s.state.dir) == dir {
+		config.Hidden = filepath.Base(s.state.dir)
+	} else if dir == s.state.dataDir {
+		config.Hidden = DefaultStateDir // an earlier run may have left its secret there
+	}
+	if v.store, err = s.pool.Open(config); err != nil {
+		return nil, err
+	}
+	if source := v.store.Source(); source == volume.FromMemory {
+		config.Log.Warn("this file system has neither file handles nor birth times, so clients must open their files again after a restart; prefer ext4, XFS, btrfs or tmpfs")
+	} else if source != config.Source {
+		config.Log.Warn("files are identified differently here, so older handles are stale", "recorded", config.Source, "now", source)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.volumes[v] = struct{}{}
+	return v, nil
+}
+
+// ExportOptions are the terms of one export.
+type ExportOptions struct {
+	ReadOnly bool
+	// Listed shows the path to anyone who asks. NFSv3 believes a client's uid,
+	// so a path that is neither listed nor guessable is a volume's protection.
+	Listed bool
+}
+
+// Export lets clients mount the volume at an absolute path, or any directory
+// below it. Each path has its own handles and locks.
+func (v *Volume) Export(at string, o ExportOptions) error {
+	if !path.IsAbs(at) || path.Clean(at) != at {
+		return fmt.Errorf("cannot export at %q; use a clean absolute path", at)
+	}
+	s := v.server
+	e := &export.Export{
+		ID: s.state.exportID(at), Path: at, Name: v.Name, Volume: v.store, Files: v.files,
+		ReadOnly: o.ReadOnly || s.readOnly, Listed: o.Listed,
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if err := s.exports.Add(e); err != nil {
+		return err
+	}
+	v.exportsByPath[at] = e
+	return nil
+}
+
+// Unexport makes a path's handles stale and frees its locks. Once it returns,
+// nothing that came through that path can change the volume.
+func (v *Volume) Unexport(at string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if e := v.exportsByPath[at]; e != nil {
+		delete(v.exportsByPath, at)
+		v.server.exports.Remove(e)
+		v.server.releaseLocks(func(f locks.File, _ locks.Lock) bool { return f.Export == e.ID })
+	}
+}
+
+// Close unexports the volume and lets go of its files.
+func (v *Volume) Close() {
+	v.mu.Lock()
+	paths := slices.Collect(maps.Keys(v.exportsByPath))
+	v.mu.Unlock()
+	for _, at := range paths {
+		v.Unexport(at)
+	}
+	v.store.Close()
+	v.server.mu.Lock()
+	defer v.server.mu.Unlock()
+	delete(v.server.volumes, v)
+}
+
+// Name returns what stands for the volume in logs and metrics.
+func (v *Volume) Name() string { return *v.name.Load() }
+
+// SetName changes the name that metrics and lists of locks give from now on.
+func (v *Volume) SetName(name string) { v.name.Store(&name) }
+
+// Filesystem gives this process the volume's files. It goes straight to the
+// disk, so no limit applies and clients may see its changes a second late.
+func (v *Volume) Filesystem() billy.Filesystem { return v.files }
+
+// SetLimit changes the volume's size at once. 0 removes the limit.
+func (v *Volume) SetLimit(bytes int64) { v.store.SetLimit(max(bytes, 0)) }
+
+// SetRootSquash changes whether uid and gid 0 count as nobody.
+func (v *Volume) SetRootSquash(on bool) { v.store.SetRootSquash(on) }
+
+// Usage is what a volume holds.
+type Usage struct {
+	// Limit is 0 if there is none.
+	Limit, Bytes, Files int64
+	// Counted is false, and Bytes and Files are too low, until the volume has
+	// been walked. Its first use or Count does that.
+	Counted bool
+}
+
+// Usage returns what the volume is known to hold, at once.
+func (v *Volume) Usage() Usage { return Usage(v.store.Usage()) }
+
+// Count walks the volume, unless that has been done since it was opened.
+func (v *Volume) Count(ctx context.Context) error { return v.store.Count(ctx) }

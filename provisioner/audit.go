@@ -1,0 +1,135 @@
+//go:build linux
+
+package provisioner
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/nestfs/nestfs/provisioner/internal/catalog"
+	"github.com/nestfs/nestfs/provisioner/internal/ganesha"
+	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
+	"github.com/nestfs/nestfs/provisioner/internal/names"
+	"github.com/nestfs/nestfs/provisioner/internal/objects"
+)
+
+const auditPeriod = 2 * time.Second
+
+// audit compares the disk with the cluster, which crashes, reinstalls and the
+// Ganesha provisioner can set at odds.
+func (p *Provisioner) audit(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	for _, v := range p.catalog.List() {
+		if err := p.auditVolume(ctx, v); err != nil && ctx.Err() == nil {
+			p.log.Warn("cannot check a volume against its PV", "claim", v.Claim, "error", err)
+		}
+	}
+	here, err := p.locate(ctx)
+	if err != nil {
+		return // claims get this error as an event
+	}
+	volumes, _ := p.volumes.List(labels.Everything()) // a cache cannot fail
+	for _, pv := range volumes {
+		if pv.Status.Phase == corev1.VolumeBound && p.answersFor(ctx, pv) {
+			p.auditPV(pv, here)
+		}
+	}
+}
+
+func (p *Provisioner) auditVolume(ctx context.Context, v catalog.Volume) error {
+	pv, err := p.volumes.Get(v.Name)
+	switch found := err == nil; {
+	case v.ArchivedAs != "":
+	case !v.Published && (!found || pv.Annotations[names.Identity] != p.catalog.Identity()):
+		return p.collect(ctx, v, found)
+	case !found && !v.Served:
+		return p.catalog.Forget(ctx, v.Name)
+	case found && (!v.Published || v.AccessModes == nil || v.SquashGuessed && squashOf(pv) != ganesha.SquashUnknown):
+		return p.catalog.Update(ctx, v.Name, func(r *catalog.Record) { learn(r, pv) })
+	}
+	return nil
+}
+
+// learn notes that a volume's PV exists, and completes an adopted volume's record.
+func learn(r *catalog.Record, pv *corev1.PersistentVolume) {
+	r.Published = true
+	if squash := squashOf(pv); r.SquashGuessed && squash != ganesha.SquashUnknown {
+		r.RootSquash, r.SquashGuessed = squash == ganesha.SquashRoot, false
+	}
+	if r.AccessModes != nil {
+		return
+	}
+	if ref := pv.Spec.ClaimRef; ref != nil {
+		r.Claim = catalog.Claim{Namespace: ref.Namespace, Name: ref.Name, UID: string(ref.UID)}
+	}
+	if !r.Enforce {
+		r.Size = min(pv.Spec.Capacity.Storage().Value(), maxSize)
+	}
+	r.Class, r.AccessModes = pv.Spec.StorageClassName, modeNames(pv.Spec.AccessModes)
+	r.MountOptions, _ = mountopt.WithoutV4(mountopt.WithoutAddress(objects.MountOptions(pv)))
+}
+
+func squashOf(pv *corev1.PersistentVolume) ganesha.Squash {
+	return ganesha.Parse(pv.Annotations[names.ExportBlock]).Exports()[pv.Name].Squash
+}
+
+// collect deletes a volume that never had a PV and never will: its claim went
+// first, or another server made the PV.
+func (p *Provisioner) collect(ctx context.Context, v catalog.Volume, taken bool) error {
+	if !taken {
+		if claim, err := p.claims.PersistentVolumeClaims(v.Claim.Namespace).Get(v.Claim.Name); err == nil &&
+			string(claim.UID) == v.Claim.UID && (claim.Spec.VolumeName == "" || claim.Spec.VolumeName == v.Name) {
+			return nil
+		}
+		if _, err := p.client.CoreV1().PersistentVolumes().Get(ctx, v.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+			return err
+		}
+		// Its PV may have come and gone while we could not watch.
+		if v.Source == "" && !v.Block && !p.catalog.Empty(v.Name) {
+			return p.catalog.Update(ctx, v.Name, func(r *catalog.Record) { r.Published = true })
+		}
+	}
+	p.log.Info("removing a volume that never got a PV", "claim", v.Claim)
+	return p.catalog.Delete(ctx, v.Name)
+}
+
+func (p *Provisioner) auditPV(pv *corev1.PersistentVolume, here endpoint) {
+	warn := func(reason, message string) {
+		if ref := pv.Spec.ClaimRef; p.events.warn(pv, reason, message) && ref != nil {
+			p.log.Warn(message, "claim", ref.Namespace+"/"+ref.Name)
+			if claim, err := p.claims.PersistentVolumeClaims(ref.Namespace).Get(ref.Name); err == nil {
+				p.events.warn(claim, reason, message)
+			}
+		}
+	}
+	v, _ := p.catalog.Get(pv.Name)
+	_, asksForV4 := mountopt.WithoutV4(objects.MountOptions(pv))
+	switch address := objects.Address(pv); {
+	case !v.Served:
+		// The cache may still show as bound a PV that we have just deleted.
+		if ref := pv.Spec.ClaimRef; ref != nil {
+			if claim, err := p.claims.PersistentVolumeClaims(ref.Namespace).Get(ref.Name); err == nil && claim.UID == ref.UID {
+				warn("DataLost", "The volume's data is not on the server's disk, as happens when a server without persistence restarts. "+
+					"Delete the claim and make it again; set persistence.enabled=true to keep data.")
+			}
+		}
+	case address != here.host:
+		repair := "Start the server with --server-hostname " + address + ", at that address"
+		if l := p.config.Location; l.Host == "" {
+			repair = objects.AddressRepair(l.Namespace+"/"+l.Service, address)
+		}
+		warn("AddressChanged", fmt.Sprintf("The PV names %s, but its server is now at %s. %s", address, here.host, repair))
+	case asksForV4:
+		warn("NFSv4Requested", "The PV asks for NFSv4, which nestfs does not speak. Run: nestfs migrate --apply")
+	case v.SquashGuessed:
+		warn("RootSquashUnknown", "Nothing says whether this adopted volume squashed root, so it does. To change that, give the PV the annotation "+
+			names.ExportBlock+"='EXPORT { Path="+catalog.ExportPath(pv.Name)+"; Squash=no_root_squash; }'")
+	}
+}

@@ -1,0 +1,51 @@
+//go:build linux
+
+package provisioner
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record"
+)
+
+const (
+	// repeatAfter keeps a standing warning from expiring, as events do in an hour.
+	repeatAfter = 30 * time.Minute
+	maxStanding = 4096
+)
+
+type object interface {
+	runtime.Object
+	metav1.Object
+}
+
+type events struct {
+	record.EventRecorder
+	standing *cache.LRUExpireCache
+}
+
+func newEvents(ctx context.Context, client kubernetes.Interface, component string) *events {
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
+	broadcaster.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: client.CoreV1().Events("")})
+	return &events{broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: component}), cache.NewLRUExpireCache(maxStanding)}
+}
+
+// warn reports a condition that may be found again and again, and says whether
+// it was news.
+func (e *events) warn(about object, reason, message string) bool {
+	key := string(about.GetUID()) + reason
+	if _, said := e.standing.Get(key); said {
+		return false
+	}
+	e.standing.Add(key, nil, repeatAfter)
+	e.Event(about, corev1.EventTypeWarning, reason, message)
+	return true
+}

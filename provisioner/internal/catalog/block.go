@@ -1,0 +1,85 @@
+//go:build linux
+
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+
+	"github.com/nestfs/nestfs/nfsserver"
+	"github.com/nestfs/nestfs/nfsserver/statefile"
+	"github.com/nestfs/nestfs/provisioner/internal/names"
+)
+
+// imageName is a Block volume's data, in its directory.
+const imageName = "nestfs-block.img"
+
+// AttachmentPath returns the path at which one attachment mounts a Block volume.
+func AttachmentPath(name, id string) string { return path.Join("/block", name, id) }
+
+// sizeImage makes a sparse image, or grows one, to whole pages.
+func sizeImage(path string, size int64) error {
+	size = (size + 4095) &^ 4095
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err != nil || info.Size() >= size {
+		return errors.Join(err, f.Sync())
+	}
+	if err := f.Truncate(size); err != nil {
+		return fmt.Errorf("the server's disk cannot hold a file of %d bytes; ask for less: %w", size, err)
+	}
+	return f.Sync()
+}
+
+// SetAttachments makes a Block volume reachable through these attachments and
+// no others. Those that end are cut off before any new one is let in.
+func (c *Catalog) SetAttachments(ctx context.Context, name string, wanted []Attachment) error {
+	return c.change(ctx, name, func(e *entry) error {
+		r := e.record
+		if slices.Equal(r.Attachments, wanted) {
+			return nil
+		} else if e.volume == nil {
+			return errors.New("the volume's data is gone from the server's disk; delete the claim")
+		}
+		old := r.Attachments
+		for _, a := range wanted {
+			if err := os.Link(c.path(name, imageName), c.imageFor(name, a)); err != nil && !errors.Is(err, fs.ErrExist) {
+				return err
+			}
+		}
+		if err := statefile.SyncDir(c.path(name)); err != nil {
+			return err
+		}
+		r.Attachments, r.Published = wanted, true
+		if err := c.commit(e, r); err != nil {
+			return err
+		}
+		for _, a := range old {
+			if !slices.Contains(wanted, a) {
+				e.volume.Unexport(AttachmentPath(name, a.ID))
+			}
+			if !slices.ContainsFunc(wanted, func(w Attachment) bool { return w.Node == a.Node }) {
+				os.Remove(c.imageFor(name, a)) // a spare name does no harm
+			}
+		}
+		var err error
+		for _, a := range wanted {
+			if !slices.Contains(old, a) {
+				err = errors.Join(err, e.volume.Export(AttachmentPath(name, a.ID), nfsserver.ExportOptions{ReadOnly: a.ReadOnly}))
+			}
+		}
+		return err
+	})
+}
+
+func (c *Catalog) imageFor(name string, a Attachment) string {
+	return c.path(name, name+names.ImageSuffix(a.Node))
+}

@@ -1,0 +1,281 @@
+//go:build linux
+
+// Package catalog keeps a data directory's volumes: it makes, exports, grows
+// and removes them, and knows nothing of Kubernetes. Each step can be repeated
+// after a crash at any point, because a volume comes and goes by one rename.
+//
+//	<pv>/                          a volume
+//	archive/<namespace>_<claim>_…/ a deleted claim's data
+//	by-claim/<namespace>/<claim>   a link to a volume
+//	.nestfs-work/                  volumes being made or deleted
+//	<state>/volumes/<pv>.json      a Record
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/go-git/go-billy/v5"
+	"github.com/go-git/go-billy/v5/osfs"
+
+	"github.com/nestfs/nestfs/nfsserver"
+	"github.com/nestfs/nestfs/provisioner/internal/ganesha"
+	"github.com/nestfs/nestfs/provisioner/internal/keylock"
+)
+
+const (
+	archiveDir = "archive"
+	claimsDir  = "by-claim"
+	workDir    = ".nestfs-work"
+)
+
+// ErrNotFound reports a name that is no volume's.
+var ErrNotFound = errors.New("this server has no such volume")
+
+// A Catalog is the volumes of one server.
+type Catalog struct {
+	server    *nfsserver.Server
+	files     billy.Filesystem // the data directory
+	recordDir string
+	identity  string
+	log       *slog.Logger
+	exports   *exportsFile // nil unless a way back to Ganesha is kept
+	trash     chan struct{}
+
+	busy    keylock.Locks // by volume, for all that changes one
+	linksMu sync.Mutex
+
+	mu     sync.Mutex
+	byName map[string]*entry
+}
+
+type entry struct {
+	record Record
+	// volume is nil if the data is archived, lost, or not yet made.
+	volume *nfsserver.Volume
+	clones int // being made from it
+}
+
+// Open exports the volumes in the server's data directory, and adopts those
+// that the Ganesha provisioner left. If wayBack is set, or that provisioner has
+// been here, its list of exports is kept current.
+func Open(server *nfsserver.Server, wayBack bool, log *slog.Logger) (*Catalog, error) {
+	c := &Catalog{
+		server: server, files: osfs.New(server.Dir(), osfs.WithBoundOS()), log: log,
+		recordDir: filepath.Join(server.StateDir(), "volumes"), trash: make(chan struct{}, 1), byName: map[string]*entry{},
+	}
+	if err := errors.Join(os.MkdirAll(c.recordDir, 0o700), os.MkdirAll(c.path(workDir), 0o700)); err != nil {
+		return nil, err
+	}
+	records, err := c.loadRecords()
+	if err != nil {
+		return nil, err
+	}
+	if c.identity, err = loadIdentity(c.path(ganesha.IdentityFile)); err != nil {
+		return nil, err
+	}
+	if records, err = c.adopt(records, wayBack); err != nil {
+		return nil, err
+	}
+	if err := c.discardUnfinished(); err != nil {
+		return nil, err
+	}
+	for _, r := range records {
+		if r.ArchivedAs != "" {
+			err = c.moveToArchive(r) // in case a crash came first
+		}
+		if err = errors.Join(err, c.serve(r)); err != nil {
+			return nil, fmt.Errorf("open volume %s: %w", r.Name, err)
+		}
+	}
+	return c, nil
+}
+
+// Identity returns what tells this data directory from any other.
+func (c *Catalog) Identity() string { return c.identity }
+
+// ExportPath returns the path at which a Filesystem volume is mounted.
+func ExportPath(name string) string { return path.Join(ganesha.ExportRoot, name) }
+
+func (c *Catalog) path(names ...string) string {
+	return filepath.Join(append([]string{c.server.Dir()}, names...)...)
+}
+
+func (c *Catalog) exists(dir string) (bool, error) {
+	_, err := os.Lstat(c.path(dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// serve enters a record, and exports its volume if the data is in place.
+func (c *Catalog) serve(r Record) (err error) {
+	e := &entry{record: r}
+	present, err := c.exists(r.Name)
+	if present && r.ArchivedAs == "" {
+		e.volume, err = c.server.OpenVolume(nfsserver.VolumeConfig{
+			Dir: r.Name, Name: cmp.Or(r.Claim.String(), "adopted"), Limit: r.limit(), RootSquash: r.RootSquash, Durability: r.Durability,
+		})
+	}
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	c.byName[r.Name] = e
+	c.mu.Unlock()
+	if e.volume == nil {
+		return nil
+	}
+	// At a start, a retained volume must not take the link of a newer claim of its name.
+	if !r.Published || !c.linked(r) {
+		c.link(r)
+	}
+	if !r.Block {
+		return e.volume.Export(ExportPath(r.Name), nfsserver.ExportOptions{})
+	}
+	for _, a := range r.Attachments {
+		err = errors.Join(err, e.volume.Export(AttachmentPath(r.Name, a.ID), nfsserver.ExportOptions{ReadOnly: a.ReadOnly}))
+	}
+	return err
+}
+
+// A Volume is a record, with the state of its data.
+type Volume struct {
+	Record
+	// Served says that its data is in place, and not archived, lost or unfinished.
+	Served bool
+}
+
+func (e *entry) snapshot() Volume { return Volume{e.record, e.volume != nil} }
+
+// Get returns a volume.
+func (c *Catalog) Get(name string) (Volume, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e := c.byName[name]; e != nil {
+		return e.snapshot(), true
+	}
+	return Volume{}, false
+}
+
+// List returns all volumes, by name.
+func (c *Catalog) List() []Volume {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	list := make([]Volume, 0, len(c.byName))
+	for _, e := range c.byName {
+		list = append(list, e.snapshot())
+	}
+	slices.SortFunc(list, func(a, b Volume) int { return cmp.Compare(a.Name, b.Name) })
+	return list
+}
+
+// Len returns the number of volumes.
+func (c *Catalog) Len() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.byName)
+}
+
+// Promised returns the sum of the sizes of the volumes that are served.
+func (c *Catalog) Promised() (bytes int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, e := range c.byName {
+		if e.volume != nil {
+			bytes = min(bytes+e.record.Size, 1<<62)
+		}
+	}
+	return bytes
+}
+
+// Empty reports whether a volume is known to hold nothing.
+func (c *Catalog) Empty(name string) bool {
+	entries, err := c.files.ReadDir(name)
+	return len(entries) == 0 && (err == nil || errors.Is(err, fs.ErrNotExist))
+}
+
+// change runs do with a volume to itself.
+func (c *Catalog) change(ctx context.Context, name string, do func(*entry) error) error {
+	unlock, err := c.busy.Lock(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	c.mu.Lock()
+	e := c.byName[name]
+	c.mu.Unlock()
+	if e == nil {
+		return fmt.Errorf("%s: %w", name, ErrNotFound)
+	}
+	return do(e)
+}
+
+// commit stores an entry's new record and puts it into effect.
+func (c *Catalog) commit(e *entry, r Record) error {
+	if err := c.save(r); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	e.record = r
+	c.mu.Unlock()
+	if e.volume != nil {
+		e.volume.SetLimit(r.limit())
+		e.volume.SetRootSquash(r.RootSquash)
+	}
+	return nil
+}
+
+// Update edits a volume's record. If the size grows, so does the volume.
+func (c *Catalog) Update(ctx context.Context, name string, edit func(*Record)) error {
+	return c.change(ctx, name, func(e *entry) error {
+		r, old := e.record, e.record
+		edit(&r)
+		if r.Block && r.Size > old.Size {
+			if err := sizeImage(c.path(r.dir(), imageName), r.Size); err != nil {
+				return err
+			}
+		}
+		if r.RootSquash != old.RootSquash {
+			if err := c.exports.replace(r); err != nil {
+				return err
+			}
+		}
+		if err := c.commit(e, r); err != nil || e.volume == nil {
+			return err
+		}
+		if r.Claim.String() != old.Claim.String() {
+			c.unlink(old)
+			c.link(r)
+			e.volume.SetName(r.Claim.String())
+		}
+		return nil
+	})
+}
+
+// Used returns the space that a volume's data takes, walking it if need be.
+func (c *Catalog) Used(ctx context.Context, name string) (bytes int64, err error) {
+	c.mu.Lock()
+	e, found := c.byName[name]
+	if !found {
+		c.mu.Unlock()
+		return 0, ErrNotFound
+	}
+	v, r := e.volume, e.record
+	c.mu.Unlock()
+	if v == nil || r.Block {
+		return diskUsage(ctx, c.path(r.dir()))
+	}
+	err = v.Count(ctx)
+	return v.Usage().Bytes, err
+}

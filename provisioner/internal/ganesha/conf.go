@@ -1,0 +1,190 @@
+// Package ganesha reads and edits the files that the NFS-Ganesha provisioner
+// keeps beside its volumes, so that either server can follow the other.
+package ganesha
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// The files in the data directory.
+const (
+	ConfFile     = "vfs.conf"
+	IdentityFile = "nfs-provisioner.identity"
+	ProjectsFile = "projects"
+)
+
+// ExportRoot is where the Ganesha provisioner keeps and exports its volumes.
+const ExportRoot = "/export"
+
+// Squash is what an export does with root.
+type Squash uint8
+
+// The settings. SquashUnknown is that of an export which was cut short, or
+// whose setting we cannot follow.
+const (
+	SquashUnknown Squash = iota
+	SquashNone
+	SquashRoot
+)
+
+// An Export is one volume's block in vfs.conf.
+type Export struct {
+	Volume string // the directory's name
+	ID     int
+	Squash Squash
+	// Text is the block as it stands in the file.
+	Text       string
+	start, end int
+}
+
+// A Conf is vfs.conf. Edits leave all other text as it is.
+type Conf struct {
+	text string
+	// whole is the length of the text up to a block that never ends.
+	whole   int
+	exports []Export
+	ids     map[int]bool
+	hasCore bool
+}
+
+// Parse reads any text, making of it what it can.
+func Parse(text string) *Conf {
+	c := &Conf{text: text, whole: len(text), ids: map[int]bool{}}
+	blocks := parseBlocks(text)
+	fallback := "root_squash" // Ganesha's default
+	for _, b := range blocks {
+		if value, set := b.values["squash"]; set && b.name == "export_defaults" {
+			fallback = value
+		}
+		c.hasCore = c.hasCore || b.name == "nfs_core_param" && b.closed
+		if !b.closed {
+			c.whole = min(c.whole, b.start)
+		}
+	}
+	for _, b := range blocks {
+		if b.name != "export" {
+			continue
+		}
+		e := Export{Text: text[b.start:b.end], start: b.start, end: b.end}
+		e.ID, _ = strconv.Atoi(b.values["export_id"])
+		c.ids[e.ID] = true
+		if value, set := b.values["squash"]; set {
+			e.Squash = squashOf(value)
+		} else if b.closed {
+			e.Squash = squashOf(fallback)
+		}
+		if inner, set := b.nested["squash"]; set && squashOf(inner) != e.Squash {
+			e.Squash = SquashUnknown // it differs from client to client
+		}
+		if dir, name := path.Split(path.Clean(b.values["path"])); dir == ExportRoot+"/" {
+			e.Volume = name
+			c.exports = append(c.exports, e)
+		}
+	}
+	return c
+}
+
+func squashOf(value string) Squash {
+	switch strings.ReplaceAll(strings.ToLower(value), "_", "") {
+	case "norootsquash", "none", "noidsquash":
+		return SquashNone
+	case "root", "rootsquash", "rootid", "rootidsquash":
+		return SquashRoot
+	}
+	return SquashUnknown
+}
+
+// Exports returns the volumes' blocks, by volume. If blocks for one volume
+// disagree, its setting is unknown.
+func (c *Conf) Exports() map[string]Export {
+	byVolume := map[string]Export{}
+	for _, e := range c.exports {
+		if earlier, twice := byVolume[e.Volume]; twice && earlier.Squash != e.Squash {
+			e.Squash = SquashUnknown
+		}
+		byVolume[e.Volume] = e
+	}
+	return byVolume
+}
+
+// Damaged reports whether Ganesha could not start on the text.
+func (c *Conf) Damaged() bool { return c.whole < len(c.text) || !c.hasCore }
+
+// Repair drops a block that was cut short with all that follows, and adds the
+// server's own settings if they are missing.
+func (c *Conf) Repair() {
+	if *c = *Parse(c.text[:c.whole]); !c.hasCore {
+		text := c.text + coreSettings
+		if !c.ids[0] {
+			text = pseudoRoot + text
+		}
+		*c = *Parse(text)
+	}
+}
+
+// Add appends a block for a volume, unless it has one, and returns the block.
+func (c *Conf) Add(volume string, rootSquash bool) (Export, error) {
+	if i := slices.IndexFunc(c.exports, func(e Export) bool { return e.Volume == volume }); i >= 0 {
+		return c.exports[i], nil
+	}
+	e := Export{Volume: volume, ID: 1, Squash: SquashNone, start: len(c.text)}
+	for c.ids[e.ID] || e.ID == 152 { // 152 is the pseudo root's file system id
+		e.ID++
+	}
+	if e.ID > 0xffff {
+		return e, fmt.Errorf("%s has no export id left; remove that file if you will not go back to Ganesha", ConfFile)
+	}
+	squash := "no_root_squash"
+	if rootSquash {
+		e.Squash, squash = SquashRoot, "root_id_squash"
+	}
+	e.Text = fmt.Sprintf(exportBlock, e.ID, path.Join(ExportRoot, volume), squash)
+	c.text += e.Text
+	e.end, c.whole = len(c.text), len(c.text)
+	c.exports, c.ids[e.ID] = append(c.exports, e), true
+	return e, nil
+}
+
+// Remove takes out a volume's blocks.
+func (c *Conf) Remove(volume string) {
+	text := c.text
+	for _, e := range slices.Backward(c.exports) {
+		if e.Volume == volume {
+			text = text[:e.start] + text[e.end:]
+		}
+	}
+	if len(text) != len(c.text) {
+		*c = *Parse(text)
+	}
+}
+
+func (c *Conf) String() string { return c.text }
+
+// The old server removes a block by the exact text in its PV's annotation, so
+// ours have a line break at each end, as the parser counts them.
+const (
+	exportBlock = "\nEXPORT\n{\n\tExport_Id = %[1]d;\n\tPath = %[2]s;\n\tPseudo = %[2]s;\n\tAccess_Type = RW;\n" +
+		"\tSquash = %[3]s;\n\tSecType = sys;\n\tFilesystem_id = %[1]d.%[1]d;\n\tFSAL {\n\t\tName = VFS;\n\t}\n}\n"
+	pseudoRoot = "\nEXPORT\n{\n\tExport_Id = 0;\n\tPath = /;\n\tPseudo = /;\n\tProtocols = 4;\n\tAccess_Type = MDONLY_RO;\n" +
+		"\tFilesystem_id = 152.152;\n\tFSAL {\n\t\tName = PSEUDO;\n\t}\n}\n"
+	coreSettings = "\nNFS_Core_Param\n{\n\tMNT_Port = 20048;\n\tNLM_Port = 32803;\n\tfsid_device = true;\n}\n" +
+		"\nNFSV4\n{\n\tGrace_Period = 90;\n}\n"
+)
+
+// Limits reads the projects file, which gives the size of each volume that had
+// an XFS quota, in lines of id:path:bytes.
+func Limits(projects string) map[string]int64 {
+	limits := map[string]int64{}
+	for line := range strings.Lines(projects) {
+		if fields := strings.Split(strings.TrimSpace(line), ":"); len(fields) == 3 {
+			if bytes, err := strconv.ParseInt(strings.TrimSpace(fields[2]), 10, 64); err == nil && bytes > 0 {
+				limits[path.Base(strings.TrimSpace(fields[1]))] = bytes
+			}
+		}
+	}
+	return limits
+}

@@ -1,0 +1,78 @@
+// Package objects answers questions about Kubernetes objects that both the
+// server and the operators' commands ask.
+package objects
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
+	"github.com/nestfs/nestfs/provisioner/internal/names"
+)
+
+// Address returns the server that a PV of ours names, or "".
+func Address(pv *corev1.PersistentVolume) string {
+	if nfs := pv.Spec.NFS; nfs != nil {
+		return strings.Trim(nfs.Server, "[]")
+	} else if csi := pv.Spec.CSI; csi != nil && csi.Driver == names.Driver {
+		return csi.VolumeAttributes[names.AttributeServer]
+	}
+	return ""
+}
+
+// MountOptions returns the options that kubelet mounts a PV with.
+func MountOptions(pv *corev1.PersistentVolume) []string {
+	if older, set := pv.Annotations[names.MountOptions]; set {
+		return mountopt.Split(older)
+	}
+	return mountopt.Split(pv.Spec.MountOptions...)
+}
+
+// Provisioner returns the provisioner that a claim waits for, or "".
+func Provisioner(claim *corev1.PersistentVolumeClaim) string {
+	return cmp.Or(claim.Annotations[names.StorageProvisioner], claim.Annotations["volume.beta.kubernetes.io/storage-provisioner"])
+}
+
+// Claims returns the claims that a pod may have mounted, as namespace/name.
+func Claims(pod *corev1.Pod) []string {
+	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	if pod.Spec.NodeName == "" || ended && pod.DeletionTimestamp == nil {
+		return nil
+	}
+	var claims []string
+	for _, v := range pod.Spec.Volumes {
+		if v.PersistentVolumeClaim != nil {
+			claims = append(claims, pod.Namespace+"/"+v.PersistentVolumeClaim.ClaimName)
+		} else if v.Ephemeral != nil {
+			claims = append(claims, pod.Namespace+"/"+pod.Name+"-"+v.Name)
+		}
+	}
+	return claims
+}
+
+// BoundClaim returns the claim that a PV is bound to, as namespace/name, or "".
+func BoundClaim(pv *corev1.PersistentVolume) string {
+	if ref := pv.Spec.ClaimRef; ref != nil && pv.Status.Phase == corev1.VolumeBound {
+		return ref.Namespace + "/" + ref.Name
+	}
+	return ""
+}
+
+// AddressRepair says how to give a server back an address that its PVs name.
+func AddressRepair(service, address string) string {
+	namespace, name, _ := strings.Cut(service, "/")
+	return fmt.Sprintf("A PV's address cannot change, so give the Service the old one: kubectl -n %s delete service %s, "+
+		"then helm upgrade --reuse-values --set service.clusterIPs.%s=%s", namespace, name, name, address)
+}
+
+// Some joins the first few of a list, and says how many are left.
+func Some(items []string) string {
+	const few = 10
+	if len(items) <= few {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:few], ", "), len(items)-few)
+}

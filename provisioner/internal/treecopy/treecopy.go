@@ -1,0 +1,210 @@
+//go:build linux
+
+// Package treecopy copies a directory tree that others may be changing. It keeps
+// owners, modes, times, hard links and holes, shares blocks where the disk can,
+// and follows no symlink, even one that is swapped in while it runs.
+package treecopy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// maxDepth bounds the descriptors that a copy holds.
+	maxDepth = 256
+	// chunk is how much is copied between looks at the context.
+	chunk = 16 << 20
+)
+
+// Progress counts what has been copied. It may be read during the copy.
+type Progress struct{ Files, Bytes atomic.Int64 }
+
+// Options are the terms of a copy.
+type Options struct {
+	// Scratch is an empty directory on the destination's file system.
+	Scratch string
+	// Owners copies owners too, which needs privilege.
+	Owners   bool
+	Progress *Progress
+}
+
+type copier struct {
+	Options
+	ctx     context.Context
+	device  uint64
+	scratch int
+}
+
+// Copy copies a file or a tree to a path that does not exist. It syncs nothing.
+func Copy(ctx context.Context, from, to string, o Options) error {
+	scratch, err := os.Open(o.Scratch)
+	if err != nil {
+		return err
+	}
+	defer scratch.Close()
+	c := &copier{Options: o, ctx: ctx, scratch: int(scratch.Fd())}
+	var st unix.Stat_t
+	if err := unix.Lstat(from, &st); err != nil {
+		return fmt.Errorf("copy %s: %w", from, err)
+	}
+	c.device = uint64(st.Dev)
+	return c.entry(unix.AT_FDCWD, from, unix.AT_FDCWD, to, 0)
+}
+
+func (c *copier) entry(fromDir int, from string, toDir int, to string, depth int) error {
+	if err := c.ctx.Err(); err != nil {
+		return err
+	}
+	// Pinning the file first means that what we examine is what we copy.
+	pinned, err := unix.Openat(fromDir, from, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err == unix.ENOENT && depth > 0 {
+		return nil // removed since it was listed
+	} else if err != nil {
+		return fmt.Errorf("open %q: %w", from, err)
+	}
+	defer unix.Close(pinned)
+	var st unix.Stat_t
+	if err := unix.Fstat(pinned, &st); err != nil {
+		return fmt.Errorf("stat %q: %w", from, err)
+	}
+	kind := st.Mode & unix.S_IFMT
+	// The first copy of a hard-linked file is kept in scratch, by inode number.
+	linked, kept := kind != unix.S_IFDIR && st.Nlink > 1, strconv.FormatUint(st.Ino, 10)
+	if linked && unix.Linkat(c.scratch, kept, toDir, to, 0) == nil {
+		return nil
+	}
+	switch kind {
+	case unix.S_IFDIR:
+		if uint64(st.Dev) != c.device {
+			return nil // another mount, which clients cannot see either
+		} else if err := c.dir(pinned, toDir, to, depth); err != nil {
+			return err
+		}
+	case unix.S_IFREG:
+		err = c.file(pinned, toDir, to, st.Size)
+	case unix.S_IFLNK:
+		var target [unix.PathMax]byte
+		var n int
+		if n, err = unix.Readlinkat(pinned, "", target[:]); err == nil {
+			err = unix.Symlinkat(string(target[:n]), toDir, to)
+		}
+	default:
+		err = unix.Mknodat(toDir, to, kind|0o600, int(st.Rdev))
+	}
+	if err == unix.EEXIST && depth > 0 {
+		return nil // listed twice, having been removed and made again
+	}
+	if err == nil && linked {
+		err = unix.Linkat(toDir, to, c.scratch, kept, 0)
+	}
+	if err == nil {
+		err = c.attributes(toDir, to, &st)
+	}
+	if err != nil {
+		return fmt.Errorf("copy %q: %w", from, err)
+	}
+	c.Progress.Files.Add(1)
+	return nil
+}
+
+func reopen(pinned int) (*os.File, error) { return os.Open("/proc/self/fd/" + strconv.Itoa(pinned)) }
+
+func (c *copier) dir(pinned, toDir int, to string, depth int) error {
+	if depth > maxDepth {
+		return fmt.Errorf("the tree is more than %d directories deep", maxDepth)
+	}
+	src, err := reopen(pinned)
+	if err != nil {
+		return err
+	}
+	defer src.Close()
+	if err := unix.Mkdirat(toDir, to, 0o700); err != nil && err != unix.EEXIST {
+		return fmt.Errorf("make %q: %w", to, err)
+	}
+	dst, err := unix.Openat(toDir, to, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("open %q: %w", to, err)
+	}
+	defer unix.Close(dst)
+	for {
+		names, err := src.Readdirnames(1024)
+		if err == io.EOF || errors.Is(err, unix.ENOENT) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for _, name := range names {
+			if err := c.entry(pinned, name, dst, name, depth+1); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (c *copier) file(pinned, toDir int, to string, size int64) error {
+	src, err := reopen(pinned)
+	if err != nil {
+		return err
+	}
+	defer src.Close()
+	fd, err := unix.Openat(toDir, to, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+	if err != nil {
+		return err
+	}
+	dst := os.NewFile(uintptr(fd), to)
+	if unix.IoctlFileClone(fd, int(src.Fd())) == nil {
+		c.Progress.Bytes.Add(size)
+	} else if err = c.sparseCopy(src, dst, size); err == nil {
+		err = dst.Truncate(size)
+	}
+	return errors.Join(err, dst.Close())
+}
+
+func (c *copier) sparseCopy(src, dst *os.File, size int64) error {
+	for offset := int64(0); offset < size; {
+		start, end := offset, size
+		if data, err := src.Seek(offset, unix.SEEK_DATA); errors.Is(err, unix.ENXIO) {
+			return nil // only a hole is left
+		} else if err == nil {
+			if hole, err := src.Seek(data, unix.SEEK_HOLE); err == nil {
+				start, end = data, min(hole, size)
+			}
+		}
+		for _, f := range []*os.File{src, dst} {
+			if _, err := f.Seek(start, io.SeekStart); err != nil {
+				return err
+			}
+		}
+		n, err := io.CopyN(dst, src, min(end-start, chunk))
+		if c.Progress.Bytes.Add(n); err == io.EOF || err == nil && n == 0 {
+			return nil // it has been cut short meanwhile
+		} else if err = errors.Join(err, c.ctx.Err()); err != nil {
+			return err
+		}
+		offset = start + n
+	}
+	return nil
+}
+
+// attributes sets the owner first, as that clears setuid.
+func (c *copier) attributes(dir int, name string, st *unix.Stat_t) error {
+	if c.Owners {
+		if err := unix.Fchownat(dir, name, int(st.Uid), int(st.Gid), unix.AT_SYMLINK_NOFOLLOW); err != nil {
+			return err
+		}
+	}
+	if st.Mode&unix.S_IFMT != unix.S_IFLNK {
+		if err := unix.Fchmodat(dir, name, st.Mode&0o7777, 0); err != nil {
+			return err
+		}
+	}
+	return unix.UtimesNanoAt(dir, name, []unix.Timespec{st.Atim, st.Mtim}, unix.AT_SYMLINK_NOFOLLOW)
+}
