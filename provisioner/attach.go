@@ -56,10 +56,13 @@ func (p *Provisioner) attach(ctx context.Context, name string) error {
 	}
 	// Whoever has the volume keeps it.
 	rank := func(va *storagev1.VolumeAttachment) int {
-		return -slices.IndexFunc(v.Attachments, func(a catalog.Attachment) bool { return a.ID == string(va.UID) })
+		if slices.ContainsFunc(v.Attachments, func(a catalog.Attachment) bool { return a.ID == string(va.UID) }) {
+			return 0
+		}
+		return 1
 	}
 	slices.SortFunc(asked, func(a, b *storagev1.VolumeAttachment) int {
-		return cmp.Or(cmp.Compare(max(rank(a), 0), max(rank(b), 0)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(rank(a)-rank(b), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
 	allows := func(mode corev1.PersistentVolumeAccessMode) bool { return slices.Contains(v.AccessModes, string(mode)) }
 	var wanted []catalog.Attachment

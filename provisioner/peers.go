@@ -3,6 +3,7 @@
 package provisioner
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"sync"
@@ -62,7 +63,9 @@ func (p *Provisioner) announce(ctx context.Context) {
 		Identity: p.serverName(), Role: names.RoleServer, Poll: time.Second, Duration: leaseDuration, Log: p.log,
 		Annotations: func() map[string]string {
 			all, _ := p.consumers()
+			here := cmp.Or(p.located.Load(), &endpoint{host: p.config.Location.Host})
 			return map[string]string{
+				names.Address: here.host, names.Service: p.config.Location.Service,
 				names.Provisioner: p.config.Name, names.Account: account, names.Consumers: objects.Some(all),
 				names.DiskSize: strconv.FormatInt(p.diskSize(), 10), names.Volumes: strconv.Itoa(p.catalog.Len()),
 			}

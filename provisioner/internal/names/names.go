@@ -46,11 +46,14 @@ const (
 	Volumes = "nestfs.io/volumes"
 	// Consumers, on a server's Lease, names some of the pods that use it.
 	Consumers = "nestfs.io/consumers"
+	// Address and Service, on a server's Lease, say where it is reached.
+	Address = "nestfs.io/address"
+	Service = "nestfs.io/service"
 	// Account, on a server's Lease, is its service account's user name.
 	Account = "nestfs.io/account"
 	// Findings, on an agent's Lease, is what it found on its node, as JSON.
 	Findings = "nestfs.io/findings"
-	// Role labels a Lease as RoleServer's or RoleAgent's.
+	// Role labels a Lease or a pod as RoleServer's or RoleAgent's.
 	Role = "nestfs.io/role"
 )
 

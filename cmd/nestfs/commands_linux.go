@@ -1,0 +1,38 @@
+package main
+
+import (
+	"context"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nestfs/nestfs/provisioner/doctor"
+)
+
+func linuxCommands() []*cobra.Command {
+	return []*cobra.Command{serveCommand(), nodeCommand(), blockCommand(), volumesCommand(), locksCommand(), selfTestCommand()}
+}
+
+// examineHere runs those of doctor's checks that need no cluster.
+func (o *doctorOptions) examineHere(ctx context.Context, hasCluster bool) (findings []doctor.Finding, _ error) {
+	switch {
+	case o.server != "":
+		return doctor.Server(ctx, o.server), nil
+	case o.nodeName != "":
+		return doctor.Node(ctx, doctor.HostRoot), nil
+	case os.Getenv("NESTFS_DIR") == "": // the image sets it, and a server's container mounts nothing
+		findings = doctor.Machine(ctx)
+	}
+	if hasCluster {
+		// The nodes do the mounting, and their agents report on them.
+		findings = slices.DeleteFunc(findings, func(f doctor.Finding) bool { return f.Remedy != "" })
+	}
+	if _, err := os.Stat(defaultDir); o.dir == "" && err == nil {
+		o.dir = defaultDir
+	}
+	if o.dir != "" {
+		findings = append(findings, doctor.DataDir(o.dir)...)
+	}
+	return findings, nil
+}

@@ -1,0 +1,37 @@
+//go:build !linux
+
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nestfs/nestfs/provisioner/doctor"
+)
+
+var errNeedsLinux = errors.New("this needs Linux; run it in the nestfs image")
+
+func linuxCommands() (commands []*cobra.Command) {
+	for _, name := range []string{"serve", "node", "block", "volumes", "locks"} {
+		commands = append(commands, &cobra.Command{
+			Use: name, Hidden: true, DisableFlagParsing: true,
+			RunE: func(*cobra.Command, []string) error { return errNeedsLinux },
+		})
+	}
+	return commands
+}
+
+func isGaneshaStyle([]string) bool { return false }
+
+func runAsGanesha(context.Context, []string) error { return errNeedsLinux }
+
+func (o *doctorOptions) examineHere(_ context.Context, hasCluster bool) ([]doctor.Finding, error) {
+	if o.server != "" || o.nodeName != "" {
+		return nil, errNeedsLinux
+	} else if !hasCluster {
+		return nil, errNoCluster
+	}
+	return nil, nil
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// applyEnvironment sets each flag that was not given from NESTFS_<FLAG>.
+func applyEnvironment(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		name := "NESTFS_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		value := os.Getenv(name)
+		// Kubernetes sets variables like NESTFS_NFS_PORT for a Service named nestfs-nfs.
+		if value == "" || f.Changed || f.Name == "help" || f.Name == "version" || strings.HasPrefix(value, "tcp://") || strings.HasPrefix(value, "udp://") {
+			return
+		}
+		if setErr := flags.Set(f.Name, value); setErr != nil && err == nil {
+			err = fmt.Errorf("%s: %w", name, setErr)
+		}
+	})
+	return err
+}
+
+// errNoCluster says that nothing names a cluster.
+var errNoCluster = errors.New("no cluster is configured; pass --kubeconfig, or run this in a pod")
+
+// A cluster is the flags that say which one to talk to.
+type cluster struct{ kubeconfig, master string }
+
+func (c *cluster) addFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "the cluster's kubeconfig `file` (default: as kubectl finds it, or else the pod's)")
+}
+
+// connect returns a client and its namespace. A timeout of 0 suits watches.
+func (c cluster) connect(timeout time.Duration) (kubernetes.Interface, string, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.WarnIfAllMissing = c.kubeconfig, false
+	var overrides clientcmd.ConfigOverrides
+	overrides.ClusterInfo.Server = c.master
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &overrides)
+	config, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, "", errNoCluster
+	} else if err != nil {
+		return nil, "", fmt.Errorf("read the kubeconfig: %w", err)
+	}
+	// The API server paces its clients itself.
+	config.QPS, config.Timeout, config.UserAgent = -1, timeout, "nestfs/"+versionString()
+	config.ContentType, config.WarningHandler = runtime.ContentTypeProtobuf, rest.NoWarnings{}
+	namespace, _, _ := loader.Namespace() // it has been loaded already
+	client, err := kubernetes.NewForConfig(config)
+	return client, namespace, err
+}

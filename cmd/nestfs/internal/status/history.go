@@ -1,0 +1,101 @@
+//go:build linux
+
+package status
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// The page covers about the last minute.
+const (
+	samplePeriod = 15 * time.Second
+	samplesKept  = 4
+)
+
+// A sample is the counters at one moment.
+type sample struct {
+	at             time.Time
+	calls, seconds float64 // of NFS; a lock call may wait on purpose
+	read, written  float64
+	errorsByStatus map[string]float64
+}
+
+type history struct {
+	metrics prometheus.Gatherer
+
+	mu      sync.Mutex
+	samples []sample
+}
+
+func (h *history) keep(ctx context.Context) {
+	for s := (sample{at: time.Now()}); ; s = h.take() {
+		h.mu.Lock()
+		h.samples = append(h.samples[max(0, len(h.samples)+1-samplesKept):], s)
+		h.mu.Unlock()
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(samplePeriod):
+		}
+	}
+}
+
+func (h *history) take() sample {
+	s := sample{at: time.Now(), errorsByStatus: map[string]float64{}}
+	families, _ := h.metrics.Gather() // it returns what it could gather
+	for _, family := range families {
+		for _, m := range family.GetMetric() {
+			labels := map[string]string{}
+			for _, pair := range m.GetLabel() {
+				labels[pair.GetName()] = pair.GetValue()
+			}
+			switch name, count := family.GetName(), m.GetCounter().GetValue(); {
+			case name == "nestfs_transferred_bytes_total" && labels["procedure"] == "read":
+				s.read = count
+			case name == "nestfs_transferred_bytes_total":
+				s.written = count
+			case labels["program"] != "nfs":
+			case name == "nestfs_call_duration_seconds":
+				s.calls += float64(m.GetHistogram().GetSampleCount())
+				s.seconds += m.GetHistogram().GetSampleSum()
+			// Looking for a name that is not there is everyday business.
+			case labels["status"] != "ok" && labels["status"] != "ENOENT":
+				s.errorsByStatus[labels["status"]] += count
+			}
+		}
+	}
+	return s
+}
+
+type activity struct {
+	CallRate            float64
+	Latency             time.Duration
+	ReadRate, WriteRate int64
+	Errors              int
+	ErrorsByStatus      map[string]int
+}
+
+func (h *history) recent() activity {
+	now, then := h.take(), sample{at: time.Now().Add(-samplePeriod)}
+	h.mu.Lock()
+	if len(h.samples) > 0 {
+		then = h.samples[0]
+	}
+	h.mu.Unlock()
+	span, calls := max(now.at.Sub(then.at).Seconds(), 1), now.calls-then.calls
+	a := activity{
+		CallRate: calls / span, Latency: time.Duration((now.seconds - then.seconds) / max(calls, 1) * 1e9).Round(time.Microsecond),
+		ReadRate: int64((now.read - then.read) / span), WriteRate: int64((now.written - then.written) / span), ErrorsByStatus: map[string]int{},
+	}
+	for status, count := range now.errorsByStatus {
+		if n := int(count - then.errorsByStatus[status]); n > 0 {
+			a.Errors += n
+			a.ErrorsByStatus[status] = n
+		}
+	}
+	return a
+}

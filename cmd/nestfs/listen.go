@@ -1,0 +1,125 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/net/netutil"
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/status"
+	"github.com/nestfs/nestfs/nfsserver"
+)
+
+const maxHTTPConns = 64
+
+// listenAll opens every port. One that was not asked for by name may be taken,
+// as every program answers on the NFS port too.
+func (d *daemon) listenAll(ctx context.Context) error {
+	excuse := func(flag string, err error) error {
+		if err == nil {
+			return nil
+		}
+		remedy := "check --listen and --" + flag
+		if errors.Is(err, unix.EADDRINUSE) {
+			remedy = "stop what is using it, or choose another with --" + flag
+		} else if errors.Is(err, unix.EACCES) {
+			remedy = "run as root, or choose one above 1023 with --" + flag
+		}
+		if flag == "nfs-port" || d.flags.Changed(flag) {
+			return fmt.Errorf("%w; %s", err, remedy)
+		}
+		d.log.Warn("going on without a port", "error", err, "remedy", remedy)
+		return nil
+	}
+	var web net.Listener
+	if d.httpAddr != "off" {
+		var err error
+		web, err = net.Listen("tcp", cmp.Or(d.httpAddr, net.JoinHostPort(d.listen, "9180")))
+		if err := excuse("http-addr", err); err != nil {
+			return err
+		}
+	}
+	admin, err := listenAdmin(d.server.StateDir())
+	if err != nil {
+		d.log.Warn("the volumes and locks commands will not work; choose another --state-dir", "error", err)
+	}
+	for _, l := range []struct {
+		service nfsserver.Service
+		port    uint16
+	}{{nfsserver.Mount, d.mountPort}, {nfsserver.Locks, d.lockPort}, {nfsserver.Portmap, d.portmapPort}, {nfsserver.NFS, d.nfsPort}} {
+		if l.port == 0 || l.port == d.nfsPort && l.service != nfsserver.NFS {
+			continue
+		}
+		_, err := d.server.Listen(l.service, d.listen, int(l.port))
+		d.hasPortmap = d.hasPortmap || err == nil && l.port == 111
+		if err := excuse(string(l.service)+"-port", err); err != nil {
+			return err
+		}
+	}
+	if admin != nil {
+		serveHTTP(ctx, admin, d.adminHandler(), adminTimeout)
+	}
+	if web != nil {
+		serveHTTP(ctx, web, d.webHandler(ctx), 30*time.Second)
+	}
+	return nil
+}
+
+func serveHTTP(ctx context.Context, l net.Listener, h http.Handler, timeout time.Duration) {
+	server := &http.Server{Handler: h, ReadTimeout: 10 * time.Second, WriteTimeout: timeout, IdleTimeout: 10 * time.Second, MaxHeaderBytes: 16 << 10}
+	context.AfterFunc(ctx, func() { server.Close() })
+	go func() { _ = server.Serve(netutil.LimitListener(l, maxHTTPConns)) }() // it ends when it is closed
+}
+
+// webHandler serves nothing that changes state, and nothing that opens a volume.
+func (d *daemon) webHandler(ctx context.Context) http.Handler {
+	mux := http.NewServeMux()
+	// Both hold from the moment that we listen: files never wait for the API server.
+	alive := func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }
+	mux.HandleFunc("GET /healthz", alive)
+	mux.HandleFunc("GET /readyz", alive)
+	mux.Handle("GET /metrics", promhttp.HandlerFor(d.metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
+	mux.Handle("GET /{$}", status.New(ctx, d.server, d.metrics, versionString()))
+	return mux
+}
+
+func (d *daemon) printInstructions(w io.Writer, allow []netip.Prefix) {
+	addr, err := netip.ParseAddr(d.listen)
+	if err != nil {
+		if resolved, err := net.ResolveIPAddr("ip", d.listen); err == nil {
+			addr, _ = netip.ParseAddr(resolved.IP.String())
+		}
+	}
+	onlyLocal := len(allow) > 0 && !slices.ContainsFunc(allow, func(p netip.Prefix) bool { return !p.Masked().Addr().IsLoopback() })
+	if !addr.IsLoopback() && !onlyLocal {
+		d.log.Warn("anyone who can reach this port can read and write every file, as any user; limit that with --allow or --listen, or in Docker publish it on 127.0.0.1")
+	}
+	if addr.IsUnspecified() {
+		addr = netip.MustParseAddr("127.0.0.1")
+	}
+	host, proto := strings.TrimSuffix(net.JoinHostPort(addr.String(), ""), ":"), "tcp"
+	if addr.Is6() {
+		proto = "proto=tcp6"
+	}
+	fmt.Fprintf(w, "Serving %s. Mount it with:\n\n  sudo mount -t nfs -o vers=3,%s,port=%d,mountport=%[3]d,mountvers=3,addr=%s,nolock %s:/ /mnt\n\n",
+		d.server.Dir(), proto, d.nfsPort, addr, host)
+	fmt.Fprintln(w, "With nolock, a lock keeps out only other programs on the same client.")
+	if d.hasPortmap {
+		fmt.Fprintln(w, "For locks between clients leave it out; they need to reach ports 111 and", cmp.Or(d.lockPort, d.nfsPort), "here, and to run statd.")
+	} else {
+		fmt.Fprintln(w, "Locks between clients need port 111, which this server does not have.")
+	}
+}

@@ -1,0 +1,72 @@
+// Command nestfs is shared storage for Kubernetes clusters that run in containers.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// version is set by the linker.
+var version string
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	if err := run(ctx, os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "nestfs:", strings.Join(strings.Fields(err.Error()), " "))
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string) error {
+	if isGaneshaStyle(args) {
+		return runAsGanesha(ctx, args)
+	}
+	root := newRoot()
+	root.SetArgs(args)
+	return root.ExecuteContext(ctx)
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:     "nestfs",
+		Short:   "Shared storage for Kubernetes clusters that run in containers",
+		Long:    "Shared storage for Kubernetes clusters that run in containers.\n\nEvery flag can also be set as NESTFS_<FLAG>, such as NESTFS_NFS_PORT.",
+		Version: versionString(),
+
+		SilenceErrors: true, SilenceUsage: true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyEnvironment(cmd.Flags()) },
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	root.AddCommand(doctorCommand(), migrateCommand(), versionCommand(), checkUnusedCommand())
+	root.AddCommand(linuxCommands()...)
+	return root
+}
+
+func versionString() string {
+	if version != "" {
+		return version
+	} else if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
+		return info.Main.Version
+	}
+	return "dev"
+}
+
+func versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) {
+			fmt.Fprintf(cmd.OutOrStdout(), "nestfs %s %s/%s\n", versionString(), runtime.GOOS, runtime.GOARCH)
+		},
+	}
+}

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nestfs/nestfs/provisioner/doctor"
+)
+
+func migrateCommand() *cobra.Command {
+	var (
+		c           cluster
+		o           output
+		provisioner string
+		apply       bool
+	)
+	cmd := &cobra.Command{
+		Use: "migrate", Short: "Say what replacing the Ganesha provisioner takes", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			client, _, err := c.connect(commandTimeout)
+			if err != nil {
+				return err
+			}
+			m, err := doctor.PlanMigration(cmd.Context(), client, provisioner)
+			if err == nil && apply {
+				err = m.Apply(cmd.Context(), client)
+			}
+			if err != nil {
+				return err
+			} else if o.json {
+				return printJSON(cmd.OutOrStdout(), m)
+			}
+			printMigration(cmd.OutOrStdout(), m, apply)
+			return nil
+		},
+	}
+	c.addFlags(cmd.Flags())
+	o.addFlag(cmd.Flags())
+	cmd.Flags().StringVar(&provisioner, "provisioner", "", "only the volumes of this provisioner `name`")
+	cmd.Flags().BoolVar(&apply, "apply", false, "rewrite the mount options of PVs that ask for NFSv4")
+	return cmd
+}
+
+func printMigration(w io.Writer, m *doctor.Migration, applied bool) {
+	if m.Volumes == 0 {
+		fmt.Fprintln(w, "The Ganesha provisioner has no volumes here, so the image can be changed at once.")
+		return
+	}
+	fmt.Fprintf(w, "%d volumes of %s.\n", m.Volumes, strings.Join(m.Provisioners, ", "))
+	section := func(title string, lines []string) {
+		if len(lines) > 0 {
+			fmt.Fprintf(w, "\n%s\n  %s\n", title, strings.Join(lines, "\n  "))
+		}
+	}
+	var rewrites []string
+	for _, r := range m.Rewrites {
+		rewrites = append(rewrites, fmt.Sprintf("%s: %s -> %s", r.Volume, strings.Join(r.From, ","), strings.Join(r.To, ",")))
+	}
+	section("Stop these pods before the swap; their mounts cannot follow it:", m.Pods)
+	if applied {
+		section("These PVs asked for NFSv4, and have been rewritten:", rewrites)
+	} else {
+		section("These PVs ask for NFSv4; --apply rewrites them:", rewrites)
+	}
+	section("These classes ask for NFSv4; their new claims get version 3 and a warning:", m.Classes)
+	if len(m.Pods) == 0 && (applied || len(rewrites) == 0) {
+		fmt.Fprintln(w, "\nReady: change the image.")
+	}
+}

@@ -1,0 +1,160 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver"
+	"github.com/nestfs/nestfs/provisioner"
+)
+
+const (
+	// lingerFor and stopWithin together fit the chart's grace period.
+	lingerFor  = 45 * time.Second
+	stopWithin = 20 * time.Second
+	// gcPercent trades a little CPU for memory, most of which is the index of files.
+	gcPercent = 50
+)
+
+func serveCommand() *cobra.Command {
+	var o serveOptions
+	cmd := &cobra.Command{
+		Use: "serve", Short: "Serve a directory over NFS, or provision volumes in it", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			log, err := newLogger(o.logLevel)
+			if err != nil {
+				return err
+			}
+			return serve(cmd.Context(), &o, log, cmd.OutOrStdout())
+		},
+	}
+	o.addFlags(cmd.Flags())
+	return cmd
+}
+
+// A daemon is a running server with all that is wired to it.
+type daemon struct {
+	*serveOptions
+	log         *slog.Logger
+	metrics     *prometheus.Registry
+	server      *nfsserver.Server
+	provisioner *provisioner.Provisioner // nil if standalone
+	hasPortmap  bool
+}
+
+func serve(ctx context.Context, o *serveOptions, log *slog.Logger, out io.Writer) (err error) {
+	volume, err := o.volume()
+	if err != nil {
+		return err
+	}
+	allow, err := o.allowed()
+	if err = cmp.Or(err, o.complete()); err != nil {
+		return err
+	}
+	unix.Umask(0) // clients apply their own, and ours would cost each new file a chmod
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+	// Nothing is logged until the start has succeeded, so that a failure is one line.
+	held := holdLog(log.Handler())
+	d := &daemon{serveOptions: o, log: slog.New(held), metrics: prometheus.NewRegistry()}
+	d.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	d.server, err = nfsserver.Open(nfsserver.Config{Dir: o.dir, StateDir: o.stateDir, Allow: allow, ReadOnly: o.readOnly, Logger: d.log, Metrics: d.metrics})
+	if err != nil {
+		return err
+	}
+	defer func() {
+		stopCtx, cancel := context.WithTimeout(context.Background(), stopWithin)
+		defer cancel()
+		if stopErr := d.server.Shutdown(stopCtx); stopErr != nil {
+			err = errors.Join(err, fmt.Errorf("stop cleanly: %w", stopErr))
+		}
+	}()
+	if o.provisioner != "" {
+		err = d.openProvisioner()
+	} else {
+		err = d.exportAll(volume)
+	}
+	if err != nil {
+		return err
+	}
+	work, stopWork := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopWork()
+	if err := d.listenAll(work); err != nil {
+		return err
+	}
+	held.release()
+
+	if d.provisioner == nil {
+		d.printInstructions(out, allow)
+		<-ctx.Done()
+	} else {
+		d.provision(ctx, work, stopWork)
+	}
+	d.log.Info("stopping")
+	return nil
+}
+
+func (d *daemon) exportAll(c nfsserver.VolumeConfig) error {
+	v, err := d.server.OpenVolume(c)
+	if err != nil {
+		return err
+	}
+	return v.Export("/", nfsserver.ExportOptions{Listed: true})
+}
+
+func (d *daemon) openProvisioner() error {
+	client, namespace, err := d.connect(0)
+	if err != nil {
+		return err
+	}
+	where := provisioner.Location{
+		Host: d.serverHostname, Service: os.Getenv("SERVICE_NAME"), Namespace: cmp.Or(os.Getenv("POD_NAMESPACE"), namespace),
+		NFSPort: int(d.nfsPort), MountPort: int(d.mountPort),
+	}
+	if where.Host == "" && where.Service == "" {
+		return errors.New("PVs need an address for this server; pass --server-hostname, or set SERVICE_NAME to its Service")
+	}
+	// The first pod of a StatefulSet has the Service itself, and each other one its own.
+	if ordinal := d.statefulSetPod[strings.LastIndex(d.statefulSetPod, "-")+1:]; ordinal != "" && ordinal != "0" {
+		where.Service += "-" + ordinal
+	}
+	d.provisioner, err = provisioner.Open(provisioner.Config{
+		Name: d.serveOptions.provisioner, Client: client, Server: d.server, Location: where, Pod: d.statefulSetPod,
+		MaxVolumes: d.maxVolumes, Ganesha: d.ganesha, Logger: d.log, Metrics: d.metrics,
+	})
+	return err
+}
+
+// provision runs the provisioner until a signal has come and our consumers have gone.
+func (d *daemon) provision(signalled, work context.Context, stopWork func()) {
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		d.provisioner.Run(work)
+	}()
+	<-signalled.Done()
+	lingering, cancel := context.WithTimeout(work, lingerFor)
+	defer cancel()
+	d.provisioner.Linger(lingering)
+	stopWork()
+	select {
+	case <-stopped:
+	case <-time.After(stopWithin / 4): // each of its steps can be cut short
+	}
+}

@@ -1,0 +1,133 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/klog/v2"
+
+	"github.com/nestfs/nestfs/nfsserver"
+)
+
+const defaultDir = "./data"
+
+// A location is the flags that say where a server's files are.
+type location struct{ dir, stateDir string }
+
+func (l *location) addFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&l.dir, "dir", defaultDir, "the data `directory`")
+	flags.StringVar(&l.stateDir, "state-dir", "", "the `directory` for the server's own records (default DIR/"+nfsserver.DefaultStateDir+")")
+}
+
+type serveOptions struct {
+	location
+	cluster
+	flags *pflag.FlagSet
+
+	listen, httpAddr                          string
+	nfsPort, mountPort, lockPort, portmapPort uint16
+	size, durability                          string
+	readOnly, rootSquash                      bool
+	allow                                     []string
+	logLevel                                  string
+
+	provisioner, serverHostname, statefulSetPod string
+	// Only the Ganesha provisioner's flags set these.
+	ganesha    bool
+	maxVolumes *int
+}
+
+func (o *serveOptions) addFlags(flags *pflag.FlagSet) {
+	o.flags = flags
+	o.location.addFlags(flags)
+	o.cluster.addFlags(flags)
+	flags.StringVar(&o.listen, "listen", "", "the `address` to listen on (default 127.0.0.1; every address with --provisioner)")
+	flags.Uint16Var(&o.nfsPort, "nfs-port", 2049, "the `port` for NFS, where every other program answers too")
+	flags.Uint16Var(&o.mountPort, "mount-port", 20048, "the `port` for MOUNT; 0 for none")
+	flags.Uint16Var(&o.lockPort, "lock-port", 32803, "the `port` for locks; 0 for none")
+	flags.Uint16Var(&o.portmapPort, "portmap-port", 111, "the `port` for the port mapper, which locks need; 0 for none")
+	flags.StringVar(&o.httpAddr, "http-addr", "", "the `host:port` for the status page, metrics and probes, or off (default port 9180 on the listen address)")
+	flags.StringVar(&o.size, "size", "", "limit the export to this `quantity`, such as 10Gi")
+	flags.BoolVar(&o.readOnly, "read-only", false, "refuse every change")
+	flags.BoolVar(&o.rootSquash, "root-squash", false, "treat root on clients as nobody")
+	flags.StringVar(&o.durability, "durability", string(nfsserver.Standard), "what survives a power cut, as a `mode`: standard, strict or none")
+	flags.StringSliceVar(&o.allow, "allow", nil, "answer only these `networks`, such as 10.0.0.0/8,192.168.1.5")
+	flags.StringVar(&o.provisioner, "provisioner", "", "provision the claims of classes with this provisioner `name`")
+	flags.StringVar(&o.serverHostname, "server-hostname", "", "the `address` to put in PVs (default: the cluster IP of $SERVICE_NAME)")
+	flags.StringVar(&o.statefulSetPod, "statefulset-pod", "", "this pod's `name`, to share claims with the rest of its StatefulSet")
+	addLogFlag(flags, &o.logLevel)
+}
+
+func addLogFlag(flags *pflag.FlagSet, level *string) {
+	flags.StringVar(level, "log-level", "info", "the lowest `level` to log: debug, info, warn or error")
+}
+
+// newLogger also takes over the Kubernetes libraries' log.
+func newLogger(name string) (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(name)) != nil {
+		return nil, fmt.Errorf("--log-level is %q; use debug, info, warn or error", name)
+	}
+	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+	klog.SetSlogLogger(log)
+	return log, nil
+}
+
+// volume returns what a standalone server exports.
+func (o *serveOptions) volume() (c nfsserver.VolumeConfig, err error) {
+	for flag, parameter := range map[string]string{"size": "a claim's size", "root-squash": "the class parameter rootSquash", "durability": "the class parameter durability"} {
+		if o.provisioner != "" && o.flags.Changed(flag) {
+			return c, fmt.Errorf("--%s is for a standalone server; with --provisioner, use %s", flag, parameter)
+		}
+	}
+	if o.size != "" {
+		q, err := resource.ParseQuantity(o.size)
+		if c.Limit = q.Value(); err != nil || c.Limit < 4096 || q.CmpInt64(1<<62) > 0 {
+			return c, fmt.Errorf("--size is %q; use a quantity of 4Ki or more, such as 500Mi or 10Gi", o.size)
+		}
+	}
+	c.RootSquash = o.rootSquash
+	c.Durability, err = nfsserver.ParseDurability(o.durability)
+	return c, err
+}
+
+func (o *serveOptions) allowed() (networks []netip.Prefix, _ error) {
+	for _, text := range o.allow {
+		text = strings.TrimSpace(text)
+		network, err := netip.ParsePrefix(text)
+		if addr, addrErr := netip.ParseAddr(text); addrErr == nil {
+			network, err = addr.Unmap().Prefix(addr.Unmap().BitLen())
+		}
+		if err != nil {
+			return nil, fmt.Errorf("--allow has %q; use addresses or networks, such as 10.0.0.0/8", text)
+		}
+		networks = append(networks, network)
+	}
+	return networks, nil
+}
+
+// complete fills in the defaults that depend on other flags.
+func (o *serveOptions) complete() error {
+	if o.nfsPort == 0 {
+		return errors.New("--nfs-port is 0; NFS needs a port, such as 2049")
+	}
+	if o.listen = strings.Trim(o.listen, "[]"); o.listen == "" {
+		if o.listen = "127.0.0.1"; o.provisioner != "" {
+			o.listen = "0.0.0.0"
+		}
+	}
+	if !o.flags.Changed("dir") && !o.ganesha {
+		if err := os.MkdirAll(o.dir, 0o755); err != nil {
+			return fmt.Errorf("%w; name a data directory with --dir", err)
+		}
+	}
+	return nil
+}

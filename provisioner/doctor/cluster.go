@@ -1,0 +1,148 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/nestfs/nestfs/provisioner/internal/names"
+	"github.com/nestfs/nestfs/provisioner/internal/objects"
+)
+
+// ClusterOptions say what to look at.
+type ClusterOptions struct {
+	// Provisioner is a name to count as ours, beside those that servers announce.
+	Provisioner string
+	// Namespace is looked in for what may not be listed in all namespaces.
+	Namespace string
+}
+
+// A view is the cluster at one moment.
+type view struct {
+	client       kubernetes.Interface
+	options      ClusterOptions
+	provisioners map[string]bool
+	classes      []storagev1.StorageClass
+	volumes      []corev1.PersistentVolume // only ours
+	claims       []corev1.PersistentVolumeClaim
+
+	// These may be forbidden, as they are to a server under the Ganesha chart.
+	leases   partial[coordinationv1.Lease]
+	pods     partial[corev1.Pod]
+	nodes    partial[corev1.Node]
+	services partial[corev1.Service]
+	warnings partial[corev1.Event]
+}
+
+type partial[T any] struct {
+	items []T
+	err   error
+}
+
+// Cluster checks servers, claims, PVs, pods and nodes.
+func Cluster(ctx context.Context, client kubernetes.Interface, o ClusterOptions) []Finding {
+	v, err := look(ctx, client, o)
+	if err != nil {
+		return []Finding{failure("cluster", err.Error(), "check that kubectl get pv,pvc,storageclass -A works with this kubeconfig")}
+	}
+	found := v.checkGanesha()
+	if len(v.provisioners) == 0 {
+		return append(found, failure("servers", "nestfs is not installed in this cluster",
+			"install the chart; if it replaced the Ganesha provisioner's image, pass --provisioner"))
+	}
+	return slices.Concat(found, v.checkServers(), v.checkRights(ctx), v.checkVolumes(), v.checkClaims(), v.checkPods(), v.checkNodes())
+}
+
+func look(ctx context.Context, client kubernetes.Interface, o ClusterOptions) (*view, error) {
+	core, all := client.CoreV1(), metav1.ListOptions{}
+	classes, err := client.StorageV1().StorageClasses().List(ctx, all)
+	if err != nil {
+		return nil, err
+	}
+	volumes, err := core.PersistentVolumes().List(ctx, all)
+	if err != nil {
+		return nil, err
+	}
+	claims, err := core.PersistentVolumeClaims("").List(ctx, all)
+	if err != nil {
+		return nil, err
+	}
+	v := &view{client: client, options: o, provisioners: map[string]bool{}, classes: classes.Items, claims: claims.Items}
+	ours := metav1.ListOptions{LabelSelector: names.Role}
+	leases, err := client.CoordinationV1().Leases("").List(ctx, ours)
+	if apierrors.IsForbidden(err) {
+		leases, err = client.CoordinationV1().Leases(o.Namespace).List(ctx, ours)
+	}
+	v.leases = partial[coordinationv1.Lease]{leases.Items, err}
+	pods, err := core.Pods("").List(ctx, all)
+	v.pods = partial[corev1.Pod]{pods.Items, err}
+	nodes, err := core.Nodes().List(ctx, all)
+	v.nodes = partial[corev1.Node]{nodes.Items, err}
+	services, err := core.Services("").List(ctx, all)
+	v.services = partial[corev1.Service]{services.Items, err}
+	events, err := core.Events("").List(ctx, metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning})
+	v.warnings = partial[corev1.Event]{events.Items, err}
+
+	if o.Provisioner != "" {
+		v.provisioners[o.Provisioner] = true
+	}
+	for _, l := range v.leasesOf(names.RoleServer) {
+		v.provisioners[l.Annotations[names.Provisioner]] = true
+	}
+	for _, class := range v.classes {
+		if strings.HasPrefix(class.Provisioner, "nestfs.io/") || class.Labels["app.kubernetes.io/name"] == "nestfs" {
+			v.provisioners[class.Provisioner] = true
+		}
+	}
+	v.volumes = slices.DeleteFunc(volumes.Items, func(pv corev1.PersistentVolume) bool { return !v.provisioners[pv.Annotations[names.ProvisionedBy]] })
+	return v, nil
+}
+
+func (v *view) leasesOf(role string) []coordinationv1.Lease {
+	return slices.DeleteFunc(slices.Clone(v.leases.items), func(l coordinationv1.Lease) bool { return l.Labels[names.Role] != role })
+}
+
+// warningsAbout returns an object's warnings, the first to have begun first.
+func (v *view) warningsAbout(object metav1.Object) []corev1.Event {
+	events := slices.DeleteFunc(slices.Clone(v.warnings.items), func(e corev1.Event) bool { return e.InvolvedObject.UID != object.GetUID() })
+	slices.SortStableFunc(events, func(a, b corev1.Event) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	return events
+}
+
+// consumers returns the pods that use any of some PVs.
+func consumers(pods []corev1.Pod, volumes []corev1.PersistentVolume) []corev1.Pod {
+	bound := map[string]bool{}
+	for i := range volumes {
+		bound[objects.BoundClaim(&volumes[i])] = true
+	}
+	return slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
+		return !slices.ContainsFunc(objects.Claims(&pod), func(claim string) bool { return bound[claim] })
+	})
+}
+
+func nameOf(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }
+
+// Consumers returns the pods that would hang if a provisioner's servers went.
+func Consumers(ctx context.Context, client kubernetes.Interface, provisioner string) ([]string, error) {
+	volumes, err := client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
+	pods, podsErr := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
+	if err = errors.Join(err, podsErr); err != nil {
+		return nil, fmt.Errorf("find the pods that use volumes: %w", err)
+	}
+	var list []string
+	for _, pod := range consumers(pods.Items, slices.DeleteFunc(volumes.Items, func(pv corev1.PersistentVolume) bool {
+		return pv.Annotations[names.ProvisionedBy] != provisioner
+	})) {
+		list = append(list, nameOf(&pod))
+	}
+	return list, nil
+}

@@ -1,0 +1,109 @@
+package doctor
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
+	"github.com/nestfs/nestfs/provisioner/internal/names"
+	"github.com/nestfs/nestfs/provisioner/internal/objects"
+)
+
+// A Migration is what replacing the Ganesha provisioner takes.
+type Migration struct {
+	Provisioners []string `json:"provisioners"`
+	Volumes      int      `json:"volumes"`
+	// Pods must be stopped first: their handles are the old server's.
+	Pods []string `json:"pods"`
+	// Rewrites are for the PVs that ask for NFSv4.
+	Rewrites []Rewrite `json:"rewrites"`
+	// Classes ask for NFSv4. They can stay, as their new PVs get version 3.
+	Classes []string `json:"classes"`
+}
+
+// A Rewrite is a PV's mount options, before and after.
+type Rewrite struct {
+	Volume string   `json:"volume"`
+	From   []string `json:"from"`
+	To     []string `json:"to"`
+
+	annotated bool
+	version   string
+}
+
+// PlanMigration inspects the volumes of one provisioner, or if that is empty,
+// all that the Ganesha provisioner made.
+func PlanMigration(ctx context.Context, client kubernetes.Interface, provisioner string) (*Migration, error) {
+	volumes, err := client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	pods, err := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	classes, err := client.StorageV1().StorageClasses().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	theirs := slices.DeleteFunc(volumes.Items, func(pv corev1.PersistentVolume) bool {
+		if provisioner != "" {
+			return pv.Spec.NFS == nil || pv.Annotations[names.ProvisionedBy] != provisioner
+		}
+		return pv.Spec.NFS == nil || pv.Annotations[names.Identity] == "" || pv.Annotations[names.Server] != ""
+	})
+	m := &Migration{Provisioners: []string{}, Volumes: len(theirs), Pods: []string{}, Rewrites: []Rewrite{}, Classes: []string{}}
+	for _, pv := range theirs {
+		if name := pv.Annotations[names.ProvisionedBy]; !slices.Contains(m.Provisioners, name) {
+			m.Provisioners = append(m.Provisioners, name)
+		}
+		from := objects.MountOptions(&pv)
+		if rest, asks := mountopt.WithoutV4(from); asks {
+			// The port of version 4 is no guide to where MOUNT is, so the port mapper is asked.
+			_, annotated := pv.Annotations[names.MountOptions]
+			m.Rewrites = append(m.Rewrites, Rewrite{pv.Name, from, mountopt.Merge([]string{"vers=3"}, rest), annotated, pv.ResourceVersion})
+		}
+	}
+	for _, pod := range consumers(pods.Items, theirs) {
+		m.Pods = append(m.Pods, nameOf(&pod))
+	}
+	for _, class := range classes.Items {
+		_, asks := mountopt.WithoutV4(mountopt.Split(class.MountOptions...))
+		if asks && (class.Provisioner == provisioner || slices.Contains(m.Provisioners, class.Provisioner)) {
+			m.Classes = append(m.Classes, class.Name)
+		}
+	}
+	return m, nil
+}
+
+// Apply rewrites the PVs' options. Ganesha serves version 3 too, so it is safe
+// before the swap, and it can be repeated.
+func (m *Migration) Apply(ctx context.Context, client kubernetes.Interface) error {
+	for _, r := range m.Rewrites {
+		var patch struct {
+			Metadata metav1.ObjectMeta           `json:"metadata"`
+			Spec     corev1.PersistentVolumeSpec `json:"spec"`
+		}
+		if patch.Metadata.ResourceVersion = r.version; r.annotated {
+			patch.Metadata.Annotations = map[string]string{names.MountOptions: strings.Join(r.To, ",")}
+		} else {
+			patch.Spec.MountOptions = r.To
+		}
+		data, err := json.Marshal(patch)
+		if err == nil {
+			_, err = client.CoreV1().PersistentVolumes().Patch(ctx, r.Volume, types.MergePatchType, data, metav1.PatchOptions{})
+		}
+		if err != nil {
+			return fmt.Errorf("rewrite the options of %s: %w; run this again, with a kubeconfig that may patch PVs", r.Volume, err)
+		}
+	}
+	return nil
+}

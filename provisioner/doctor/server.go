@@ -1,0 +1,120 @@
+//go:build linux
+
+package doctor
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+)
+
+const serverPatience = 10 * time.Second
+
+// Server mounts an export from user space, and writes, reads and locks a file
+// of its own there. The target is HOST[:PORT][:PATH].
+func Server(ctx context.Context, target string) []Finding {
+	address, path := target, "/"
+	if before, after, found := strings.Cut(target, ":/"); found {
+		address, path = before, "/"+after
+	}
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		host = strings.Trim(address, "[]")
+	}
+	address = net.JoinHostPort(host, cmp.Or(port, "2049"))
+
+	var p probe
+	var c *nfsclient.Client
+	var root, file nfsclient.Handle
+	if !p.step("connect", "check the address, and that the server is running and listens there", func() (err error) {
+		c, err = nfsclient.Dial(ctx, address, serverPatience)
+		return err
+	}) {
+		return p.findings
+	}
+	defer c.Close()
+	if !p.step("mount "+path, "check the path, which for a claim is its PV's spec.nfs.path, and the server's --allow", func() (err error) {
+		root, err = c.Mount(path)
+		return err
+	}) {
+		return p.findings
+	}
+	name, data := ".nestfs-doctor-"+rand.Text(), bytes.Repeat([]byte(rand.Text()), 100)
+	if file, err = c.Create(root, name, nfsclient.Settings{}, true); err == unix.EROFS {
+		return append(p.findings, skipped("write", errors.New("the export is read-only")))
+	} else if err == nil {
+		defer func() { _ = c.Remove(root, name) }() // at worst a small file is left
+	}
+	if !p.step("write", "if the volume is full, grow the claim or delete data; if root is squashed, name a directory that anyone may write to", func() error {
+		if err == nil {
+			_, err = c.Write(file, data, 0, true)
+		}
+		return err
+	}) {
+		return p.findings
+	}
+	p.step("read", "look at the server's log, and at its disk", func() error {
+		got := make([]byte, len(data))
+		if _, err := c.Read(file, got, 0); err != nil || bytes.Equal(got, data) {
+			return err
+		}
+		return errors.New("the data differs from what was written")
+	})
+	p.step("lock", "look at the server's log; its disk may be full", func() error { return tryLocks(c, file, name) })
+	return append(p.findings, checkLockPorts(ctx, host))
+}
+
+type probe struct{ findings []Finding }
+
+func (p *probe) step(check, remedy string, do func() error) bool {
+	began := time.Now()
+	if err := do(); err != nil {
+		p.findings = append(p.findings, failure(check, err.Error(), remedy))
+		return false
+	}
+	p.findings = append(p.findings, ok(check, "%v", time.Since(began).Round(10*time.Microsecond)))
+	return true
+}
+
+func tryLocks(c *nfsclient.Client, file nfsclient.Handle, client string) error {
+	first, second := nfsclient.Lock{Client: client, Owner: 1, Exclusive: true}, nfsclient.Lock{Client: client, Owner: 2, Exclusive: true}
+	err := c.Lock(file, first, false)
+	if err == nil && c.TestLock(file, second) != unix.EAGAIN {
+		err = errors.New("a second owner was not kept out")
+	}
+	return errors.Join(err, c.Unlock(file, first))
+}
+
+// checkLockPorts follows the way that a kernel takes to the lock manager.
+func checkLockPorts(ctx context.Context, host string) Finding {
+	const check = "lock ports"
+	port := 0
+	mapper, err := nfsclient.Dial(ctx, net.JoinHostPort(host, "111"), serverPatience)
+	if err == nil {
+		defer mapper.Close()
+		port, err = mapper.LockPort()
+	}
+	if err == nil && port == 0 {
+		err = errors.New("the port mapper there knows no lock manager")
+	} else if err == nil {
+		var manager *nfsclient.Client
+		if manager, err = nfsclient.Dial(ctx, net.JoinHostPort(host, strconv.Itoa(port)), serverPatience); err == nil {
+			manager.Close()
+		}
+	}
+	if err != nil {
+		return warning(check, fmt.Sprintf("a kernel's locks would hang: %v", err), "open the server's ports 111 and 32803, or mount with nolock")
+	}
+	return ok(check, "port 111 leads to port %d", port)
+}

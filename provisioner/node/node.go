@@ -1,0 +1,144 @@
+//go:build linux
+
+// Package node is the agent that runs on each node. It serves Block volumes to
+// kubelet, as a CSI driver that needs no sidecar, and stands in for the daemons
+// that locks need. All that it knows about volumes it reads from the kernel.
+package node
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"k8s.io/client-go/kubernetes"
+	registration "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
+
+	"github.com/nestfs/nestfs/nfsserver/statd"
+	"github.com/nestfs/nestfs/provisioner/doctor"
+	"github.com/nestfs/nestfs/provisioner/internal/lease"
+	"github.com/nestfs/nestfs/provisioner/internal/names"
+)
+
+// Config describes an agent. NodeName and KubeletDir are required.
+type Config struct {
+	// NodeName is the Node's name, which need not be the host's.
+	NodeName string
+	// KubeletDir is kubelet's root, at the same path for us as for kubelet.
+	KubeletDir string
+	// RunDir, if not empty, turns on the stand-in for statd. See [statd.Config].
+	RunDir string
+	// Client, if not nil, is used to report to doctor, in a Lease in Namespace.
+	Client    kubernetes.Interface
+	Namespace string
+	Version   string
+	// Logger is slog.Default() by default.
+	Logger *slog.Logger
+}
+
+// Run serves until ctx ends. Volumes that are in use stay so.
+func Run(ctx context.Context, c Config) error {
+	log := cmp.Or(c.Logger, slog.Default())
+	registry := filepath.Join(c.KubeletDir, "plugins_registry")
+	if _, err := os.Stat(registry); err != nil {
+		return fmt.Errorf("%s is not kubelet's directory (%w); set the chart's node.kubeletDir to kubelet's --root-dir", c.KubeletDir, err)
+	}
+	hostname, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	home := filepath.Join(c.KubeletDir, "plugins", names.Driver)
+	// Not in kubelet's staging directory, which it empties without looking for mounts.
+	volumes := &volumes{mountDir: filepath.Join(home, "mounts"), suffix: names.ImageSuffix(c.NodeName), log: log}
+	if err := os.MkdirAll(volumes.mountDir, 0o750); err != nil {
+		return err
+	}
+
+	group, ctx := errgroup.WithContext(ctx)
+	driver := grpc.NewServer(grpc.UnaryInterceptor(logFailures(log)))
+	csi.RegisterIdentityServer(driver, &identityService{version: c.Version})
+	csi.RegisterNodeServer(driver, &nodeService{volumes: volumes, hostname: hostname})
+	registrar := &registrar{endpoint: filepath.Join(home, "csi.sock"), refused: make(chan error, 1), log: log}
+	greeter := grpc.NewServer()
+	registration.RegisterRegistrationServer(greeter, registrar)
+	// Kubelet calls the driver as soon as it sees the second socket.
+	err = serve(ctx, group, driver, registrar.endpoint)
+	if err == nil {
+		err = serve(ctx, group, greeter, filepath.Join(registry, names.Driver+"-reg.sock"))
+	}
+	group.Go(func() error {
+		if err != nil {
+			return err
+		}
+		select {
+		case err := <-registrar.refused:
+			return err
+		case <-ctx.Done():
+			return nil
+		}
+	})
+	go volumes.sweep(ctx)
+	if c.RunDir != "" {
+		group.Go(func() error {
+			return statd.Run(ctx, statd.Config{StateDir: filepath.Join(home, "statd"), RunDir: c.RunDir, Logger: log})
+		})
+	}
+	if c.Client != nil {
+		group.Go(func() error { report(ctx, c, log); return nil })
+	}
+	return group.Wait()
+}
+
+func serve(ctx context.Context, group *errgroup.Group, server *grpc.Server, socket string) error {
+	if err := os.Remove(socket); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	l, err := net.Listen("unix", socket)
+	if err != nil {
+		return err
+	}
+	// Not gracefully: a call may be stuck on a dead server, and kubelet repeats them all.
+	context.AfterFunc(ctx, server.Stop)
+	group.Go(func() error {
+		if err := server.Serve(l); ctx.Err() == nil {
+			return err
+		}
+		return nil
+	})
+	return nil
+}
+
+func logFailures(log *slog.Logger) grpc.UnaryServerInterceptor {
+	return func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+		reply, err := handle(ctx, request)
+		if err != nil {
+			log.Warn("a call from kubelet failed", "call", filepath.Base(info.FullMethod), "error", err)
+		}
+		return reply, err
+	}
+}
+
+// report tells doctor that we are running, and what we find on the node.
+func report(ctx context.Context, c Config, log *slog.Logger) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(2 * time.Second): // the stand-in starts first
+	}
+	lease.Holder{
+		Client: c.Client.CoordinationV1().Leases(c.Namespace), Name: fmt.Sprintf("nestfs-node-%.200s", c.NodeName),
+		Identity: c.NodeName, Role: names.RoleAgent, Poll: 15 * time.Second, Duration: 90 * time.Second, Log: log,
+		Annotations: func() map[string]string {
+			findings, _ := json.Marshal(doctor.Node(ctx, doctor.HostRoot)) // they are only strings
+			return map[string]string{names.Findings: string(findings)}
+		},
+	}.Run(ctx)
+}

@@ -1,0 +1,159 @@
+//go:build linux
+
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/nestfs/nestfs/blockmap"
+	"github.com/nestfs/nestfs/provisioner/internal/keylock"
+)
+
+const (
+	// spareLoops is how many loop devices kubelet may take before we next look:
+	// it needs one for each pod, and nested nodes draw on one supply.
+	spareLoops = 32
+	// detachWithin is how long a device may stay open after kubelet is done with it.
+	detachWithin = 20 * time.Second
+)
+
+var errNotStaged = errors.New("the volume is not mounted on this node; kubelet will mount it again")
+
+// volumes are the node's Block volumes. Staging one mounts its export, and
+// publishing it maps a loop device on its image. The caller holds the volume's lock.
+type volumes struct {
+	mountDir string
+	suffix   string // of this node's images
+	log      *slog.Logger
+	busy     keylock.Locks
+}
+
+func (v *volumes) dir(id string) string   { return filepath.Join(v.mountDir, id) }
+func (v *volumes) image(id string) string { return filepath.Join(v.mountDir, id, id+v.suffix) }
+
+func (v *volumes) stage(ctx context.Context, id string, from source) error {
+	if mounted, err := mountedAt(v.dir(id)); err != nil || mounted != nil && from.is(mounted) {
+		return err
+	}
+	// What is left of an earlier attachment has been cut off by the server.
+	if err := v.unstage(ctx, id); err != nil {
+		return err
+	}
+	if err := os.Mkdir(v.dir(id), 0o750); err != nil {
+		return err
+	}
+	if err := from.mount(ctx, v.dir(id)); err != nil {
+		return errors.Join(err, os.Remove(v.dir(id)))
+	}
+	v.log.Info("mounted a Block volume", "volume", id)
+	return nil
+}
+
+func (v *volumes) unstage(ctx context.Context, id string) error {
+	loops, err := blockmap.Loops()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, detachWithin)
+	defer cancel()
+	for _, l := range loops {
+		if filepath.Base(l.File) != id+v.suffix {
+			continue
+		}
+		if err := detach(ctx, l); err != nil {
+			return err
+		}
+	}
+	if err := blockmap.Unmap(v.dir(id)); err != nil {
+		return err
+	}
+	if err := os.Remove(v.dir(id)); !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// detach frees a device, and any that kubelet stacked on it to hold it open.
+// As a rule kubelet has freed those, but a nested node that dies leaves them.
+func detach(ctx context.Context, l blockmap.Loop) error {
+	soon, cancel := context.WithTimeout(ctx, detachWithin/10)
+	defer cancel()
+	if err := blockmap.Detach(soon, l); !errors.Is(err, blockmap.ErrBusy) {
+		return err
+	}
+	all, err := blockmap.Tagged(ctx)
+	for _, pin := range all {
+		if pin.Over == l.Name {
+			err = errors.Join(err, blockmap.Detach(ctx, pin.Loop))
+		}
+	}
+	return errors.Join(err, blockmap.Detach(ctx, l))
+}
+
+func (v *volumes) publish(ctx context.Context, id, target string, readOnly, shared bool) error {
+	if mounted, err := mountedAt(v.dir(id)); err != nil || mounted == nil {
+		return errors.Join(err, errNotStaged)
+	}
+	o := blockmap.AttachOptions{ReadOnly: readOnly, DirectIO: true, Tag: fmt.Sprintf("%.*s", blockmap.MaxTag, id)}
+	l, err := blockmap.Attach(ctx, v.image(id), o)
+	if errors.Is(err, blockmap.ErrNoDirectIO) && !shared {
+		o.DirectIO = false // a cache does no harm where there is one writer
+		l, err = blockmap.Attach(ctx, v.image(id), o)
+	}
+	if errors.Is(err, blockmap.ErrNoDirectIO) {
+		return fmt.Errorf("ReadWriteMany needs direct I/O, so use ReadWriteOnce on this kernel: %w", err)
+	} else if err != nil {
+		return err
+	}
+	device, err := l.Path()
+	if err != nil {
+		return err
+	}
+	if err := blockmap.MakeLoopFiles(spareLoops); err != nil {
+		return err
+	}
+	return blockmap.Map(device, target)
+}
+
+func (v *volumes) grow(ctx context.Context, id string, wanted int64) (size int64, err error) {
+	loops, err := blockmap.Grow(ctx, v.image(id))
+	if err != nil {
+		return 0, err
+	}
+	info, err := os.Stat(v.image(id))
+	if err != nil {
+		return 0, err
+	}
+	if info.Size() < wanted || slices.ContainsFunc(loops, func(l blockmap.Loop) bool { return l.Size < wanted }) {
+		return 0, fmt.Errorf("the server has not yet grown the image to %d bytes", wanted)
+	}
+	return info.Size(), nil
+}
+
+// sweep clears away what a restart of the node left: directories with nothing
+// mounted and, on a nested node, loop devices in the kernel that outlived it.
+func (v *volumes) sweep(ctx context.Context) {
+	dirs, _ := os.ReadDir(v.mountDir) // what cannot be listed is swept at the next start
+	for _, dir := range dirs {
+		go func() {
+			id := dir.Name()
+			unlock, err := v.busy.Lock(ctx, id)
+			if err != nil {
+				return
+			}
+			defer unlock()
+			if mounted, err := mountedAt(v.dir(id)); err == nil && mounted == nil {
+				if err := v.unstage(ctx, id); err != nil {
+					v.log.Warn("cannot clear away what a restart left", "volume", id, "error", err)
+				}
+			}
+		}()
+	}
+}
