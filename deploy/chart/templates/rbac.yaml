@@ -1,0 +1,75 @@
+{{- if .Values.rbac.create }}
+{{- $name := include "nestfs.fullname" . }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "nestfs.metadata" (list . "") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "nestfs.globalName" . }}
+  labels:
+    {{- include "nestfs.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, update]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims/status], verbs: [patch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+  # Listing them is for doctor.
+  - {apiGroups: [""], resources: [events], verbs: [create, patch, list]}
+  # To free the locks of nodes that are gone.
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+  # To know who would hang if the server went.
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  # For Block volumes.
+  - {apiGroups: [storage.k8s.io], resources: [csidrivers], verbs: [get]}
+  - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [volumeattachments/status], verbs: [patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ include "nestfs.globalName" . }}
+  labels:
+    {{- include "nestfs.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "nestfs.globalName" . }}}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "nestfs.metadata" (list . "") | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [services], verbs: [get]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "nestfs.metadata" (list . "") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}]
+{{- if .Values.node.enabled }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "nestfs.metadata" (list . "-node") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "nestfs.metadata" (list . "-node") | nindent 2 }}
+rules:
+  # To report to doctor.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "nestfs.metadata" (list . "-node") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-node}
+subjects: [{kind: ServiceAccount, name: {{ $name }}-node, namespace: {{ .Release.Namespace | quote }}}]
+{{- end }}
+{{- end }}

@@ -1,0 +1,341 @@
+---
+# Source: nestfs/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: nestfs
+  namespace: "nestfs"
+  labels:
+    app.kubernetes.io/name: nestfs
+    app.kubernetes.io/instance: "nestfs"
+---
+# Source: nestfs/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: nestfs-node
+  namespace: "nestfs"
+  labels:
+    app.kubernetes.io/name: nestfs
+    app.kubernetes.io/instance: "nestfs"
+---
+# Source: nestfs/templates/storageclass.yaml
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata:
+  name: "nestfs"
+  labels:
+    app.kubernetes.io/name: nestfs
+    app.kubernetes.io/instance: "nestfs"
+provisioner: nestfs.io/nestfs
+reclaimPolicy: Delete
+volumeBindingMode: Immediate
+allowVolumeExpansion: true
+
+---
+# Source: nestfs/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nestfs.nestfs
+  labels:
+    app.kubernetes.io/name: nestfs
+    app.kubernetes.io/instance: "nestfs"
+rules:
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, update]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims/status], verbs: [patch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+  # Listing them is for doctor.
+  - {apiGroups: [""], resources: [events], verbs: [create, patch, list]}
+  # To free the locks of nodes that are gone.
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+  # To know who would hang if the server went.
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  # For Block volumes.
+  - {apiGroups: [storage.k8s.io], resources: [csidrivers], verbs: [get]}
+  - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [volumeattachments/status], verbs: [patch]}
+---
+# Source: nestfs/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nestfs.nestfs
+  labels:
+    app.kubernetes.io/name: nestfs
+    app.kubernetes.io/instance: "nestfs"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nestfs.nestfs}
+subjects: [{kind: ServiceAccount, name: nestfs, namespace: "nestfs"}]
+---
+# Source: nestfs/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nestfs
+  namespace: "nestfs"
+  labels:
+    app.kubernetes.io/name: nestfs
+    app.kubernetes.io/instance: "nestfs"
+rules:
+  - {apiGroups: [""], resources: [services], verbs: [get]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update]}
+---
+# Source: nestfs/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nestfs-node
+  namespace: "nestfs"
+  labels:
+    app.kubernetes.io/name: nestfs
+    app.kubernetes.io/instance: "nestfs"
+rules:
+  # To report to doctor.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+---
+# Source: nestfs/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: nestfs
+  namespace: "nestfs"
+  labels:
+    app.kubernetes.io/name: nestfs
+    app.kubernetes.io/instance: "nestfs"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nestfs}
+subjects: [{kind: ServiceAccount, name: nestfs, namespace: "nestfs"}]
+---
+# Source: nestfs/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: nestfs-node
+  namespace: "nestfs"
+  labels:
+    app.kubernetes.io/name: nestfs
+    app.kubernetes.io/instance: "nestfs"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nestfs-node}
+subjects: [{kind: ServiceAccount, name: nestfs-node, namespace: "nestfs"}]
+
+---
+# Source: nestfs/templates/services.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: nestfs
+  namespace: "nestfs"
+  labels:
+    app.kubernetes.io/name: nestfs
+    app.kubernetes.io/instance: "nestfs"
+  annotations:
+    # PVs hold this Service's address for good, so it outlives an uninstall.
+    helm.sh/resource-policy: keep
+spec:
+  # A server that is stopping still serves the pods that are stopping with it.
+  publishNotReadyAddresses: true
+  selector:
+    statefulset.kubernetes.io/pod-name: nestfs-0
+  ports:
+    - {name: mountd, port: 20048, targetPort: 20048, protocol: TCP}
+    - {name: mountd-udp, port: 20048, targetPort: 20048, protocol: UDP}
+    - {name: nfs, port: 2049, targetPort: 2049, protocol: TCP}
+    - {name: nfs-udp, port: 2049, targetPort: 2049, protocol: UDP}
+    - {name: nlockmgr, port: 32803, targetPort: 32803, protocol: TCP}
+    - {name: nlockmgr-udp, port: 32803, targetPort: 32803, protocol: UDP}
+    - {name: rpcbind, port: 111, targetPort: 111, protocol: TCP}
+    - {name: rpcbind-udp, port: 111, targetPort: 111, protocol: UDP}
+    - {name: http, port: 9180, targetPort: 9180, protocol: TCP}
+
+---
+# Source: nestfs/templates/node.yaml
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: nestfs-node
+  namespace: "nestfs"
+  labels:
+    app.kubernetes.io/name: nestfs
+    app.kubernetes.io/instance: "nestfs"
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: nestfs
+      app.kubernetes.io/instance: "nestfs"
+      nestfs.io/role: agent
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: nestfs
+        app.kubernetes.io/instance: "nestfs"
+        nestfs.io/role: agent
+    spec:
+      enableServiceLinks: false
+      serviceAccountName: nestfs-node
+      # A mount keeps its maker's network, and the kernel looks for statd on the node's loopback.
+      hostNetwork: true
+      # To see the node's programs and modules for doctor.
+      hostPID: true
+      priorityClassName: "system-node-critical"
+      nodeSelector: {"kubernetes.io/os":"linux"}
+      tolerations: [{"operator":"Exists"}]
+      containers:
+        - name: agent
+          image: "nestfs:dev"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          args: [node]
+          env:
+            - {name: NESTFS_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: NESTFS_KUBELET_DIR, value: "/var/lib/kubelet"}
+            - {name: NESTFS_STATD, value: "true"}
+            - {name: NESTFS_LOG_LEVEL, value: info}
+          securityContext: {privileged: true}
+          resources: {"requests":{"cpu":"5m","memory":"32Mi"}}
+          volumeMounts:
+            - {name: kubelet, mountPath: "/var/lib/kubelet", mountPropagation: Bidirectional}
+            - {name: dev, mountPath: /dev}
+            - {name: run, mountPath: /run/nestfs}
+          terminationMessagePath: /termination-log
+      volumes:
+        - {name: kubelet, hostPath: {path: "/var/lib/kubelet", type: Directory}}
+        - {name: dev, hostPath: {path: /dev, type: Directory}}
+        - {name: run, hostPath: {path: /run/nestfs, type: DirectoryOrCreate}}
+
+---
+# Source: nestfs/templates/server.yaml
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: nestfs
+  namespace: "nestfs"
+  labels:
+    app.kubernetes.io/name: nestfs
+    app.kubernetes.io/instance: "nestfs"
+spec:
+  replicas: 1
+  serviceName: nestfs
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels:
+      app: nestfs
+      release: "nestfs"
+  template:
+    metadata:
+      labels:
+        app: nestfs
+        release: "nestfs"
+        app.kubernetes.io/name: nestfs
+        app.kubernetes.io/instance: "nestfs"
+        nestfs.io/role: server
+    spec:
+      enableServiceLinks: false
+      serviceAccountName: nestfs
+      # It goes on serving for up to 45 s while pods that use it are stopping.
+      terminationGracePeriodSeconds: 75
+      priorityClassName: "system-cluster-critical"
+      securityContext: {"seccompProfile":{"type":"RuntimeDefault"}}
+      nodeSelector: {}
+      tolerations: []
+      affinity: {}
+      containers:
+        - name: server
+          image: "nestfs:dev"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          args: [serve]
+          env:
+            - {name: NESTFS_PROVISIONER, value: "nestfs.io/nestfs"}
+            - {name: NESTFS_STATEFULSET_POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: NESTFS_LOG_LEVEL, value: info}
+            - {name: SERVICE_NAME, value: nestfs}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+          ports:
+            - {name: nfs, containerPort: 2049}
+            - {name: http, containerPort: 9180}
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 10
+            failureThreshold: 15
+          # Patient, because adopting thousands of volumes takes a while, and a restart helps no slow disk.
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 30
+            timeoutSeconds: 15
+            failureThreshold: 10
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"add":["CHOWN","DAC_OVERRIDE","FOWNER","FSETID","NET_BIND_SERVICE"],"drop":["ALL"]},"readOnlyRootFilesystem":true}
+          resources: {"requests":{"cpu":"25m","memory":"64Mi"}}
+          volumeMounts:
+            - {name: data, mountPath: /export}
+  volumeClaimTemplates:
+    - metadata: {name: data}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources: {requests: {storage: "10Gi"}}
+
+---
+# Source: nestfs/templates/node.yaml
+apiVersion: storage.k8s.io/v1
+kind: CSIDriver
+metadata:
+  name: block.nestfs.io
+  labels:
+    app.kubernetes.io/name: nestfs
+    app.kubernetes.io/instance: "nestfs"
+spec:
+  # Attachments are what keeps a ReadWriteOnce device on one node.
+  attachRequired: true
+  podInfoOnMount: false
+  volumeLifecycleModes: [Persistent]
+---
+# Source: nestfs/templates/guards.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nestfs.nestfs
+  labels:
+    app.kubernetes.io/name: nestfs
+    app.kubernetes.io/instance: "nestfs"
+spec:
+  failurePolicy: Ignore
+  paramKind: {apiVersion: coordination.k8s.io/v1, kind: Lease}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [namespaces], resourceNames: ["nestfs"]}
+      - {apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [statefulsets, statefulsets/scale], resourceNames: [nestfs]}
+  matchConditions:
+    - name: ours
+      expression: >-
+        request.namespace == 'nestfs' && params.metadata.annotations['nestfs.io/provisioner'] == 'nestfs.io/nestfs'
+  variables:
+    - {name: server, expression: params.metadata.name}
+    - {name: consumers, expression: "params.metadata.annotations['nestfs.io/consumers']"}
+    - {name: volumes, expression: "params.metadata.annotations['nestfs.io/volumes']"}
+    - {name: ordinal, expression: "int(variables.server.substring(variables.server.lastIndexOf('-') + 1))"}
+  validations:
+    - expression: request.operation != 'DELETE' || variables.consumers == ''
+      messageExpression: >-
+        'these pods would hang without the server ' + variables.server + ', so delete them first: ' + variables.consumers
+        + ' (if the server is gone for good, delete its Lease)'
+    - expression: >-
+        request.operation != 'UPDATE' || variables.volumes == '0' || object.spec.?replicas.orValue(0) > variables.ordinal
+        || oldObject.spec.?replicas.orValue(0) <= variables.ordinal
+      messageExpression: >-
+        'the server ' + variables.server + ' holds ' + variables.volumes + ' volumes; delete or purge them before scaling down'
+---
+# Source: nestfs/templates/guards.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nestfs.nestfs
+  labels:
+    app.kubernetes.io/name: nestfs
+    app.kubernetes.io/instance: "nestfs"
+spec:
+  policyName: nestfs.nestfs
+  validationActions: [Deny]
+  paramRef:
+    namespace: "nestfs"
+    selector: {matchLabels: {nestfs.io/role: server}}
+    parameterNotFoundAction: Allow
