@@ -24,14 +24,14 @@ type envelope[T any] struct {
 	Data   T   `json:"data"`
 }
 
-// Encode returns a record in the given format version.
-func Encode[T any](format int, value T) ([]byte, error) {
+// encode returns a record in the given format version.
+func encode[T any](format int, value T) ([]byte, error) {
 	data, err := json.Marshal(envelope[T]{format, value})
 	return append(data, '\n'), err
 }
 
-// Decode parses a record of any format version up to newest.
-func Decode[T any](data []byte, newest int) (value T, err error) {
+// decode parses a record of any format version up to newest.
+func decode[T any](data []byte, newest int) (value T, err error) {
 	var record envelope[json.RawMessage]
 	switch err := json.Unmarshal(data, &record); {
 	case err == nil && record.Format > newest:
@@ -44,7 +44,7 @@ func Decode[T any](data []byte, newest int) (value T, err error) {
 
 // Save writes a record to path.
 func Save[T any](path string, format int, value T) error {
-	data, err := Encode(format, value)
+	data, err := encode(format, value)
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func Load[T any](path string, newest int) (value T, err error) {
 	if err != nil {
 		return value, err
 	}
-	if value, err = Decode[T](data, newest); err != nil {
+	if value, err = decode[T](data, newest); err != nil {
 		return value, fmt.Errorf("read %s: %w", path, err)
 	}
 	return value, nil

@@ -1,0 +1,217 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
+
+	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+)
+
+// The test binary is also the command, so that tests see real exits and signals.
+func TestMain(m *testing.M) {
+	if os.Getenv("BE_NESTFS") != "" {
+		main()
+		return
+	}
+	os.Exit(m.Run())
+}
+
+func command(args ...string) *exec.Cmd {
+	self, _ := os.Executable()
+	cmd := exec.Command(self, args...)
+	cmd.Env = []string{"BE_NESTFS=1", "HOME=/nonexistent"}
+	return cmd
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Fatalf("no %q in:\n%s", part, text)
+		}
+	}
+}
+
+func succeed(t *testing.T, args ...string) string {
+	t.Helper()
+	out, err := command(args...).CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v: %v\n%s", args, err, out)
+	}
+	return string(out)
+}
+
+func freePort(t *testing.T) string {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer l.Close()
+	return fmt.Sprint(l.Addr().(*net.TCPAddr).Port)
+}
+
+var onePort = []string{"serve", "--mount-port=0", "--lock-port=0", "--portmap-port=0"}
+
+type server struct{ dir, port, web string }
+
+func (s server) get(t *testing.T, path string) (string, error) {
+	reply, err := http.Get("http://" + s.web + path)
+	if err != nil {
+		return "", err
+	}
+	defer reply.Body.Close()
+	body, err := io.ReadAll(reply.Body)
+	must(t, err)
+	return string(body), nil
+}
+
+// start runs a server, and checks at the end that SIGTERM stops it cleanly.
+func start(t *testing.T, printed ...string) server {
+	// The path is too long for a socket's address.
+	s := server{filepath.Join(t.TempDir(), strings.Repeat("d", 120)), freePort(t), "127.0.0.1:" + freePort(t)}
+	must(t, os.Mkdir(s.dir, 0o777))
+	cmd := command(append(onePort, "--dir", s.dir, "--http-addr", s.web)...)
+	cmd.Env = append(cmd.Env, "NESTFS_NFS_PORT="+s.port, "NESTFS_SIZE=1Mi")
+	var out strings.Builder
+	cmd.Stdout, cmd.Stderr = &out, &out
+	must(t, cmd.Start())
+	t.Cleanup(func() {
+		must(t, cmd.Process.Signal(syscall.SIGTERM))
+		if err := cmd.Wait(); err != nil {
+			t.Errorf("%v:\n%s", err, &out)
+		}
+		contains(t, out.String(), printed...)
+	})
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+		if body, err := s.get(t, "/readyz"); body == "ok\n" {
+			return s
+		} else if time.Now().After(deadline) {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestEachMistakeEndsInOneClearLine(t *testing.T) {
+	s := start(t)
+	serve := func(args ...string) []string {
+		return append(append(onePort[:4:4], "--http-addr=off", "--dir", t.TempDir()), args...)
+	}
+	for want, args := range map[string][]string{
+		"unknown flag: --sise; see nestfs serve --help": serve("--sise=1Gi"),
+		"does not exist; create it":                     serve("--dir", s.dir+"/missing"),
+		"another nestfs is serving":                     serve("--dir", s.dir),
+		"choose another with --nfs-port":                serve("--nfs-port", s.port),
+		"such as 500Mi or 10Gi":                         serve("--size=10GB"),
+		"use standard, strict or none":                  serve("--durability=fast"),
+		"such as 10.0.0.0/8":                            serve("--allow=10.0.0.0/33"),
+		"use a claim's size":                            serve("--provisioner=a/b", "--size=1Gi"),
+		"no cluster is configured":                      serve("--provisioner=a/b"),
+		"writable":                                      serve("--dir", "/proc/sys"),
+		"no server is running":                          {"locks", "--dir", t.TempDir()},
+		"belongs to no claim":                           {"volumes", "purge", "x", "--dir", s.dir},
+		"use text or json":                              {"locks", "-o", "yaml"},
+		"it is a directory, not a device":               {"block", "map", s.dir, "x"},
+		"nestfs is its own NFS server":                  {"-provisioner=a/b", "-run-server=false"},
+		"not defined: -root-squash":                     {"--provisioner", "a/b", "-root-squash"},
+	} {
+		out, err := command(args...).CombinedOutput()
+		if err == nil || !strings.Contains(string(out), want) || strings.Count(string(out), "\n") != 1 {
+			t.Errorf("%v: want one line with %q, got %v:\n%s", args, want, err, out)
+		}
+	}
+}
+
+func TestWhatAnOperatorSees(t *testing.T) {
+	s := start(t, "sudo mount -t nfs -o vers=3,tcp,port=", "With nolock, a lock keeps out only")
+	c, err := nfsclient.Dial(context.Background(), "127.0.0.1:"+s.port, 0)
+	must(t, err)
+	defer c.Close()
+	root, err := c.Mount("/")
+	must(t, err)
+	file, err := c.Create(root, "secret-name", nfsclient.Settings{}, true)
+	must(t, err)
+	_, err = c.Write(file, make([]byte, 512<<10), 0, true)
+	must(t, err)
+	must(t, c.Lock(file, nfsclient.Lock{Client: "<script>\x1b", Exclusive: true}, false))
+
+	page, err := s.get(t, "/")
+	must(t, err)
+	contains(t, page, "512Ki of 1Mi", "width: 50%", "&lt;script&gt;", "127.0.0.1")
+	metrics, err := s.get(t, "/metrics")
+	must(t, err)
+	contains(t, metrics, `nestfs_volume_used_bytes{volume="/"} 524288`, "nestfs_locks_held 1", `nestfs_transferred_bytes_total{procedure="write"} 524288`)
+	if problems, err := promlint.New(strings.NewReader(metrics)).Lint(); err != nil || len(problems) > 0 {
+		t.Errorf("the metrics fail lint: %v %v", problems, err)
+	}
+	if strings.Contains(page+metrics, "secret-name") || strings.Contains(page+metrics, s.dir) {
+		t.Error("a path is given away over HTTP")
+	}
+
+	contains(t, succeed(t, "volumes", "--dir", s.dir), "live", "1Mi", "512Ki")
+	contains(t, succeed(t, "locks", "--dir", s.dir), "secret-name", `"<script>\x1b"`, "exclusive, whole file")
+	contains(t, succeed(t, "locks", "release", "<script>\x1b", "--dir", s.dir), "Freed 1 ")
+	contains(t, succeed(t, "locks", "-o", "json", "--dir", s.dir), "[]")
+}
+
+func TestEveryFlagIsInTheManual(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/reference.md")
+	must(t, err)
+	listed := map[string]bool{}
+	for _, flag := range regexp.MustCompile("[` ]--([a-z-]+)").FindAllStringSubmatch(string(manual), -1) {
+		listed[flag[1]] = true
+	}
+	real := map[string]bool{"help": true}
+	for pending := newRoot().Commands(); len(pending) > 0; pending = append(pending[1:], pending[0].Commands()...) {
+		if cmd := pending[0]; !cmd.Hidden {
+			contains(t, string(manual), "`"+cmd.CommandPath())
+			for _, flag := range regexp.MustCompile("(?m)^ +(?:-., )?--([a-z-]+)").FindAllStringSubmatch(cmd.LocalFlags().FlagUsages(), -1) {
+				if real[flag[1]] = true; !listed[flag[1]] {
+					t.Errorf("%s --%s is not in the manual", cmd.CommandPath(), flag[1])
+				}
+			}
+		}
+	}
+	for flag := range listed {
+		if !real[flag] {
+			t.Errorf("the manual has --%s, which no command has", flag)
+		}
+	}
+}
+
+func TestTheGaneshaRuleForTheServersAddress(t *testing.T) {
+	const all = "-provisioner=a/b --grace-period 0 -enable-xfs-quota -device-based-fsids=false -v 4 -leader-elect=true -export-subnet=* -max-exports=3 -log_dir /x"
+	for _, c := range []struct{ args, node, service, podIP, want string }{
+		{"-kubeconfig=k -server-hostname=given", "node", "service", "10.0.0.1", "given"},
+		{all, "node", "service", "10.0.0.1", "node"},
+		{all, "", "service", "10.0.0.1", ""},
+		{all, "", "", "10.0.0.1", "10.0.0.1"},
+	} {
+		t.Setenv("NODE_NAME", c.node)
+		t.Setenv("SERVICE_NAME", c.service)
+		t.Setenv("POD_IP", c.podIP)
+		o, err := newGaneshaFlags().options(strings.Fields(c.args))
+		if must(t, err); o.serverHostname != c.want || !isGaneshaStyle(strings.Fields(c.args)) {
+			t.Errorf("%+v: got %q", c, o.serverHostname)
+		}
+	}
+}

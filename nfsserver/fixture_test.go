@@ -1,0 +1,153 @@
+//go:build linux
+
+package nfsserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+)
+
+type (
+	handle   = nfsclient.Handle
+	settings = nfsclient.Settings
+)
+
+// A fixture is a standalone server on a real directory and socket, and a client of it.
+type fixture struct {
+	*nfsclient.Client
+	t      testing.TB
+	config Config
+	volume VolumeConfig
+
+	server *Server
+	served *Volume
+	addr   string
+	root   handle
+}
+
+func serve(t testing.TB, f *fixture) *fixture {
+	t.Helper()
+	if f.t = t; f.config.Dir == "" {
+		f.config.Dir = t.TempDir()
+		must(t, os.Chmod(f.config.Dir, 0o777))
+	}
+	f.config.Logger = slog.New(slog.DiscardHandler)
+	f.start()
+	t.Cleanup(f.stop)
+	return f
+}
+
+func (f *fixture) start() {
+	f.t.Helper()
+	f.server = get(Open(f.config))(f.t)
+	f.served = get(f.server.OpenVolume(f.volume))(f.t)
+	must(f.t, f.served.Export("/", ExportOptions{Listed: true}))
+	f.addr = fmt.Sprint("127.0.0.1:", get(f.server.Listen(NFS, "127.0.0.1", 0))(f.t))
+	f.Client = get(nfsclient.Dial(context.Background(), f.addr, 0))(f.t)
+	if len(f.config.Allow) == 0 {
+		f.root = get(f.Mount("/"))(f.t)
+	}
+}
+
+func (f *fixture) stop() {
+	f.Close()
+	must(f.t, f.server.Shutdown(context.Background()))
+}
+
+func (f *fixture) restart() { f.stop(); f.start() }
+
+func (f *fixture) path(names ...string) string {
+	return filepath.Join(append([]string{f.config.Dir}, names...)...)
+}
+
+func (f *fixture) file(dir handle, name, content string) handle {
+	f.t.Helper()
+	h := get(f.Create(dir, name, mode(0o666), true))(f.t)
+	get(f.Write(h, []byte(content), 0, false))(f.t)
+	return h
+}
+
+func (f *fixture) dir(parent handle, name string) handle {
+	f.t.Helper()
+	return get(f.Mkdir(parent, name, mode(0o777)))(f.t)
+}
+
+func (f *fixture) content(h handle) string {
+	f.t.Helper()
+	buf := make([]byte, 1<<20)
+	return string(buf[:get(f.Read(h, buf, 0))(f.t)])
+}
+
+func (f *fixture) lookup(dir handle, name string) (handle, error) {
+	h, _, err := f.Lookup(dir, name)
+	return h, err
+}
+
+// list returns a directory's names without the dots, calling between after each page.
+func (f *fixture) list(dir handle, between func()) (names []string) {
+	f.t.Helper()
+	for cookie, eof := uint64(0), false; !eof; {
+		var page []nfsclient.Entry
+		var err error
+		page, eof, err = f.ReadDir(dir, cookie, 8<<10, nil)
+		must(f.t, err)
+		for _, e := range page {
+			if cookie = e.Cookie; e.Name != "." && e.Name != ".." {
+				names = append(names, e.Name)
+			}
+		}
+		if between != nil {
+			between()
+		}
+	}
+	return names
+}
+
+func (f *fixture) needRealOwners() {
+	f.t.Helper()
+	if !f.server.RealOwners() && os.Getenv("CI") == "true" {
+		f.t.Fatal("this test needs root")
+	} else if !f.server.RealOwners() {
+		f.t.Skip("this test needs root")
+	}
+}
+
+func mode(m uint32) settings { return settings{Mode: &m} }
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func get[T any](value T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		must(t, err)
+		return value
+	}
+}
+
+func errOf[T any](_ T, err error) error { return err }
+
+func equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func is(t testing.TB, what string, got, want error) {
+	t.Helper()
+	if !errors.Is(got, want) {
+		t.Fatalf("%s: got %v, want %v", what, got, want)
+	}
+}

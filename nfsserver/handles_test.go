@@ -1,0 +1,205 @@
+//go:build linux
+
+package nfsserver
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	gonfs "github.com/willscott/go-nfs"
+	"golang.org/x/sys/unix"
+)
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("never saw: " + what)
+		}
+	}
+}
+
+func TestARemovedFilesHandleReachesNoOther(t *testing.T) {
+	f := serve(t, &fixture{})
+	var old []handle
+	for range 200 { // ext4 reuses the inode number nearly every time
+		old = append(old, f.file(f.root, "f", "x"))
+		must(t, f.Remove(f.root, "f"))
+	}
+	f.file(f.root, "f", "new")
+	for range 2 {
+		for _, h := range old {
+			is(t, "an old handle", errOf(f.GetAttr(h)), unix.ESTALE)
+		}
+		f.restart()
+	}
+}
+
+func TestChangesBehindTheServersBackShowUp(t *testing.T) {
+	f := serve(t, &fixture{})
+	a := f.dir(f.root, "a")
+	moved, replaced, b := f.file(a, "moved", "one"), f.file(a, "replaced", "old"), f.dir(a, "b")
+	equal(t, "names", len(f.list(a, nil)), 3)
+	f.restart()
+	must(t, f.served.Count(t.Context()))
+
+	must(t, os.Rename(f.path("a/moved"), f.path("a/b/here")))
+	must(t, os.Remove(f.path("a/replaced")))
+	must(t, os.WriteFile(f.path("a/replaced"), []byte("new"), 0o666))
+	must(t, os.Rename(f.path("a/b"), f.path("b")))
+	must(t, os.Rename(f.path("a"), f.path("b/a"))) // parent and child have changed places
+
+	equal(t, "a moved file", f.content(moved), "one")
+	is(t, "a replaced file", errOf(f.GetAttr(replaced)), unix.ESTALE)
+	equal(t, "its successor", f.content(get(f.lookup(a, "replaced"))(t)), "new")
+	equal(t, "the parent", get(f.lookup(a, ".."))(t), b)
+
+	equal(t, "names", len(f.list(a, nil)), 1)
+	must(t, os.WriteFile(f.path("b/a/added"), nil, 0o666))
+	eventually(t, "the added name", func() bool { return len(f.list(a, nil)) == 2 })
+	must(t, os.Rename(f.path("b/here"), filepath.Join(t.TempDir(), "out")))
+	eventually(t, "a file moved out of the volume go stale", func() bool { return errOf(f.GetAttr(moved)) == unix.ESTALE })
+}
+
+func TestAMountOutlivesAMoveAndARestore(t *testing.T) {
+	f := serve(t, &fixture{})
+	root, file, before := f.root, f.file(f.root, "f", "data"), get(f.GetAttr(f.root))(t)
+	f.stop()
+	moved := filepath.Join(t.TempDir(), "moved")
+	must(t, os.Rename(f.config.Dir, moved))
+	f.config.Dir = moved
+	f.start()
+	equal(t, "after a move", f.content(file), "data")
+
+	f.stop()
+	f.config.Dir += ".copy"
+	must(t, exec.Command("cp", "-a", moved, f.config.Dir).Run())
+	f.start()
+	after := get(f.GetAttr(root))(t)
+	equal(t, "the root's ids", [2]uint64{after.FSID, after.Fileid}, [2]uint64{before.FSID, before.Fileid})
+	is(t, "a handle from before the restore", errOf(f.GetAttr(file)), unix.ESTALE)
+	equal(t, "the restored file", f.content(get(f.lookup(root, "f"))(t)), "data")
+}
+
+func TestAListingGivesEachNameOnceThroughChangesAndRestarts(t *testing.T) {
+	f := serve(t, &fixture{volume: VolumeConfig{Durability: None}})
+	const stable = 3000
+	for i := range stable {
+		must(t, unix.Mknod(f.path(fmt.Sprint("stable", i)), unix.S_IFREG|0o666, 0))
+	}
+	page := 0
+	names := f.list(f.root, func() {
+		if page++; page%20 == 0 {
+			f.restart()
+		}
+		f.file(f.root, fmt.Sprint("new", page), "")
+		must(t, os.WriteFile(f.path(fmt.Sprint("behind", page)), nil, 0o666))
+		if page > 1 {
+			must(t, f.Remove(f.root, fmt.Sprint("new", page-1)))
+		}
+	})
+	slices.Sort(names)
+	equal(t, "distinct names", len(slices.Compact(slices.Clone(names))), len(names))
+	equal(t, "stable names", len(slices.DeleteFunc(names, func(n string) bool { return !strings.HasPrefix(n, "stable") })), stable)
+}
+
+func TestListedAttributesFollowOurOwnChangesAtOnce(t *testing.T) {
+	f := serve(t, &fixture{})
+	h := f.file(f.root, "f", "")
+	for size := range uint64(20) {
+		must(t, f.SetAttr(h, settings{Size: &size}))
+		entries, _, err := f.ReadDir(f.root, 2, 4096, nil)
+		must(t, err)
+		equal(t, "the listed size", entries[0].Attr.Filesize, size)
+	}
+	_, _, err := f.ReadDir(f.root, 2, 130, nil)
+	is(t, "a reply with no room", err, unix.EMSGSIZE)
+}
+
+// Clients hold these across upgrades.
+func TestHandlesAndCookiesOfFormat1StayTheSame(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.Mkdir(filepath.Join(dir, DefaultStateDir), 0o700))
+	must(t, os.WriteFile(filepath.Join(dir, DefaultStateDir, "server.json"), []byte(`{"format":1,"data":{"secret":"S","generations":"handle"}}`), 0o600))
+	f := serve(t, &fixture{config: Config{Dir: dir}})
+	f.file(f.root, "name", "")
+	entries, _, err := f.ReadDir(f.root, 2, 4096, nil)
+	must(t, err)
+	equal(t, "the root handle and a cookie", fmt.Sprintf("%x %x", f.root, entries[0].Cookie),
+		"01eeaea0f3c5f95c88d6aa601a7aa71ec8000000000000000000000000 21b94740ca7a5363")
+}
+
+func TestEveryKindOfFile(t *testing.T) {
+	f := serve(t, &fixture{volume: VolumeConfig{Durability: Strict}})
+	for _, name := range []string{"\xff\xfe\n\x01", " ", "...", ".nfs000001", strings.Repeat("x", 255)} {
+		h := f.file(f.root, name, name)
+		equal(t, "the file by its name", get(f.lookup(f.root, name))(t), h)
+	}
+	is(t, "a long name", errOf(f.Create(f.root, strings.Repeat("x", 256), settings{}, true)), unix.ENAMETOOLONG)
+
+	link := get(f.Symlink(f.root, "link", "../\xff"))(t)
+	equal(t, "a link's target", get(f.Readlink(link))(t), "../\xff")
+	for _, kind := range []gonfs.FileType{gonfs.FileTypeFIFO, gonfs.FileTypeSocket} {
+		h := get(f.Mknod(f.root, kind.String(), kind, mode(0o640)))(t)
+		must(t, f.SetAttr(h, mode(0o604)))
+		attr := get(f.GetAttr(h))(t)
+		equal(t, "type and mode", [2]uint32{uint32(attr.Type), attr.FileMode}, [2]uint32{uint32(kind), 0o604})
+		is(t, "reading one", errOf(f.Read(h, make([]byte, 1), 0)), unix.EINVAL)
+	}
+	is(t, "a device", errOf(f.Mknod(f.root, "dev", gonfs.FileTypeBlock, mode(0o666))), unix.EPERM)
+
+	big, when := f.file(f.root, "big", ""), gonfs.FileTime{Seconds: 1 << 30, Nseconds: 123456789}
+	get(f.Write(big, []byte("end"), 5<<30, true))(t)
+	must(t, f.SetAttr(big, settings{Mtime: &when}))
+	attr := get(f.GetAttr(big))(t)
+	equal(t, "size", attr.Filesize, 5<<30+3)
+	equal(t, "mtime", attr.Mtime, when)
+	is(t, "an offset past any file", errOf(f.Write(big, []byte("x"), 1<<63, false)), unix.EFBIG)
+	equal(t, "a read past any file", get(f.Read(big, make([]byte, 9), 1<<63))(t), 0)
+}
+
+func TestReadsOfEverySizeAndOffset(t *testing.T) {
+	f := serve(t, &fixture{})
+	data := make([]byte, 3<<20+5)
+	for i := range data {
+		data[i] = byte(i * 7 / 3)
+	}
+	must(t, os.WriteFile(f.path("f"), data, 0o644))
+	h := get(f.lookup(f.root, "f"))(t)
+	for _, offset := range []int{0, 1, 4096, 2<<20 + 4096, len(data) - 1, len(data)} {
+		for _, size := range []int{0, 1, 4096, 5001, 32 << 10, 1<<20 - 1, 1 << 20} {
+			buf := make([]byte, size)
+			got := buf[:get(f.Read(h, buf, uint64(offset)))(t)]
+			equal(t, fmt.Sprint(size, " bytes at ", offset), slices.Equal(got, data[offset:min(offset+size, len(data))]), true)
+		}
+	}
+}
+
+func TestTheThreeKindsOfCreate(t *testing.T) {
+	f := serve(t, &fixture{})
+	h := get(f.CreateExclusive(f.root, "f", 0xfedcba9876543210))(t)
+	f.restart()
+	equal(t, "the same verifier", get(f.CreateExclusive(f.root, "f", 0xfedcba9876543210))(t), h)
+	is(t, "another verifier", errOf(f.CreateExclusive(f.root, "f", 1)), unix.EEXIST)
+	is(t, "guarded", errOf(f.Create(f.root, "f", settings{}, true)), unix.EEXIST)
+
+	get(f.Write(h, []byte("data"), 0, false))(t)
+	equal(t, "unchecked", get(f.Create(f.root, "f", settings{Mode: new(uint32(0o777)), Size: new(uint64(2))}, false))(t), h)
+	attr := get(f.GetAttr(h))(t)
+	equal(t, "only the size is set", [2]uint64{attr.Filesize, uint64(attr.FileMode)}, [2]uint64{2, 0o600})
+}
+
+func TestTheVerifierChangesWithTheProcess(t *testing.T) {
+	f := serve(t, &fixture{})
+	h := f.file(f.root, "f", "")
+	written := get(f.Write(h, []byte("x"), 0, false))(t)
+	equal(t, "at the commit", get(f.Commit(h))(t), written)
+	f.restart()
+	equal(t, "the same after a restart", get(f.Commit(h))(t) == written, false)
+}

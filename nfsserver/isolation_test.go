@@ -1,0 +1,170 @@
+//go:build linux
+
+package nfsserver
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+)
+
+// twoVolumes serves a at / and b at a path that is not listed.
+func twoVolumes(t *testing.T) (f *fixture, other *Volume, otherRoot handle) {
+	dir := t.TempDir()
+	must(t, os.Mkdir(filepath.Join(dir, "a"), 0o777))
+	must(t, os.Mkdir(filepath.Join(dir, "b"), 0o777))
+	f = serve(t, &fixture{config: Config{Dir: dir}, volume: VolumeConfig{Dir: "a"}})
+	other = get(f.server.OpenVolume(VolumeConfig{Dir: "b"}))(t)
+	must(t, other.Export("/export/b", ExportOptions{}))
+	return f, other, get(f.Mount("/export/b"))(t)
+}
+
+func TestNothingLeadsOutOfAVolume(t *testing.T) {
+	f, _, b := twoVolumes(t)
+	secret := f.file(b, "secret", "theirs")
+	equal(t, "the root's parent", get(f.lookup(f.root, ".."))(t), f.root)
+	for _, name := range []string{"../b", "", "/", "x\x00y"} {
+		is(t, "looking up "+name, errOf(f.lookup(f.root, name)), unix.EACCES)
+		is(t, "creating "+name, errOf(f.Mkdir(f.root, name, settings{})), unix.EACCES)
+	}
+	link := get(f.Symlink(f.root, "link", f.path("b")))(t)
+	is(t, "through a symlink", errOf(f.lookup(link, "secret")), unix.ENOTDIR)
+	is(t, "mounting a symlink", errOf(f.Mount("/link")), unix.ENOTDIR)
+	is(t, "mounting upwards", errOf(f.Mount("/../b")), unix.ENOENT)
+	before := get(os.Stat(f.path("b")))(t)
+	must(t, f.SetAttr(link, settings{Mode: new(uint32(0)), Mtime: new(get(f.GetAttr(b))(t).Atime)}))
+	after := get(os.Stat(f.path("b")))(t)
+	equal(t, "a symlink's target", fmt.Sprint(after.Mode(), after.ModTime()), fmt.Sprint(before.Mode(), before.ModTime()))
+
+	is(t, "a link across volumes", f.Link(secret, f.root, "mine"), unix.EXDEV)
+	is(t, "a rename across volumes", f.Rename(b, "secret", f.root, "mine"), unix.EXDEV)
+	is(t, "their inode under our id", errOf(f.GetAttr(f.root[:17]+secret[17:])), unix.ESTALE)
+	is(t, "renaming onto ..", f.Rename(f.root, "link", f.root, ".."), unix.EINVAL)
+}
+
+func TestASymlinkSwappedInDuringCallsLeadsNowhere(t *testing.T) {
+	f, _, b := twoVolumes(t)
+	f.file(b, "f", "theirs")
+	dir := f.dir(f.root, "d")
+	file := f.file(dir, "f", "ours")
+	get(f.Symlink(f.root, "l", "../b"))(t)
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for range 300 {
+			for _, move := range [][2]string{{"d", "t"}, {"l", "d"}, {"d", "l"}, {"t", "d"}} {
+				if err := f.Rename(f.root, move[0], f.root, move[1]); err != nil {
+					t.Error(err)
+				}
+			}
+		}
+	})
+	for i := range 1000 {
+		equal(t, "content", f.content(file), "ours")
+		f.file(dir, fmt.Sprint(i), "") // these push the file out of the cache of open files
+	}
+	wg.Wait()
+	equal(t, "the other volume's names", len(f.list(b, nil)), 1)
+}
+
+func TestTheStateDirectoryIsOutOfSight(t *testing.T) {
+	f := serve(t, &fixture{})
+	f.file(f.root, "f", "")
+	equal(t, "names", fmt.Sprint(f.list(f.root, nil)), "[f]")
+	is(t, "lookup", errOf(f.lookup(f.root, DefaultStateDir)), unix.ENOENT)
+	is(t, "mount", errOf(f.Mount("/"+DefaultStateDir)), unix.ENOENT)
+	is(t, "rmdir", f.Rmdir(f.root, DefaultStateDir), unix.ENOENT)
+	is(t, "rename away", f.Rename(f.root, DefaultStateDir, f.root, "x"), unix.ENOENT)
+	is(t, "rename over", f.Rename(f.root, "f", f.root, DefaultStateDir), unix.EACCES)
+	f.dir(f.dir(f.root, "below"), DefaultStateDir)
+}
+
+func TestWhatACrashLeftHalfMadeIsInNobodysWay(t *testing.T) {
+	f := serve(t, &fixture{})
+	dir := f.dir(f.root, "d")
+	leave := func() { must(t, os.WriteFile(f.path("d", ".nestfs-staging"), nil, 0o600)) }
+	leave()
+	equal(t, "names", len(f.list(dir, nil)), 0)
+	get(f.CreateExclusive(dir, "f", 1))(t)
+	must(t, f.Remove(dir, "f"))
+	leave()
+	must(t, f.Rmdir(f.root, "d"))
+}
+
+func TestUnexportCutsAClientOff(t *testing.T) {
+	f, other, b := twoVolumes(t)
+	h := f.file(b, "f", "")
+	must(t, f.Lock(h, nfsclient.Lock{Client: "c", Exclusive: true}, false))
+	must(t, other.Export("/next", ExportOptions{}))
+	other.Unexport("/export/b")
+	is(t, "a write", errOf(f.Write(h, []byte("x"), 0, true)), unix.ESTALE)
+	equal(t, "locks", len(f.server.Locks()), 0)
+	equal(t, "through the other path", f.content(get(f.lookup(get(f.Mount("/next"))(t), "f"))(t)), "")
+	equal(t, "listed exports", strings.Join(f.server.exports.Listed(), " "), "/")
+}
+
+func TestReadOnlyRefusesEveryChange(t *testing.T) {
+	f := serve(t, &fixture{})
+	h := f.file(f.root, "f", "data")
+	f.config.ReadOnly = true
+	f.restart()
+	for i, err := range []error{
+		errOf(f.Write(h, []byte("x"), 0, false)), f.SetAttr(h, mode(0)), errOf(f.Create(f.root, "g", settings{}, false)),
+		errOf(f.Mkdir(f.root, "g", settings{})), errOf(f.Symlink(f.root, "g", "f")), errOf(f.Mknod(f.root, "g", 7, settings{})),
+		f.Remove(f.root, "f"), f.Rmdir(f.root, "f"), f.Rename(f.root, "f", f.root, "g"), f.Link(h, f.root, "g"),
+		f.Lock(h, nfsclient.Lock{Exclusive: true}, false),
+	} {
+		is(t, fmt.Sprint("change ", i), err, unix.EROFS)
+	}
+	equal(t, "ACCESS", get(f.Access(h))(t), 0x01)
+	equal(t, "content", f.content(h), "data")
+	must(t, f.Lock(h, nfsclient.Lock{}, false))
+}
+
+func TestAllowHoldsForEveryProgram(t *testing.T) {
+	f := serve(t, &fixture{})
+	root := f.root
+	for network, want := range map[string]error{"10.0.0.0/8": rpc.ErrDenied, "127.0.0.0/8": nil} {
+		f.config.Allow = []netip.Prefix{netip.MustParsePrefix(network)}
+		f.restart()
+		for i, err := range []error{errOf(f.Mount("/")), errOf(f.GetAttr(root)), errOf(f.LockPort()), f.TestLock(root, nfsclient.Lock{})} {
+			is(t, fmt.Sprint("program ", i, " with ", network), err, want)
+		}
+	}
+}
+
+func TestOpenNamesWhatIsWrong(t *testing.T) {
+	f := serve(t, &fixture{})
+	withRecord := func(name, content string) Config {
+		dir := t.TempDir()
+		must(t, os.Mkdir(filepath.Join(dir, DefaultStateDir), 0o700))
+		path := filepath.Join(dir, DefaultStateDir, name)
+		must(t, os.WriteFile(path, []byte(content), 0o600))
+		t.Cleanup(func() { equal(t, "the refused file", string(get(os.ReadFile(path))(t)), content) })
+		return Config{Dir: dir}
+	}
+	deep := t.TempDir()
+	for _, c := range []struct {
+		want   string
+		config Config
+	}{
+		{"does not exist", Config{Dir: f.path("missing")}},
+		{"another nestfs is serving", Config{Dir: f.path(), StateDir: t.TempDir()}},
+		{"could not be hidden", Config{Dir: deep, StateDir: filepath.Join(deep, "a", "b")}},
+		{"newer nestfs", withRecord("server.json", `{"format":2,"data":[]}`)},
+		{"newer nestfs", withRecord("locks.journal", "nestlock\x00\x00\x00\x02")},
+		{"damaged", withRecord("server.json", `{"format":1,`)},
+	} {
+		if _, err := Open(c.config); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("got %v, want %q", err, c.want)
+		}
+	}
+}

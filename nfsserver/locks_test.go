@@ -1,0 +1,84 @@
+//go:build linux
+
+package nfsserver
+
+import (
+	"fmt"
+	"net"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
+	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+)
+
+var (
+	alice = nfsclient.Lock{Client: "alice", Owner: 1, Exclusive: true}
+	bob   = nfsclient.Lock{Client: "bob", Owner: 1, Exclusive: true}
+)
+
+// waitFor starts a blocking LOCK, and returns once the server holds it open.
+func (f *fixture) waitFor(t *testing.T, h handle, l nfsclient.Lock) <-chan error {
+	outcome := make(chan error, 1)
+	go func() { outcome <- f.Lock(h, l, true) }()
+	eventually(t, "a waiter", func() bool { _, waiting := f.server.locks.Counts(); return waiting == 1 })
+	return outcome
+}
+
+func TestLocksOutliveARestartWithNoGracePeriod(t *testing.T) {
+	f := serve(t, &fixture{})
+	h := f.file(f.dir(f.root, "d"), "f", "")
+	must(t, f.Lock(h, alice, false))
+	must(t, f.Unlock(h, nfsclient.Lock{Client: "alice", Owner: 1, Offset: 10, Length: 5}))
+	f.restart()
+	is(t, "a held range", f.Lock(h, bob, false), unix.EAGAIN)
+	is(t, "testing it", f.TestLock(h, bob), unix.EAGAIN)
+	must(t, f.Lock(h, nfsclient.Lock{Client: "bob", Offset: 10, Length: 5}, false))
+	equal(t, "the list", fmt.Sprint(f.server.Locks()), "[{/ d/f alice 1 0 10 true} {/ d/f bob 0 10 5 false} {/ d/f alice 1 15 0 true}]")
+}
+
+func TestAWaiterGetsAFreedLockWithinItsCall(t *testing.T) {
+	f := serve(t, &fixture{})
+	h := f.file(f.root, "f", "")
+	must(t, f.Lock(h, alice, false))
+	outcome := f.waitFor(t, h, bob)
+	must(t, f.Unlock(h, alice)) // on the same connection
+	must(t, <-outcome)
+	is(t, "cancelling too late", f.CancelLock(h, bob), unix.EAGAIN)
+}
+
+func TestAWaitThatIsGivenUpLeavesNoLock(t *testing.T) {
+	for name, giveUp := range map[string]func(*fixture, handle) error{
+		"by CANCEL": func(f *fixture, h handle) error { return f.CancelLock(h, bob) },
+		"by UNLOCK": func(f *fixture, h handle) error { return f.Unlock(h, bob) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := serve(t, &fixture{})
+			h := f.file(f.root, "f", "")
+			must(t, f.Lock(h, alice, false))
+			outcome := f.waitFor(t, h, bob)
+			must(t, giveUp(f, h))
+			must(t, f.Unlock(h, alice))
+			is(t, "the wait", <-outcome, unix.EAGAIN)
+			equal(t, "locks", len(f.server.Locks()), 0)
+		})
+	}
+}
+
+func TestARestartedClientLosesOnlyItsOwnLocks(t *testing.T) {
+	f := serve(t, &fixture{})
+	a, b := f.file(f.root, "a", ""), f.file(f.root, "b", "")
+	must(t, f.Lock(a, alice, false))
+	must(t, f.Lock(b, bob, false))
+	outcome := f.waitFor(t, a, bob)
+	monitor := rpc.NewClient(get(net.Dial("tcp", f.addr))(t), time.Minute)
+	defer monitor.Close()
+	must(t, nsm.Notify(monitor, "alice", 3))
+	must(t, <-outcome)
+	f.restart()
+	equal(t, "alice's locks", f.server.ReleaseLocks("alice"), 0)
+	equal(t, "bob's locks", f.server.ReleaseLocks("bob"), 2)
+}

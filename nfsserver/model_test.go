@@ -1,0 +1,237 @@
+//go:build linux
+
+package nfsserver
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+// A model does each operation through the server and on a local directory.
+type model struct {
+	*fixture
+	local   string
+	random  *rand.Rand
+	top     handle
+	handles map[handle]string // each one seen, and a hard link that pins its local twin
+}
+
+func (m *model) pick() string {
+	parts := make([]string, 1+m.random.IntN(3))
+	for i := range parts {
+		parts[i] = string("abc"[m.random.IntN(3)])
+	}
+	return strings.Join(parts, "/")
+}
+
+// parent resolves all of a path but its last name.
+func (m *model) parent(path string) (dir handle, name string, err error) {
+	parts := strings.Split(path, "/")
+	dir = m.top
+	for _, part := range parts[:len(parts)-1] {
+		if dir, err = m.lookup(dir, part); err != nil {
+			return "", "", err
+		}
+	}
+	return dir, parts[len(parts)-1], errOf(m.lookup(dir, "."))
+}
+
+func (m *model) step() error {
+	path, other := m.pick(), m.pick()
+	here, there := filepath.Join(m.local, path), filepath.Join(m.local, other)
+	dir, name, err := m.parent(path)
+	toDir, toName, toErr := m.parent(other)
+	if err != nil || toErr != nil {
+		return nil
+	}
+	file, _ := m.lookup(dir, name)
+	var got, want error
+	op := m.random.IntN(12)
+	switch {
+	case op < 2:
+		got, want = errOf(m.Create(dir, name, mode(0o600), true)), unix.Mknod(here, unix.S_IFREG|0o600, 0)
+	case op < 4:
+		got, want = errOf(m.Mkdir(dir, name, mode(0o700))), unix.Mkdir(here, 0o700)
+	case op == 4:
+		got, want = m.Remove(dir, name), unix.Unlink(here)
+	case op == 5:
+		got, want = m.Rmdir(dir, name), unix.Rmdir(here)
+	case op < 8:
+		got, want = m.Rename(dir, name, toDir, toName), unix.Rename(here, there)
+	case file == "":
+	case op == 8:
+		got, want = m.Link(file, toDir, toName), unix.Link(here, there)
+	case op == 9:
+		size := m.random.Uint64N(40_000)
+		got, want = m.SetAttr(file, settings{Size: &size}), unix.Truncate(here, int64(size))
+	default:
+		data, offset := bytes.Repeat([]byte{byte(m.random.Uint32())}, 1+m.random.IntN(9000)), m.random.Uint64N(60_000)
+		got = errOf(m.Write(file, data, offset, false))
+		var fd int
+		if fd, want = unix.Open(here, unix.O_WRONLY, 0); want == nil {
+			want = errors.Join(errOf(unix.Pwrite(fd, data, int64(offset))), unix.Close(fd))
+		}
+	}
+	if want == unix.EEXIST && op >= 5 && op < 8 {
+		want = unix.ENOTEMPTY // POSIX allows either, and XFS says this
+	}
+	if got != want {
+		return fmt.Errorf("operation %d on %s and %s: the server says %v, and the kernel %v", op, path, other, got, want) //nolint:errorlint // either may be nil
+	}
+	return nil
+}
+
+// compare checks that two trees agree, and that a file has one handle for life.
+func (m *model) compare(dir handle, local string) {
+	var want []string
+	for _, entry := range get(os.ReadDir(local))(m.t) {
+		want = append(want, entry.Name())
+	}
+	equal(m.t, "names in "+local, fmt.Sprint(slices.Sorted(slices.Values(m.list(dir, nil)))), fmt.Sprint(want))
+	for _, name := range want {
+		h, path := get(m.lookup(dir, name))(m.t), filepath.Join(local, name)
+		info := get(os.Stat(path))(m.t)
+		if info.IsDir() {
+			equal(m.t, "the parent of "+path, get(m.lookup(h, ".."))(m.t), dir)
+			m.compare(h, path)
+			continue
+		}
+		equal(m.t, "the content of "+path, m.content(h) == string(get(os.ReadFile(path))(m.t)), true)
+		if pin, seen := m.handles[h]; seen {
+			equal(m.t, "an old handle is for the same file", os.SameFile(info, get(os.Stat(pin))(m.t)), true)
+		} else {
+			m.handles[h] = filepath.Join(m.local+".pins", fmt.Sprint(len(m.handles)))
+			must(m.t, os.Link(path, m.handles[h]))
+		}
+	}
+}
+
+// checkHandles uses old handles before any lookup can have refreshed them.
+func (m *model) checkHandles() {
+	for h, pin := range m.handles {
+		var st unix.Stat_t
+		must(m.t, unix.Stat(pin, &st))
+		if attr, err := m.GetAttr(h); st.Nlink == 1 {
+			is(m.t, "a removed file's handle", err, unix.ESTALE)
+		} else {
+			must(m.t, err)
+			equal(m.t, "size and links", [2]uint64{attr.Filesize, uint64(attr.Nlink)}, [2]uint64{uint64(st.Size), uint64(st.Nlink) - 1})
+		}
+	}
+}
+
+func newModel(f *fixture, seed uint64) *model {
+	m := &model{fixture: f, local: filepath.Join(f.t.TempDir(), "tree"), random: rand.New(rand.NewPCG(seed, 0)), handles: map[handle]string{}}
+	must(f.t, errors.Join(os.Mkdir(m.local, 0o700), os.Mkdir(m.local+".pins", 0o700)))
+	m.top = f.dir(f.root, fmt.Sprint("top", seed))
+	return m
+}
+
+// checkUsage compares the running count with a fresh walk, by way of a restart.
+func (f *fixture) checkUsage() {
+	f.t.Helper()
+	must(f.t, f.served.Count(f.t.Context()))
+	counted, files := f.served.Usage(), map[uint64]bool{}
+	f.restart()
+	must(f.t, f.served.Count(f.t.Context()))
+	equal(f.t, "counted use", counted, f.served.Usage())
+	must(f.t, filepath.WalkDir(f.path(), func(path string, d fs.DirEntry, err error) error {
+		var st unix.Stat_t
+		if d.Name() == DefaultStateDir {
+			return fs.SkipDir
+		} else if path != f.path() {
+			err = errors.Join(err, unix.Lstat(path, &st))
+			files[st.Ino] = true
+		}
+		return err
+	}))
+	equal(f.t, "files", counted.Files, int64(len(files)))
+}
+
+func TestRandomOperationsAgreeWithALocalDirectory(t *testing.T) {
+	for seed := range uint64(8) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			m := newModel(serve(t, &fixture{volume: VolumeConfig{Limit: 64 << 20, Durability: None}}), seed)
+			for range 12 {
+				for range 150 {
+					must(t, m.step())
+				}
+				m.checkHandles()
+				m.compare(m.top, m.local)
+				m.checkUsage()
+				m.checkHandles()
+			}
+		})
+	}
+}
+
+func TestConcurrentClientsAgreeWithTheirModels(t *testing.T) {
+	f := serve(t, &fixture{volume: VolumeConfig{Limit: 64 << 20}})
+	var wg sync.WaitGroup
+	var models []*model
+	for seed := range uint64(6) {
+		m := newModel(f, seed)
+		models = append(models, m)
+		wg.Go(func() {
+			for range 500 {
+				if err := m.step(); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	// Their directories move under them, too.
+	moving := f.dir(f.root, "moving")
+	for i := range 60 {
+		name := fmt.Sprint("top", i%6)
+		must(t, errors.Join(f.Rename(f.root, name, moving, name), f.Rename(moving, name, f.root, name)))
+	}
+	wg.Wait()
+	for _, m := range models {
+		m.compare(m.top, m.local)
+	}
+	f.checkUsage()
+}
+
+func TestClientsRacingOnOneTreeKeepTheCountRight(t *testing.T) {
+	f := serve(t, &fixture{volume: VolumeConfig{Limit: 1 << 20, Durability: None}})
+	dirs := []handle{f.root, f.dir(f.root, "x"), f.dir(f.root, "y")}
+	var wg sync.WaitGroup
+	for seed := range uint64(8) {
+		wg.Go(func() {
+			r := rand.New(rand.NewPCG(seed, 1))
+			pick := func() (handle, string) { return dirs[r.IntN(3)], fmt.Sprint(r.IntN(4)) }
+			for range 600 {
+				dir, name := pick()
+				toDir, toName := pick()
+				h, err := f.Create(dir, name, mode(0o666), false)
+				if err == nil {
+					err = []func() error{
+						func() error { return errOf(f.Write(h, make([]byte, r.IntN(200_000)), r.Uint64N(100_000), false)) },
+						func() error { return f.Rename(dir, name, toDir, toName) },
+						func() error { return f.Link(h, toDir, toName) },
+						func() error { return f.Remove(dir, name) },
+						func() error { _, _, err := f.ReadDir(dir, 0, 4096, nil); return err },
+					}[r.IntN(5)]()
+				}
+				if !slices.Contains([]error{nil, unix.ENOENT, unix.ESTALE, unix.EEXIST, unix.ENOSPC}, err) {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	wg.Wait()
+	f.checkUsage()
+}

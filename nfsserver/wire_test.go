@@ -1,0 +1,135 @@
+//go:build linux
+
+package nfsserver
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/mount"
+	"github.com/nestfs/nestfs/nfsserver/internal/nfs3"
+	"github.com/nestfs/nestfs/nfsserver/internal/nlm"
+	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
+	"github.com/nestfs/nestfs/nfsserver/internal/portmap"
+	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
+)
+
+var loopback = netip.MustParseAddr("127.0.0.1")
+
+func message(xid uint32, p rpc.Procedure, args []byte) []byte {
+	var e xdr.Encoder
+	rpc.AppendCall(&e, xid, p, rpc.Cred{})
+	return append(e.Buf, args...)
+}
+
+func texts(values ...string) []byte {
+	var e xdr.Encoder
+	for _, v := range values {
+		e.Text(v)
+	}
+	return e.Buf
+}
+
+func words(values ...uint32) []byte {
+	var e xdr.Encoder
+	e.Uint32s(values...)
+	return e.Buf
+}
+
+func TestARetransmissionGetsItsFirstAnswer(t *testing.T) {
+	f := serve(t, &fixture{})
+	remove := func(xid uint32) string {
+		call := message(xid, rpc.Procedure{Program: nfs3.Number, Version: 3, Number: 12}, texts(string(f.root), "f"))
+		return string(f.server.rpc.Answer(call, loopback, loopback, false)[4:])
+	}
+	f.file(f.root, "f", "")
+	first := remove(1)
+	equal(t, "again", remove(1), first)
+	f.restart()
+	equal(t, "after a graceful restart", remove(1), first)
+	equal(t, "a new call is answered alike", remove(2) == first, false)
+}
+
+func TestMountAndPortmapOverUDP(t *testing.T) {
+	f := serve(t, &fixture{})
+	conn := get(net.Dial("udp", f.addr))(t)
+	defer conn.Close()
+	port := uint32(conn.RemoteAddr().(*net.UDPAddr).Port)
+	for _, c := range []struct {
+		what       string
+		procedure  [3]uint32
+		args, want []byte
+		err        error
+	}{
+		{"MNT", [3]uint32{mount.Number, 3, 1}, texts("/"), append(append(words(0), texts(string(f.root))...), words(1, 1)...), nil},
+		{"MNT of nothing", [3]uint32{mount.Number, 3, 1}, texts("/none"), words(2), nil},
+		{"MNT with a false length", [3]uint32{mount.Number, 3, 1}, words(1 << 28), nil, xdr.ErrMalformed},
+		{"UMNT", [3]uint32{mount.Number, 3, 3}, texts("/"), nil, nil},
+		{"EXPORT", [3]uint32{mount.Number, 3, 5}, nil, words(1, 1, '/'<<24, 0, 0), nil},
+		{"GETPORT", [3]uint32{portmap.Number, 2, 3}, words(nlm.Number, 4, portmap.TCP, 0), words(port), nil},
+		{"GETPORT of NFS on UDP", [3]uint32{portmap.Number, 2, 3}, words(nfs3.Number, 3, portmap.UDP, 0), words(0), nil},
+		{
+			"GETADDR", [3]uint32{portmap.Number, 4, 3}, append(words(nlm.Number, 4), texts("tcp6", "fd00::1.0.111", "")...),
+			texts(fmt.Sprintf("fd00::1.%d.%d", port>>8, port&255)), nil,
+		},
+		{"NFS itself", [3]uint32{nfs3.Number, 3, 0}, nil, nil, rpc.ErrNoProgram},
+	} {
+		get(conn.Write(message(1, rpc.Procedure{Program: c.procedure[0], Version: c.procedure[1], Number: c.procedure[2]}, c.args)))(t)
+		must(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+		buf := make([]byte, 1024)
+		d := xdr.NewDecoder(buf[:get(conn.Read(buf))(t)])
+		is(t, c.what, rpc.ReadReply(&d), c.err)
+		equal(t, c.what, fmt.Sprintf("%x", d.Rest()), fmt.Sprintf("%x", c.want))
+	}
+}
+
+// fuzzProgram checks that any arguments get a well-formed reply. The first byte
+// picks a real handle to put before or among them, which mutation would never find.
+func fuzzProgram(f *testing.F, program, version, procedures uint32, before []byte, seeds ...[]byte) {
+	s := serve(f, &fixture{volume: VolumeConfig{Limit: 4 << 20, Durability: None}})
+	handles := []handle{s.root, s.dir(s.root, "d"), s.file(s.root, "f", "data"), get(s.Symlink(s.root, "l", "f"))(f)}
+	for procedure := range procedures {
+		for i, seed := range seeds {
+			f.Add(uint8(procedure), uint8(i), seed)
+		}
+	}
+	xid := uint32(0)
+	f.Fuzz(func(t *testing.T, procedure, pick uint8, args []byte) {
+		if int(pick) < len(handles) && before != nil {
+			args = append(append(append([]byte{}, before...), texts(string(handles[pick]))...), args...)
+		}
+		xid++
+		call := message(xid, rpc.Procedure{Program: program, Version: version + uint32(pick>>6), Number: uint32(procedure)}, args)
+		reply := s.server.rpc.Answer(call, loopback, loopback, false)
+		d := xdr.NewDecoder(reply)
+		switch err := rpc.ReadReply(&d); {
+		case len(reply) < 24 || len(reply)%4 != 0:
+			t.Fatalf("a reply of %d bytes", len(reply))
+		case err != nil && err != xdr.ErrMalformed && err != rpc.ErrNoProcedure && err != rpc.ErrNoVersion:
+			t.Fatal(err)
+		}
+	})
+}
+
+func FuzzNFS(f *testing.F) {
+	zeros := make([]byte, 40)
+	fuzzProgram(f, nfs3.Number, 3, 23, []byte{}, append(texts("n"), zeros...), words(0, 0, 0, 0, 4096, 4096), words(0, 0, 4, 2, 4, 7), zeros)
+}
+
+func FuzzMount(f *testing.F) { fuzzProgram(f, mount.Number, 3, 7, nil, texts("/"), texts("/d/../l")) }
+
+func FuzzPortmap(f *testing.F) {
+	fuzzProgram(f, portmap.Number, 2, 6, nil, words(nfs3.Number, 3, 6, 0), append(words(nfs3.Number, 3), texts("tcp", "::1.0.111")...))
+}
+
+func FuzzNLM(f *testing.F) {
+	fuzzProgram(f, nlm.Number, nlm.Version, 6, append(words(0, 0, 1), texts("client")...), words(0, 1, 0, 5, 0, 5, 0, 1), words(0, 2, 1<<31, 0, 1<<31, 1, 0, 1))
+}
+
+func FuzzStatd(f *testing.F) {
+	fuzzProgram(f, nsm.Number, nsm.Version, 8, nil, append(texts("client"), words(1)...))
+}

@@ -1,0 +1,131 @@
+//go:build linux
+
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nestfs/nestfs/nfsserver"
+	"github.com/nestfs/nestfs/nfsserver/statefile"
+	"github.com/nestfs/nestfs/provisioner/internal/treecopy"
+)
+
+var anyone = Root{UID: -1, GID: -1, Mode: 0o2777}
+
+func must(t *testing.T, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// visit opens the catalog in the working directory, as one run of the server does.
+func visit(t *testing.T, do func(*Catalog)) error {
+	t.Helper()
+	log := slog.New(slog.DiscardHandler)
+	server, err := nfsserver.Open(nfsserver.Config{Dir: ".", Logger: log})
+	must(t, err)
+	defer func() { must(t, server.Shutdown(context.Background())) }()
+	c, err := Open(server, false, log)
+	if err == nil {
+		do(c)
+	}
+	return err
+}
+
+func expect(t *testing.T, c *Catalog, want string) {
+	t.Helper()
+	var got []string
+	for _, v := range c.List() {
+		got = append(got, fmt.Sprintf("%s served:%t squash:%t limit:%d", v.Name, v.Served, v.RootSquash, v.limit()))
+	}
+	if strings.Join(got, ", ") != want {
+		t.Fatalf("got %q, want %q", got, want)
+	}
+}
+
+func write(path, content string) error {
+	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644))
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	must(t, err)
+	return string(data)
+}
+
+func TestEveryStepCanBeRepeatedAfterACrash(t *testing.T) {
+	t.Chdir(t.TempDir())
+	ctx, r := t.Context(), Record{Name: "pvc-1", Claim: Claim{Namespace: "ns", Name: "data"}, Size: 9000, Enforce: true}
+	must(t, visit(t, func(c *Catalog) {
+		must(t, c.save(r), write(".nestfs-work/new-x/volume/half", "")) // it died before the rename
+	}))
+	must(t, visit(t, func(c *Catalog) {
+		expect(t, c, "pvc-1 served:false squash:false limit:9000")
+		must(t, c.Create(ctx, r, anyone, nil), write("pvc-1/f", "kept"), c.Create(ctx, r, anyone, nil), c.Forget(ctx, r.Name))
+		must(t, c.Create(ctx, Record{Name: "pvc-2", Source: r.Name}, anyone, &treecopy.Progress{}))
+		if read(t, "by-claim/ns/data/f")+read(t, "pvc-2/f") != "keptkept" {
+			t.Fatal("the data is not there")
+		}
+		archived := r
+		archived.ArchivedAs = "ns_data_x"
+		must(t, c.save(archived), os.Rename("pvc-2", ".nestfs-work/trash-x")) // both died halfway
+	}))
+	must(t, visit(t, func(c *Catalog) {
+		must(t, c.Archive(ctx, r.Name, time.Now()), c.Delete(ctx, "pvc-2"), c.Delete(ctx, "pvc-2"))
+		expect(t, c, "pvc-1 served:false squash:false limit:9000")
+		read(t, "archive/ns_data_x/f")
+		must(t, c.Unarchive(ctx, r.Name), c.Unarchive(ctx, r.Name))
+		expect(t, c, "pvc-1 served:true squash:false limit:9000")
+		must(t, os.Chmod("pvc-1", 0o500), c.Delete(ctx, r.Name))
+
+		sweeping, stop := context.WithTimeout(ctx, time.Minute)
+		defer stop()
+		go c.Sweep(sweeping)
+		for left, _ := filepath.Glob(".nestfs-work/*"); len(left) > 0; left, _ = filepath.Glob(".nestfs-work/*") {
+			must(t, sweeping.Err())
+			time.Sleep(time.Millisecond)
+		}
+	}))
+}
+
+func TestAGaneshaDirectoryIsAdopted(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const conf = "NFS_Core_Param {}\nEXPORT { Export_Id=1; Path=/export/pvc-a; Squash=no_root_squash; }\nEXPORT { Export_Id=2; Path=/export/pvc-b; Squ"
+	must(t, write("vfs.conf", conf), write("nfs-provisioner.identity", "old-id\n"), write("projects", "1:/export/pvc-a:4096\n"),
+		write("pvc-a/f", ""), write("pvc-b/f", ""), write("pvc-c/f", ""), write("v4recov/f", ""))
+	for range 2 {
+		must(t, visit(t, func(c *Catalog) {
+			expect(t, c, "pvc-a served:true squash:false limit:4096, pvc-b served:true squash:true limit:0, pvc-c served:true squash:true limit:0")
+			if now := read(t, "vfs.conf"); c.Identity() != "old-id" || read(t, "vfs.conf.damaged") != conf || strings.Count(now, "EXPORT") != 3 {
+				t.Fatalf("identity %q, and vfs.conf:\n%s", c.Identity(), now)
+			}
+		}))
+	}
+}
+
+func TestRecordsOnDisk(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const format1 = `{"format":1,"data":{"name":"pvc-a","claim":{"namespace":"n","name":"c","uid":"u"},"size":8192,"enforce":true,"rootSquash":true,` +
+		`"durability":"strict","archive":true,"class":"nestfs","accessModes":["ReadWriteMany"],"mountOptions":["noatime"],"published":true}}` + "\n"
+	must(t, write(".nestfs/volumes/pvc-a.json", format1), write("pvc-a/f", ""), write(".nestfs/volumes/pvc-b.json", "{"), write("pvc-b/f", ""))
+	must(t, visit(t, func(c *Catalog) {
+		expect(t, c, "pvc-a served:true squash:true limit:8192, pvc-b served:true squash:true limit:0")
+		if must(t, c.Update(t.Context(), "pvc-a", func(*Record) {})); read(t, ".nestfs/volumes/pvc-a.json") != format1 {
+			t.Fatal("a record of format 1 did not come back whole")
+		}
+	}))
+	must(t, write(".nestfs/volumes/pvc-c.json", `{"format":2}`))
+	if err := visit(t, func(*Catalog) {}); !errors.Is(err, statefile.ErrNewer) {
+		t.Fatalf("with a newer record: %v", err)
+	}
+}

@@ -1,0 +1,123 @@
+package ganesha
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func clean(t testing.TB) string {
+	c := Parse("")
+	c.Repair()
+	for i, name := range []string{"pvc-a", "pvc-b"} {
+		if _, err := c.Add(name, i == 1); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return c.String()
+}
+
+func summary(text string) string {
+	var parts []string
+	exports := Parse(text).Exports()
+	for _, name := range slices.Sorted(maps.Keys(exports)) {
+		parts = append(parts, fmt.Sprint(name, ":", exports[name].ID, ":", []string{"unknown", "none", "root"}[exports[name].Squash]))
+	}
+	return strings.Join(parts, " ")
+}
+
+func TestEditedFilesReadLikeCleanOnes(t *testing.T) {
+	for name, edit := range map[string]*strings.Replacer{
+		"clean":           strings.NewReplacer(),
+		"letter case":     strings.NewReplacer("EXPORT", "Export", "Path", "PATH", "Squash", "squash", "no_root_squash", "No_Root_Squash"),
+		"CRLF":            strings.NewReplacer("\n", "\r\n"),
+		"CR":              strings.NewReplacer(";\n", "; # note\r"),
+		"comments":        strings.NewReplacer(";\n", "; # Squash = None; }\n", "\nEXPORT\n", "\n# EXPORT { Path = /export/pvc-c; }\nEXPORT # it's ours\n"),
+		"quotes":          strings.NewReplacer("/export/pvc-a", `"/export/pvc-a"`, "/export/pvc-b", `'/export/pvc-b/'`, "root_id_squash", `"root_id_squash"`),
+		"no spacing":      strings.NewReplacer("\n", "", "\t", "", " ", ""),
+		"odd spacing":     strings.NewReplacer(" = ", "\n  =\t", ";", " ;\n\n"),
+		"no semicolons":   strings.NewReplacer(";", ""),
+		"other spellings": strings.NewReplacer("no_root_squash", "None", "root_id_squash", "Root_Squash"),
+		"a client block":  strings.NewReplacer("\tSecType", "\tCLIENT { Clients = 10.0.0.0/8, *; Path = /export/x; }\n\tSecType"),
+		"an include":      strings.NewReplacer("\nNFSV4", "\n%include \"/etc/more.conf\"\nNFSV4"),
+	} {
+		for _, mark := range []string{"", "\ufeff"} {
+			text := mark + edit.Replace(clean(t))
+			if got := summary(text); got != "pvc-a:1:none pvc-b:2:root" || Parse(text).Damaged() {
+				t.Errorf("%s: got %q from:\n%s", name, got, text)
+			}
+			c := Parse(text)
+			if c.Remove("pvc-a"); summary(c.String()) != "pvc-b:2:root" || c.Damaged() {
+				t.Errorf("%s: a removal left:\n%s", name, c)
+			}
+		}
+	}
+}
+
+func TestWhatCannotBeKnownIsSaidToBeUnknown(t *testing.T) {
+	for text, want := range map[string]string{
+		"EXPORT { Path=/export/v; }":                                                  "v:0:root",
+		"EXPORT { Path=/export/v; } EXPORT_DEFAULTS { Squash=None; }":                 "v:0:none",
+		"EXPORT { Path=/export/v; Squash=All; }":                                      "v:0:unknown",
+		"EXPORT { Path=/export/v; Squash=None; CLIENT { Squash=Root; } }":             "v:0:unknown",
+		"EXPORT { Path=/export/v; Squash=None; } EXPORT { Path=/export/v; }":          "v:0:unknown",
+		"EXPORT { Path=/export/v; Squash=none":                                        "v:0:unknown",
+		"EXPORT { Path=/export/v; EXPORT { Path=/export/w; Squash=no_root_squash; }":  "v:0:unknown w:0:none",
+		"EXPORT { Path=/export/../etc; } EXPORT { Path=/export/a/b; } EXPORT { Path=": "",
+	} {
+		if got := summary(text); got != want {
+			t.Errorf("%s: got %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestAFileCutAnywhereIsNeverMisreadAndCanBeMended(t *testing.T) {
+	text := clean(t)
+	for cut := range len(text) {
+		c := Parse(text[:cut])
+		for name, e := range c.Exports() {
+			if e.Squash != SquashUnknown && e.Squash != Parse(text).Exports()[name].Squash {
+				t.Fatalf("cut at %d: %s is misread", cut, name)
+			}
+		}
+		c.Repair()
+		_, _ = c.Add("pvc-a", false)
+		_, _ = c.Add("pvc-b", true)
+		if got := summary(c.String()); got != summary(text) || Parse(c.String()).Damaged() {
+			t.Fatalf("cut at %d, and mended:\n%s", cut, c)
+		}
+	}
+}
+
+func TestABlocksTextCanBeRemovedAsTheOldServerDoes(t *testing.T) {
+	text := clean(t)
+	if got := summary(strings.ReplaceAll(text, Parse(text).Exports()["pvc-a"].Text, "")); got != "pvc-b:2:root" {
+		t.Fatal(got)
+	}
+}
+
+func TestLimits(t *testing.T) {
+	if got := fmt.Sprint(Limits("\n1:/export/pvc-a:1048576\r\n2:/export/pvc-b:\nnonsense")); got != "map[pvc-a:1048576]" {
+		t.Fatal(got)
+	}
+}
+
+func FuzzConf(f *testing.F) {
+	f.Add(clean(f))
+	f.Fuzz(func(t *testing.T, text string) {
+		Limits(text)
+		c := Parse(text)
+		for name, e := range c.Exports() {
+			if name == "" || name == ".." || strings.Contains(name, "/") || !strings.Contains(text, e.Text) {
+				t.Fatalf("a bad export: %+v", e)
+			}
+			c.Remove(name)
+		}
+		c.Repair()
+		if e, err := c.Add("pvc-new", true); err != nil || !strings.Contains(c.String(), e.Text) {
+			t.Fatalf("cannot add to %q: %v", c, err)
+		}
+	})
+}

@@ -1,0 +1,51 @@
+//go:build linux
+
+package provisioner
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	storagev1 "k8s.io/api/storage/v1"
+
+	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
+)
+
+func TestClassParameters(t *testing.T) {
+	for _, c := range []struct {
+		parameters, options string
+		ganesha             bool
+		want                string
+	}{
+		{"", "", false, "-1:-1 2777 squash:false enforce:true archive:false standard"},
+		{"UID=5;Gid= 6 ;MODE=0750;rootsquash=True;ENFORCECAPACITY=false;onDelete=Archive;durability=None", "", false, "5:6 750 squash:true enforce:false archive:true none"},
+		{"gid=7", "", true, "-1:7 2071"},
+		{"gid=None", "", true, "-1:-1 2777"},
+		{"", "retrans=2,timeo=30;nfsvers=3", false, "[tcp port=2049 mountport=20048 mountvers=3 addr=10.0.0.1 retrans=2 timeo=30 nfsvers=3]"},
+		{"mountOptions=soft,noatime", "hard;port=1;vers=4.1", false, "[vers=3 tcp mountport=20048 mountvers=3 addr=10.0.0.1 noatime hard port=1] v4:true"},
+		{"sqash=true", "", false, `unknown parameter "sqash"; the known ones are durability,`},
+		{"gid=1;GID=2", "", false, "remove one"},
+		{"mode=999", "", false, "octal"},
+		{"uid=-1", "", false, "use a number"},
+		{"onDelete=keep", "", false, "delete or archive"},
+		{"", "udp", false, "over TCP"},
+		{"", "vers=2", false, "speaks 3"},
+	} {
+		class := &storagev1.StorageClass{Parameters: map[string]string{}, MountOptions: strings.Split(c.options, ";")}
+		for pair := range strings.SplitSeq(c.parameters, ";") {
+			if key, value, found := strings.Cut(pair, "="); found {
+				class.Parameters[key] = value
+			}
+		}
+		p, err := parseClass(class, c.ganesha)
+		got := fmt.Sprintf("%d:%d %o squash:%t enforce:%t archive:%t %s %v v4:%t", p.root.UID, p.root.GID, p.root.Mode, p.rootSquash, p.enforce, p.archive, p.durability,
+			mountopt.Merge(endpoint{host: "10.0.0.1", nfsPort: 2049, mountPort: 20048}.mountOptions(), p.mountOptions), p.askedForV4)
+		if err != nil {
+			got = err.Error()
+		}
+		if !strings.Contains(got, c.want) {
+			t.Errorf("%s with %s: got %s, want %s", c.parameters, c.options, got, c.want)
+		}
+	}
+}

@@ -1,0 +1,133 @@
+//go:build cluster
+
+package cluster
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/nestfs/nestfs/test/internal/kube"
+	"github.com/nestfs/nestfs/test/internal/rig"
+)
+
+const checksum = "dd if=/dev/disk0 bs=1M count=32 iflag=direct 2>/dev/null | md5sum"
+
+// awaitNoTrace waits until no node has a loop device, a mount or a file of a volume.
+func awaitNoTrace(t *testing.T, pv string) {
+	t.Helper()
+	for node := 1; node <= lastNode(); node++ {
+		awaitOnNode(t, node, fmt.Sprintf("! grep -s %[1]s /sys/block/loop*/loop/backing_file /proc/mounts | grep . && "+
+			"! ls -d %[2]s/%[1]s /var/lib/kubelet/plugins/block.nestfs.io/mounts/%[1]s 2>/dev/null | grep .", pv, serverDisk))
+	}
+}
+
+func TestABlockClaimFollowsItsPod(t *testing.T) {
+	system, n := installed(t)
+	pv := n.Bind(kube.Claim{Name: "data", Block: true, Size: "32Mi"})
+	run(n, pod{name: "first", block: true})
+	sum := sh(n, "first", "mkdir /tmp/files; cp /bin/probe /bin/busybox /tmp/files; mkfs.ext4 -q -d /tmp/files /dev/disk0 >/dev/null; "+checksum)
+	n.Kubectl("delete", "pod/first")
+
+	run(n, pod{name: "reader", node: lastNode(), block: true, readOnly: true})
+	rig.Equal(t, "checksum on the other node", sh(n, "reader", "e2fsck -fn /dev/disk0 >/dev/null 2>&1; "+checksum), sum)
+	rig.Refused(t, "dd:")(n.Try("exec", "reader", "--", "dd", "if=/dev/zero", "of=/dev/disk0", "bs=4k", "count=1", "conv=fsync"))
+	if !testing.Short() {
+		n.Bind(kube.Claim{Name: "copy", Block: true, Size: "40Mi", Spec: "dataSource: {kind: PersistentVolumeClaim, name: data}"})
+		run(n, pod{name: "copy", claim: "copy", block: true}, pod{name: "writer", node: 2, block: true})
+		rig.Equal(t, "checksum of a clone", sh(n, "copy", checksum), sum)
+
+		writer := start(n, "writer", "probe write /dev/disk0")
+		writer.goesOn()
+		killServer(system)
+		writer.goesOn()
+		restartAgent(system, 2)
+		writer.goesOn()
+		writer.finish(n, "writer")
+		onNode(t, 2, "systemctl restart kubelet")
+		n.Resize("data", "64Mi")
+		n.Await("pvc/data", ".status.capacity.storage", "64Mi")
+		rig.Equal(t, "size in the pod", sh(n, "writer", "blockdev --getsize64 /dev/disk0"), fmt.Sprint(64<<20))
+	}
+	n.Kubectl("delete", "pods,pvc", "--all")
+	n.AwaitGone("pv/" + pv)
+	awaitNoTrace(t, pv)
+}
+
+func TestAReadWriteManyDeviceIsCoherent(t *testing.T) {
+	needTwoNodes(t)
+	_, n := installed(t)
+	pv := n.Bind(kube.Claim{Name: "data", Block: true, Access: "ReadWriteMany", Size: "32Mi"})
+	run(n, pod{name: "a", block: true}, pod{name: "b", node: 2, block: true})
+	before := sh(n, "b", checksum)
+	after := sh(n, "a", "dd if=/dev/urandom of=/dev/disk0 bs=4k count=4 oflag=direct 2>/dev/null; "+checksum)
+	if got := sh(n, "b", checksum); got != after || got == before {
+		t.Fatalf("the other node read %s; it was %s, and should be %s", got, before, after)
+	}
+
+	t.Log("a node that dies with the device leaks nothing once it is back")
+	rigDo(t, "crash", "2")
+	rigDo(t, "up", "2")
+	n.Kubectl("delete", "pod/b")
+	run(n, pod{name: "b", node: 2, block: true})
+	rig.Equal(t, "checksum after the restart", sh(n, "b", checksum), after)
+	rig.Equal(t, "checksum on the node that stayed", sh(n, "a", checksum), after)
+	n.Kubectl("delete", "pods,pvc", "--all")
+	awaitNoTrace(t, pv)
+}
+
+func TestTwelveBlockPodsStartWithAStaticDev(t *testing.T) {
+	if !isNested() {
+		t.Skip("only the nodes of test/run nested have a /dev that is a copy")
+	}
+	_, n := installed(t)
+	var pods []pod
+	for i := range 12 {
+		name := fmt.Sprint("p", i)
+		n.Apply(kube.Claim{Name: name, Block: true, Size: "1Mi"}.Manifest())
+		pods = append(pods, pod{name: name, claim: name, node: 2, block: true})
+	}
+	run(n, pods...)
+	rig.Equal(t, "size", sh(n, "p11", "blockdev --getsize64 /dev/disk0"), fmt.Sprint(1<<20))
+}
+
+func TestANodeDetachedByForceCannotWrite(t *testing.T) {
+	needTwoNodes(t)
+	if isNested() {
+		t.Skip("pausing a container does not pause its kernel")
+	}
+	system, n := installed(t)
+	pv := n.Bind(kube.Claim{Name: "data", Block: true, Size: "32Mi"})
+	n.Bind(kube.Claim{Name: "files"})
+	run(n, pod{name: "old", node: 2, block: true}, pod{name: "holder", claim: "files", node: 2})
+	hold(n, "holder", "flock", "lock")
+	// Outside any pod, so that kubelet does not end it when the node wakes.
+	onNode(t, 2, `device=/dev/$(grep -l `+pv+`.*img /sys/block/loop*/loop/backing_file | cut -d/ -f4); rm -f /run/refused
+		systemd-run -q sh -c "while dd if=/dev/urandom of=$device bs=4k count=1 oflag=direct,sync; do touch /run/wrote; sleep 0.2; done; touch /run/refused"`)
+	awaitOnNode(t, 2, "test -e /run/wrote -a ! -e /run/refused")
+
+	rigDo(t, "pause", "2")
+	const taint = "node.kubernetes.io/out-of-service=gone:NoExecute"
+	n.Kubectl("taint", "node/node2", taint)
+	wake := func() { rigDo(t, "resume", "2"); _, _ = n.Try("taint", "node/node2", taint+"-") }
+	t.Cleanup(wake)
+	system.AwaitOutput("[]", "exec", "nestfs-0", "--", "nestfs", "locks", "-o", "json")
+	run(n, pod{name: "new", block: true})
+	sum := sh(n, "new", "dd if=/dev/zero of=/dev/disk0 bs=4k count=1 oflag=direct 2>/dev/null; "+checksum)
+
+	wake()
+	awaitOnNode(t, 2, "test -e /run/refused")
+	rig.Equal(t, "checksum after the old node woke", sh(n, "new", checksum), sum)
+	n.Kubectl("delete", "pods,pvc", "--all")
+	awaitNoTrace(t, pv)
+}
+
+func TestTheFirstCauseReachesThePod(t *testing.T) {
+	needTwoNodes(t)
+	system, n := installed(t)
+	pv := n.Bind(kube.Claim{Name: "data", Block: true, Size: "1Mi"})
+	onNode(t, 1, "rm -r "+serverDisk+"/"+pv)
+	killServer(system)
+	n.Apply(pod{name: "p", node: 2, block: true}.manifest())
+	n.AwaitEvent("p", "data is gone from the server's disk")
+	awaitDoctor(t, "pod "+n.Name+"/p: it cannot start", "data is gone")
+}

@@ -1,0 +1,171 @@
+//go:build cluster
+
+package cluster
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nestfs/nestfs/test/internal/kube"
+	"github.com/nestfs/nestfs/test/internal/rig"
+)
+
+// hold takes a lock and returns the holder's process id.
+func hold(n kube.Namespace, pod, kind, file string) string {
+	n.T.Helper()
+	return start(n, pod, "exec probe "+kind+" try /data/"+file).expect("locked")
+}
+
+func expectBusy(n kube.Namespace, pod, kind, file string) {
+	n.T.Helper()
+	start(n, pod, "exec probe "+kind+" try /data/"+file).expect("busy")
+}
+
+// exclude checks that pods a and b keep each other out.
+func exclude(n kube.Namespace, file string) {
+	n.T.Helper()
+	pid := hold(n, "b", "flock", file)
+	expectBusy(n, "a", "flock", file)
+	sh(n, "b", "kill "+pid)
+	sh(n, "a", "flock -w 30 /data/"+file+" true")
+}
+
+func twoClients(t *testing.T) (system, n kube.Namespace) {
+	needTwoNodes(t)
+	system, n = installed(t)
+	n.Bind(kube.Claim{Name: "data"})
+	run(n, pod{name: "a"}, pod{name: "b", node: 2})
+	return system, n
+}
+
+func TestLocksHoldAcrossNodes(t *testing.T) {
+	system, n := twoClients(t)
+	onNode(t, 2, "! pgrep 'rpcbind|rpc.statd'")
+
+	for _, kind := range []string{"flock", "fcntl"} {
+		t.Run(kind, func(t *testing.T) {
+			n := n.For(t)
+			holder := hold(n, "a", kind, kind)
+			expectBusy(n, "b", kind, kind)
+
+			interrupted := start(n, "b", "exec probe "+kind+" wait /data/"+kind)
+			sh(n, "b", "kill -INT "+interrupted.expect("waiting"))
+
+			waiter := start(n, "b", "exec probe "+kind+" wait /data/"+kind)
+			waiter.expect("waiting")
+			start(n, "a", "kill -9 "+holder+"; echo killed").expect("killed")
+			began := time.Now()
+			pid := waiter.expect("locked")
+			t.Logf("the waiter had the lock %v after its holder was killed", time.Since(began).Round(10*time.Millisecond))
+			sh(n, "b", "kill "+pid)
+			system.For(t).AwaitOutput("[]", "exec", "nestfs-0", "--", "nestfs", "locks", "-o", "json")
+		})
+	}
+
+	t.Run("a lock outlives the server and the agent", func(t *testing.T) {
+		n, system := n.For(t), system.For(t)
+		pid := hold(n, "b", "fcntl", "kept")
+		killServer(system)
+		restartAgent(system, 2)
+		expectBusy(n, "a", "fcntl", "kept")
+		rig.Contains(t, nestfs(system, "locks"), n.Name+"/data", "kept", onNode(t, 2, "hostname"), "bytes 10-19")
+		exclude(n, "new")
+		sh(n, "b", "kill "+pid)
+	})
+
+	t.Run("two nodes fill one SQLite file while the server restarts", func(t *testing.T) {
+		n := n.For(t)
+		sh(n, "a", "sqlite3 /data/db 'create table t(node, n)'")
+		const insert = `(echo .timeout 600000; for i in $(seq 1000); do echo "insert into t values('$HOSTNAME', $i);"
+			[ $((i % 100)) != 0 ] || echo "select 'at $i';"; done) | sqlite3 -bail /data/db; echo done`
+		a, b := start(n, "a", insert), start(n, "b", insert)
+		kube.Eventually(t, func() error {
+			if len(a.lines)+len(b.lines) == 0 {
+				return fmt.Errorf("no rows yet")
+			}
+			return nil
+		})
+		system.For(t).Kubectl("delete", "pod/nestfs-0")
+		for _, p := range []process{a, b} {
+			for i := 100; i <= 1000; i += 100 {
+				p.expect(fmt.Sprint("at ", i))
+			}
+			p.expect("done")
+		}
+		rig.Equal(t, "rows", sh(n, "b", "sqlite3 /data/db 'select count(*) from t; pragma integrity_check'"), "2000\nok")
+	})
+}
+
+func TestADeadNodesLocksAreFreed(t *testing.T) {
+	system, n := twoClients(t)
+	takeOver := func(file string) { sh(n, "a", "flock -w 300 /data/"+file+" true") }
+
+	hold(n, "b", "flock", "byHand")
+	rig.Contains(t, nestfs(system, "locks", "release", onNode(t, 2, "hostname")), "Freed 1 ")
+	takeOver("byHand")
+
+	hold(n, "b", "flock", "restart")
+	rigDo(t, "crash", "2")
+	n.Await("node/node2", `.status.conditions[?(@.type=="Ready")].status`, "Unknown")
+	expectBusy(n, "a", "flock", "restart") // for all the server knows, it is only cut off
+	rigDo(t, "up", "2")
+	takeOver("restart")
+
+	n.Kubectl("delete", "pod/b")
+	run(n, pod{name: "b", node: 2})
+	hold(n, "b", "flock", "deleted")
+	n.Kubectl("delete", "node/node2")
+	takeOver("deleted")
+	onNode(t, 2, "systemctl restart kubelet")
+	n.Await("node/node2", `.status.conditions[?(@.type=="Ready")].status`, "True")
+}
+
+func TestLocksWithANodesOwnDaemons(t *testing.T) {
+	needTwoNodes(t)
+	if isNested() {
+		t.Skip("it needs mount.nfs, which nested nodes lack")
+	}
+	system, n := installed(t)
+	n.Bind(kube.Claim{Name: "data"})
+	run(n, pod{name: "a"})
+	const units = " rpcbind.socket rpcbind rpc-statd"
+	setAgent := func(running bool) {
+		selector := map[bool]string{true: "null", false: `"node1"`}[running]
+		system.Kubectl("patch", "daemonset/nestfs-node", "--field-manager=helm", "-p", `{"spec":{"template":{"spec":{"nodeSelector":{"kubernetes.io/hostname":`+selector+`}}}}}`)
+		if running {
+			awaitReady(system)
+		} else {
+			awaitOnNode(t, 2, "! pgrep -x nestfs")
+		}
+	}
+	t.Cleanup(func() { onNode(t, 2, "systemctl mask --now"+units+"; pkill rpc.statd; true"); setAgent(true) })
+
+	t.Log("a pod that starts before the agent waits for it")
+	setAgent(false)
+	n.Apply(pod{name: "b", node: 2}.manifest())
+	awaitDoctor(t, "statd is not running", "the node needs the agent", "node node2: it has no agent")
+	setAgent(true)
+	n.Await("pod/b", ".status.phase", "Running")
+	exclude(n, "late")
+	n.Kubectl("delete", "pod/b")
+
+	t.Log("the node's own rpcbind and statd are left alone")
+	setAgent(false)
+	onNode(t, 2, "systemctl unmask"+units+" && systemctl start"+units)
+	setAgent(true)
+	run(n, pod{name: "b", node: 2})
+	exclude(n, "own")
+	if logs := system.Kubectl("logs", agentOn(system, 2)); strings.Contains(logs, "standing in") {
+		t.Fatalf("the agent stood in for daemons that are running:\n%s", logs)
+	}
+	n.Kubectl("delete", "pod/b")
+
+	t.Log("a dead statd is replaced")
+	onNode(t, 2, "systemctl mask rpc-statd && pkill -9 rpc.statd")
+	system.AwaitOutput("standing in for statd", "logs", agentOn(system, 2))
+	run(n, pod{name: "b", node: 2})
+	exclude(n, "dead")
+	n.Kubectl("delete", "pod/b")
+}

@@ -1,0 +1,92 @@
+//go:build cluster
+
+package cluster
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nestfs/nestfs/test/internal/kube"
+	"github.com/nestfs/nestfs/test/internal/rig"
+)
+
+func TestTwoPodsShareAClaim(t *testing.T) {
+	system, n := installed(t)
+	pv := n.Bind(kube.Claim{Name: "data", Size: "1Gi"})
+	run(n, pod{name: "user", user: 1000}, pod{name: "sub", node: lastNode(), subPath: "dir"})
+	sh(n, "sub", "echo from-sub >/data/one")
+	rig.Equal(t, "read by the user", sh(n, "user", "echo from-user >/data/dir/two; cat /data/dir/one"), "from-sub")
+	rig.Equal(t, "read through the subPath", sh(n, "sub", "cat /data/two; stat -c %u /data/two"), "from-user\n1000")
+	rig.Equal(t, "on the server's disk", onNode(t, 1, "cat "+serverDisk+"/by-claim/"+n.Name+"/data/dir/two"), "from-user")
+
+	t.Run("a mounted claim grows", func(t *testing.T) {
+		n := n.For(t)
+		const size = "df -k /data | tail -1 | awk '{print $(NF-4)}'"
+		rig.Equal(t, "df", sh(n, "user", size), "1048576")
+		n.Resize("data", "2Gi")
+		n.Await("pvc/data", ".status.capacity.storage", "2Gi")
+		rig.Equal(t, "the PV", n.Get("pv/"+pv, ".spec.capacity.storage"), "2Gi")
+		rig.Equal(t, "df", sh(n, "user", size), "2097152")
+	})
+
+	t.Run("replacing the server's pod is a pause", func(t *testing.T) {
+		n, system := n.For(t), system.For(t)
+		writer := start(n, "sub", "probe write /data/log")
+		writer.goesOn()
+		for _, how := range [][]string{nil, {"--force", "--grace-period=0"}} {
+			system.Kubectl(append([]string{"delete", "pod/nestfs-0"}, how...)...)
+			awaitReady(system)
+			t.Logf("after delete %v, writing resumed %v after readiness", how, writer.goesOn())
+		}
+		writer.finish(n, "sub")
+		rig.Equal(t, "older data", sh(n, "user", "cat /data/dir/one"), "from-sub")
+	})
+
+	t.Run("helm test passes and doctor raises no alarm", func(t *testing.T) {
+		system := system.For(t)
+		rig.Contains(t, system.Helm("test", "nestfs", "--timeout=6m"), "Succeeded")
+		for _, report := range []string{nestfs(system, "doctor"), system.Kubectl("exec", agentOn(system, 1), "--", "nestfs", "doctor"), rig.Run(t, rig.Binary(t), "doctor")} {
+			if t.Log("\n" + report); strings.Contains(report, "WARN") {
+				t.Error("doctor warns about a healthy install")
+			}
+		}
+	})
+
+	began := time.Now()
+	n.Kubectl("delete", "pods", "user", "sub", "--timeout=2m")
+	t.Logf("the pods went in %v", time.Since(began).Round(time.Second))
+	n.Kubectl("delete", "pvc/data")
+	n.AwaitGone("pv/" + pv)
+	awaitOnNode(t, 1, fmt.Sprintf("cd %s && test ! -e %s && test -z \"$(ls .nestfs-work)\"", serverDisk, pv))
+	awaitOnNode(t, lastNode(), "! grep "+pv+" /proc/mounts")
+}
+
+func TestOnlyTheFullClaimIsRefused(t *testing.T) {
+	needTwoNodes(t)
+	system, n := installed(t)
+	n.Bind(kube.Claim{Name: "a"})
+	n.Bind(kube.Claim{Name: "b"})
+	run(n, pod{name: "a", claim: "a"}, pod{name: "b", claim: "b", node: 2})
+	const use = "df /data | tail -1 | awk '{print $(NF-1)}'"
+	fill := func(name string) string { return "dd if=/dev/zero of=/data/" + name + " bs=1M count=60 conv=fsync" }
+	sh(n, "a", fill("first"))
+	rig.Equal(t, "df", sh(n, "a", use)+" "+sh(n, "b", use), "60% 0%")
+	killServer(system)
+	rig.Refused(t, "No space left")(n.Try("exec", "a", "--", "sh", "-c", fill("second")))
+	sh(n, "b", fill("first"))
+	rig.Equal(t, "df after deleting", sh(n, "a", "rm /data/second; "+use), "60%")
+}
+
+func TestNestedNodesAreAsHardAsKinds(t *testing.T) {
+	if !isNested() {
+		t.Skip("only test/run nested has such nodes")
+	}
+	system, _ := installed(t)
+	const bootID = "cat /proc/sys/kernel/random/boot_id"
+	rig.Equal(t, "boot id", onNode(t, 1, bootID), onNode(t, 2, bootID))
+	rig.Equal(t, "the node", onNode(t, 2, `hostname; findmnt -no FSTYPE /dev; command -v udevadm mount.nfs; readlink /sbin/losetup`), "worker2\ntmpfs\n/usr/bin/busybox")
+	rig.Contains(t, onNode(t, 1, `grep 'open files' /proc/$(pgrep -f '^/nestfs serve')/limits`), "1073741816")
+	rig.Equal(t, "the agent's id", system.Get("csinode/node2", ".spec.drivers[0].nodeID"), "worker2")
+}
