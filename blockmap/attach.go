@@ -24,9 +24,6 @@ type AttachOptions struct {
 	DirectIO bool
 	// Tag, of up to MaxTag bytes, is kept in the kernel for Tagged to return.
 	Tag string
-
-	// oldKernel skips LOOP_CONFIGURE, so that tests reach the older way.
-	oldKernel bool
 }
 
 // Attach returns a loop device for a file: the one that it made before, read-only
@@ -140,10 +137,8 @@ func bind(dev, backing int, o AttachOptions) error {
 	// Naming the sector size keeps it the same with direct I/O on any disk.
 	config := unix.LoopConfig{Fd: uint32(backing), Size: 512}
 	copy(config.Info.File_name[:], tagPrefix+o.Tag)
-	if !o.oldKernel {
-		if err := unix.IoctlLoopConfigure(dev, &config); err != unix.EINVAL && err != unix.ENOTTY {
-			return err
-		}
+	if err := unix.IoctlLoopConfigure(dev, &config); err != unix.EINVAL && err != unix.ENOTTY {
+		return err
 	}
 	// Before Linux 5.8 it takes two steps.
 	if err := unix.IoctlSetInt(dev, unix.LOOP_SET_FD, backing); err != nil {

@@ -1,0 +1,102 @@
+//go:build kernel
+
+package kernel
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nestfs/nestfs/test/internal/rig"
+)
+
+// repeat runs a script again and again in a directory, until the function that
+// it returns is called. That returns the number of runs.
+func repeat(t *testing.T, dir, script string, uid ...string) (stop func() int) {
+	stopping, runs := make(chan struct{}), 0
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for {
+			if out, err := shell(dir, fmt.Sprint("run=", runs, "\n", script), uid...).CombinedOutput(); err != nil {
+				t.Errorf("%s: %v\n%s", script, err, out)
+				return
+			}
+			runs++
+			select {
+			case <-stopping:
+				return
+			default:
+			}
+		}
+	})
+	return func() int { close(stopping); wg.Wait(); return runs }
+}
+
+// awaitClient returns once the kernel has reconnected and had an answer.
+func awaitClient(t *testing.T, mnt string) { sh(t, "/", "stat -f "+mnt) }
+
+func TestKillsUnderLoadLoseNothing(t *testing.T) {
+	rig.Need(t, "sqlite3", "fio", "pg_lsclusters")
+	rig.Guest{Timeout: time.Hour}.Run(t, func(t *testing.T) {
+		s := open(t, &rig.Server{DefaultPorts: true})
+		mnt := s.Mount(t, "/")
+		// No load makes or removes a name, which a kill may make happen twice.
+		sh(t, mnt, "truncate -s 4M fio; sqlite3 db 'pragma journal_mode=persist; create table t(x)'; mkdir pg; chown nobody pg")
+		loads := []func() int{
+			repeat(t, mnt, "fio --minimal --name=f --filename=fio --size=4m --rw=randwrite --bs=32k --verify=crc32c --verify_fatal=1 --verify_state_save=0 --randseed=$run --end_fsync=1"),
+			repeat(t, mnt, `test "$(sqlite3 -bail db 'pragma journal_mode=persist; insert into t values(randomblob(9000)); select count(*) from t')" = "persist
+$((run + 1))"`),
+		}
+		stopPostgres := func() {}
+		if !testing.Short() {
+			stopPostgres = startPostgres(t, filepath.Join(mnt, "pg"))
+			loads = append(loads, repeat(t, mnt, "pgbench -h /tmp -n -t 20 postgres", nobody))
+		}
+		random := rand.New(rand.NewPCG(1, 2))
+		for range scale(5, 100) {
+			time.Sleep(time.Duration(random.IntN(1000)) * time.Millisecond)
+			s.Kill()
+			rig.Must(t, s.Start())
+			awaitClient(t, mnt)
+		}
+		for i, stop := range loads {
+			t.Logf("load %d ran %d times", i, stop())
+		}
+		stopPostgres()
+		rig.Equal(t, "the database on the server's disk", sh(t, s.Dir, "sqlite3 db 'pragma integrity_check'"), "ok")
+
+		t.Log("a graceful restart gives no error even to those who make and remove names")
+		stop := repeat(t, mnt, "for i in $(seq 20); do mkdir d; echo $i >d/f; ln d/f d/g; mv d e; rm -r e; done")
+		for range scale(3, 20) {
+			time.Sleep(time.Duration(random.IntN(500)) * time.Millisecond)
+			rig.Must(t, s.Stop())
+			rig.Must(t, s.Start())
+			awaitClient(t, mnt)
+		}
+		stop()
+	})
+}
+
+func TestALargeDirectoryListsEachNameOnceWhileItChanges(t *testing.T) {
+	rig.Guest{}.Run(t, func(t *testing.T) {
+		s, total := open(t, &rig.Server{}), scale(5000, 100_000)
+		sh(t, s.Dir, fmt.Sprintf("seq -f stable%%g %d | xargs touch", total))
+		reader, writer := s.Mount(t, "/", "nolock"), s.Mount(t, "/", "nolock", "nosharecache")
+		stop := repeat(t, writer, "touch new$run.{1..20}; rm new$run.{1..10}")
+		seen := map[string]bool{}
+		for _, entry := range rig.Get(os.ReadDir(reader))(t) {
+			if name := entry.Name(); seen[name] {
+				t.Fatalf("%s is listed twice", name)
+			} else if seen[name] = true; strings.HasPrefix(name, "stable") {
+				total--
+			}
+		}
+		stop()
+		rig.Equal(t, "names that were missed", total, 0)
+	})
+}

@@ -1,0 +1,161 @@
+//go:build kernel
+
+package kernel
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+	"github.com/nestfs/nestfs/test/internal/rig"
+)
+
+// newDisk mounts a new file system from a loop device, and returns how to mount it again.
+func newDisk(t *testing.T, kind, size string) (dir string, remount func()) {
+	image, dir := filepath.Join(t.TempDir(), "disk.img"), rig.MountPoint(t)
+	mount := fmt.Sprintf("mount -o loop %s %s", image, dir)
+	sh(t, "/", fmt.Sprintf("truncate -s %s %s; mkfs.%s -q %[2]s; %[4]s", size, image, kind, mount))
+	return dir, func() {
+		// Another loop device is taken first, so the disk comes back under a new number.
+		sh(t, "/", fmt.Sprintf("umount %s; spare=$(losetup -f --show /bin/sh -r); %s; losetup -d $spare", dir, mount))
+	}
+}
+
+// cutPower stops a file system without writing its data or its log.
+func cutPower(t *testing.T, dir string) {
+	const shutdown, noLogFlush = 0x8004587d, 2
+	f := rig.Get(os.Open(dir))(t)
+	defer f.Close()
+	rig.Must(t, unix.IoctlSetPointerInt(int(f.Fd()), shutdown, noLogFlush))
+}
+
+type changes struct {
+	*testing.T
+	*nfsclient.Client
+	root, old nfsclient.Handle
+}
+
+// Each promise is cut off on its own, since any later sync would keep it too.
+var promises = []struct {
+	name, weakest string
+	change        func(changes)
+	kept          string
+}{
+	{"a commit", "standard", func(c changes) {
+		file := rig.Get(c.Create(rig.Get(c.Mkdir(c.root, "d", nfsclient.Settings{}))(c), "f", nfsclient.Settings{}, true))(c)
+		rig.Get(c.Write(file, []byte("data"), 0, false))(c)
+		rig.Get(c.Commit(file))(c)
+	}, "grep -qx data d/f"},
+	{"a stable write", "standard", func(c changes) { rig.Put(c, c.Client, c.root, "f", "data") }, "grep -qx data f"},
+	{"a rename", "standard", func(c changes) { rig.Must(c, c.Rename(c.root, "old", c.root, "new")) }, "test -e new -a ! -e old"},
+	{"a mkdir", "strict", func(c changes) { rig.Get(c.Mkdir(c.root, "d", nfsclient.Settings{}))(c) }, "test -d d"},
+	{"a symlink", "strict", func(c changes) { rig.Get(c.Symlink(c.root, "l", "old"))(c) }, "test -L l"},
+	{"a link", "strict", func(c changes) { rig.Must(c, c.Link(c.old, c.root, "l")) }, "test -e l"},
+	{"a removal", "strict", func(c changes) { rig.Must(c, c.Remove(c.root, "old")) }, "test ! -e old"},
+	{"a chmod", "strict", func(c changes) { rig.Must(c, c.SetAttr(c.old, nfsclient.Settings{Mode: new(uint32(0o755))})) }, "test -x old"},
+}
+
+func TestAPowerCutKeepsWhatEachModePromises(t *testing.T) {
+	rig.Need(t, "mkfs.xfs", "mkfs.ext4", "losetup")
+	rig.InNamespace(t, func(t *testing.T) {
+		for _, kind := range []string{"ext4", "xfs"} {
+			disk, remount := newDisk(t, kind, "320M")
+			for _, mode := range []string{"strict", "standard", "none"} {
+				var lost []string
+				for i, p := range promises {
+					dir := filepath.Join(disk, fmt.Sprint(mode, i))
+					sh(t, "/", fmt.Sprintf("mkdir %s; touch %[1]s/old", dir))
+					s := rig.Serve(t, &rig.Server{Dir: dir, Args: []string{"--durability", mode}})
+					c, root := rig.Connect(t, s.Addr(), "/")
+					sh(t, dir, "sync -f .")
+					p.change(changes{t, c, root, rig.Lookup(t, c, root, "old")})
+					cutPower(t, disk)
+					s.Kill()
+					remount()
+					if shell(dir, p.kept).Run() == nil {
+						continue
+					}
+					if lost = append(lost, p.name); mode == "strict" || mode == p.weakest {
+						t.Errorf("%s in mode %s lost %s", kind, mode, p.name)
+					}
+				}
+				t.Logf("%s in mode %s lost: %s", kind, mode, strings.Join(lost, ", "))
+				if mode == "none" && !strings.HasPrefix(strings.Join(lost, ","), "a commit,a stable write,a rename") {
+					t.Error("mode none kept what it does not sync, so the power cut proves nothing")
+				}
+			}
+		}
+	})
+}
+
+func TestHandlesOutliveARestartOnEachFileSystem(t *testing.T) {
+	rig.Need(t, "mkfs.xfs", "bindfs")
+	rig.InNamespace(t, func(t *testing.T) {
+		mounted := func(script string) func(*testing.T) (string, func()) {
+			return func(t *testing.T) (string, func()) {
+				below := t.TempDir()
+				dir := rig.MountPoint(t)
+				sh(t, below, "mkdir lower upper work; "+script+" "+dir)
+				return dir, func() {}
+			}
+		}
+		for name, prepare := range map[string]func(*testing.T) (string, func()){
+			"ext4":    func(t *testing.T) (string, func()) { return newDisk(t, "ext4", "64M") },
+			"XFS":     func(t *testing.T) (string, func()) { return newDisk(t, "xfs", "320M") },
+			"tmpfs":   mounted("mount -t tmpfs none"),
+			"overlay": mounted("mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none"),
+			"FUSE":    mounted("bindfs lower"),
+		} {
+			t.Run(name, func(t *testing.T) {
+				dir, move := prepare(t)
+				s := rig.Serve(t, &rig.Server{Dir: dir, Args: []string{"--size=1Mi"}})
+				c, root := rig.Connect(t, s.Addr(), "/")
+				file := rig.Put(t, c.As(5, 5), rig.Get(c.Mkdir(root, "d", nfsclient.Settings{Mode: new(uint32(0o777))}))(t), "f", "data")
+				s.Kill()
+				move()
+				rig.Must(t, s.Start())
+				c, _ = rig.Connect(t, s.Addr(), "/")
+				if strings.Contains(s.Output(), "neither file handles nor birth times") && name == "FUSE" {
+					file = rig.Lookup(t, c, rig.Lookup(t, c, root, "d"), "f")
+				}
+				rig.Equal(t, "content", rig.Content(t, c, file), "data")
+				_, err := c.Write(file, make([]byte, 1<<20), 0, false)
+				rig.Equal(t, "a write past the size", err, error(unix.ENOSPC))
+			})
+		}
+	})
+}
+
+func TestAFullOrFailingDiskGivesItsErrorAndTheServerGoesOn(t *testing.T) {
+	rig.InNamespace(t, func(t *testing.T) {
+		disk, _ := newDisk(t, "ext4", "16M")
+		sh(t, disk, "mkdir inner; mount -t tmpfs none inner")
+		s := rig.Serve(t, &rig.Server{Dir: disk})
+		c, root := rig.Connect(t, s.Addr(), "/")
+		_, _, err := c.Lookup(root, "inner")
+		rig.Equal(t, "crossing into another mount", err, error(unix.EACCES))
+
+		file, other := rig.Put(t, c, root, "f", ""), rig.Put(t, c, root, "g", "")
+		before := rig.Get(c.Write(other, []byte("x"), 0, false))(t)
+		err = nil
+		for offset := uint64(0); err == nil; offset += 1 << 20 {
+			_, err = c.Write(file, make([]byte, 1<<20), offset, false)
+		}
+		rig.Equal(t, "a write to a full disk", err, error(unix.ENOSPC))
+		rig.Contains(t, string(rig.Get(shell("/", "! "+rig.Binary(t)+" doctor --dir "+disk).Output())(t)), "FAIL  room: only")
+		rig.Must(t, c.SetAttr(file, nfsclient.Settings{Size: new(uint64(0))}))
+		rig.Equal(t, "the verifier is the same after a failed write", rig.Get(c.Commit(other))(t) == before, false)
+		rig.Put(t, c, root, "f", "room again")
+
+		rig.Get(c.Write(other, []byte("unsynced"), 0, false))(t)
+		cutPower(t, disk)
+		_, err = c.Commit(other)
+		rig.Equal(t, "a commit to a failed disk", err, error(unix.EIO))
+		rig.Get(c.LockPort())(t)
+	})
+}

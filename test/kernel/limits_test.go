@@ -1,0 +1,58 @@
+//go:build kernel
+
+package kernel
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nestfs/nestfs/test/internal/rig"
+)
+
+func TestAGoodClientIsServedAmongAThousandBadOnes(t *testing.T) {
+	rig.Guest{}.Run(t, func(t *testing.T) {
+		const group = "/sys/fs/cgroup/server"
+		sh(t, "/", "mount -t cgroup2 none /sys/fs/cgroup; echo +memory >/sys/fs/cgroup/cgroup.subtree_control; mkdir "+group+"; echo 256M >"+group+"/memory.max")
+		s := open(t, &rig.Server{Wrap: []string{"sh", "-c", `echo $$ >` + group + `/cgroup.procs && exec "$@"`, "sh"}})
+		mnt := s.Mount(t, "/", "nolock")
+		mark := func(n uint32) []byte { return binary.BigEndian.AppendUint32(nil, n|1<<31) }
+		for i := range 1000 {
+			conn := rig.Get(net.Dial("tcp", s.Addr()))(t)
+			defer conn.Close()
+			// Idle; oversized; truncated; announced and stalled; begun and stalled.
+			rig.Must(t, conn.SetDeadline(time.Now().Add(100*time.Millisecond)))
+			_, _ = conn.Write([][]byte{nil, mark(1 << 30), append(mark(100), 1, 2), mark(1 << 20), append(mark(1<<20), make([]byte, 64<<10)...)}[i%5])
+		}
+		sh(t, mnt, "head -c 8M /dev/urandom >/tmp/data; dd if=/tmp/data of=f bs=1M oflag=direct; dd if=f bs=1M iflag=direct | cmp - /tmp/data")
+		rig.Contains(t, sh(t, group, "cat memory.events"), "oom_kill 0")
+		t.Logf("the server's peak was %d MiB", rig.Get(rig.Memory(s.PID(), "VmHWM"))(t)>>20)
+	})
+}
+
+func TestWritingThreeTimesTheMemoryOfASharedKernelFinishes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes minutes")
+	}
+	const memory = 512
+	rig.Guest{MemoryMiB: memory}.Run(t, func(t *testing.T) {
+		s := open(t, &rig.Server{})
+		sh(t, s.Mount(t, "/", "nolock"), fmt.Sprint("dd if=/dev/zero of=f bs=1M conv=fsync count=", 3*memory))
+		rig.Equal(t, "size", sh(t, s.Dir, "stat -c %s f"), fmt.Sprint(3*memory<<20))
+	})
+}
+
+func TestAnyOpenFileLimitWillDo(t *testing.T) {
+	rig.Guest{}.Run(t, func(t *testing.T) {
+		sh(t, "/", "echo 1073741816 >/proc/sys/fs/nr_open")
+		for _, limit := range []string{"1024", "1073741816"} {
+			s := open(t, &rig.Server{Wrap: strings.Fields("prlimit --nofile=" + limit + " setpriv --bounding-set=-all")})
+			rig.Equal(t, "files", sh(t, s.Mount(t, "/", "nolock"), "for i in $(seq 1200); do echo >$i; done; cat * | wc -l"), "1200")
+			rig.Contains(t, s.Output(), "serving every client as this process's own user")
+			t.Logf("with a limit of %s, the server's peak was %d MiB", limit, rig.Get(rig.Memory(s.PID(), "VmHWM"))(t)>>20)
+		}
+	})
+}

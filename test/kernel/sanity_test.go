@@ -1,0 +1,108 @@
+//go:build kernel
+
+package kernel
+
+import (
+	"context"
+	"crypto/sha256"
+	"flag"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"github.com/kubernetes-csi/csi-test/v5/pkg/sanity"
+	"google.golang.org/grpc"
+
+	"github.com/nestfs/nestfs/blockmap"
+	"github.com/nestfs/nestfs/test/internal/rig"
+)
+
+// A controller does for the sanity suite what the provisioner does for Kubernetes.
+type controller struct {
+	csi.UnimplementedControllerServer
+	server *rig.Server
+}
+
+func (c controller) resize(id string, size int64) error {
+	image := filepath.Join(c.server.Dir, fmt.Sprintf("%s.%.6x.img", id, sha256.Sum256([]byte("node"))))
+	return exec.Command("truncate", "-s", fmt.Sprint(size), image).Run()
+}
+
+func (controller) ControllerGetCapabilities(context.Context, *csi.ControllerGetCapabilitiesRequest) (*csi.ControllerGetCapabilitiesResponse, error) {
+	reply := &csi.ControllerGetCapabilitiesResponse{}
+	for _, kind := range []csi.ControllerServiceCapability_RPC_Type{
+		csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME, csi.ControllerServiceCapability_RPC_EXPAND_VOLUME,
+	} {
+		rpc := &csi.ControllerServiceCapability_Rpc{Rpc: &csi.ControllerServiceCapability_RPC{Type: kind}}
+		reply.Capabilities = append(reply.Capabilities, &csi.ControllerServiceCapability{Type: rpc})
+	}
+	return reply, nil
+}
+
+func (c controller) CreateVolume(_ context.Context, r *csi.CreateVolumeRequest) (*csi.CreateVolumeResponse, error) {
+	options := fmt.Sprintf("vers=3,tcp,port=%d,mountport=%[1]d,nolock", c.server.Port)
+	volume := &csi.Volume{VolumeId: r.Name, VolumeContext: map[string]string{"server": "127.0.0.1", "mountOptions": options}}
+	return &csi.CreateVolumeResponse{Volume: volume}, c.resize(r.Name, 1<<20)
+}
+
+func (c controller) ControllerExpandVolume(_ context.Context, r *csi.ControllerExpandVolumeRequest) (*csi.ControllerExpandVolumeResponse, error) {
+	size := r.CapacityRange.RequiredBytes
+	return &csi.ControllerExpandVolumeResponse{CapacityBytes: size, NodeExpansionRequired: true}, c.resize(r.VolumeId, size)
+}
+
+func (controller) ControllerPublishVolume(context.Context, *csi.ControllerPublishVolumeRequest) (*csi.ControllerPublishVolumeResponse, error) {
+	return &csi.ControllerPublishVolumeResponse{PublishContext: map[string]string{"path": "/"}}, nil
+}
+
+func (controller) ControllerUnpublishVolume(context.Context, *csi.ControllerUnpublishVolumeRequest) (*csi.ControllerUnpublishVolumeResponse, error) {
+	return &csi.ControllerUnpublishVolumeResponse{}, nil
+}
+
+func (controller) DeleteVolume(context.Context, *csi.DeleteVolumeRequest) (*csi.DeleteVolumeResponse, error) {
+	return &csi.DeleteVolumeResponse{}, nil
+}
+
+// announceController adds to the agent's own capabilities, or the suite would never stage a volume.
+func announceController(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, call grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	err := call(ctx, method, request, reply, conn, options...)
+	if r, ok := reply.(*csi.GetPluginCapabilitiesResponse); ok {
+		service := &csi.PluginCapability_Service{Type: csi.PluginCapability_Service_CONTROLLER_SERVICE}
+		r.Capabilities = append(r.Capabilities, &csi.PluginCapability{Type: &csi.PluginCapability_Service_{Service: service}})
+	}
+	return err
+}
+
+// The suite skips its tests of what the agent does not announce: volume
+// statistics and health, which kubelet does not need for a device, and
+// SINGLE_NODE_MULTI_WRITER, as the scheduler enforces ReadWriteOncePod.
+func TestCSISanity(t *testing.T) {
+	rig.Guest{}.Run(t, func(t *testing.T) {
+		kubelet := rig.Dir(t)
+		rig.Must(t, os.Mkdir(filepath.Join(kubelet, "plugins_registry"), 0o755))
+		agent := exec.Command(rig.Binary(t), "node", "--node-name=node", "--kubelet-dir", kubelet, "--log-level=error")
+		agent.Stderr = os.Stderr
+		rig.Must(t, agent.Start())
+		defer func() { _ = agent.Process.Kill(); _ = agent.Wait() }()
+
+		config := sanity.NewTestConfig()
+		config.Address, config.ControllerAddress = kubelet+"/plugins/block.nestfs.io/csi.sock", kubelet+"/controller.sock"
+		config.TestVolumeAccessType, config.TestVolumeSize, config.TestVolumeExpandSize = "block", 1<<20, 2<<20
+		config.DialOptions = append(config.DialOptions, grpc.WithUnaryInterceptor(announceController))
+		server := grpc.NewServer()
+		csi.RegisterControllerServer(server, controller{server: open(t, &rig.Server{})})
+		listener := rig.Get(net.Listen("unix", config.ControllerAddress))(t)
+		go func() { _ = server.Serve(listener) }()
+		defer server.Stop()
+		rig.Eventually(t, time.Minute, func() error { _, err := os.Stat(config.Address); return err })
+
+		rig.Must(t, flag.Set("ginkgo.focus", "Identity Service|Node Service"))
+		rig.Must(t, flag.Set("ginkgo.no-color", "true"))
+		sanity.Test(t, config)
+		rig.Equal(t, "loop devices left", len(rig.Get(blockmap.Loops())(t)), 0)
+	})
+}
