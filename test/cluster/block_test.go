@@ -107,9 +107,9 @@ func TestANodeDetachedByForceCannotWrite(t *testing.T) {
 
 	rigDo(t, "pause", "2")
 	const taint = "node.kubernetes.io/out-of-service=gone:NoExecute"
-	n.Kubectl("taint", "node/node2", taint)
-	wake := func() { rigDo(t, "resume", "2"); _, _ = n.Try("taint", "node/node2", taint+"-") }
+	wake := func() { rigDo(t, "resume", "2"); _, _ = n.Try("taint", "node", "node2", taint+"-") }
 	t.Cleanup(wake)
+	n.Kubectl("taint", "node", "node2", taint)
 	system.AwaitOutput("[]", "exec", "nestfs-0", "--", "nestfs", "locks", "-o", "json")
 	run(n, pod{name: "new", block: true})
 	sum := sh(n, "new", "dd if=/dev/zero of=/dev/disk0 bs=4k count=1 oflag=direct 2>/dev/null; "+checksum)

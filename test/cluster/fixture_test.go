@@ -34,12 +34,12 @@ func needTwoNodes(t *testing.T) {
 	}
 }
 
-func rigDo(t *testing.T, args ...string) string {
+func rigDo(t testing.TB, args ...string) string {
 	t.Helper()
 	return rig.Run(t, kube.Path(t, "test/rig/cluster"), args...)
 }
 
-func onNode(t *testing.T, node int, script string) string {
+func onNode(t testing.TB, node int, script string) string {
 	t.Helper()
 	return rigDo(t, "node", fmt.Sprint(node), script)
 }
@@ -185,7 +185,7 @@ func sh(n kube.Namespace, pod, script string) string {
 
 // A process runs in a pod while the test goes on.
 type process struct {
-	t     *testing.T
+	t     testing.TB
 	lines chan string
 }
 

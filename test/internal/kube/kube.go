@@ -23,12 +23,12 @@ const Patience = 6 * time.Minute
 
 // A Namespace is where a test's commands run.
 type Namespace struct {
-	T    *testing.T
+	T    testing.TB
 	Name string
 }
 
 // In returns a namespace that the caller looks after.
-func In(t *testing.T, name string) Namespace {
+func In(t testing.TB, name string) Namespace {
 	t.Helper()
 	if os.Getenv("RIG_NAME") == "" {
 		rig.Unavailable(t, "this test needs the rig's cluster; start it with test/run")
@@ -37,7 +37,7 @@ func In(t *testing.T, name string) Namespace {
 }
 
 // New makes a namespace, and deletes it when the test ends.
-func New(t *testing.T) Namespace {
+func New(t testing.TB) Namespace {
 	t.Helper()
 	n := In(t, fmt.Sprintf("t%06x", rand.N(1<<24)))
 	n.Kubectl("create", "namespace", n.Name)
@@ -47,15 +47,17 @@ func New(t *testing.T) Namespace {
 			t.Logf("events:\n%s", events)
 		}
 		// Pods go first and at once, or they would hold up whatever comes next.
-		_, _ = n.Try("delete", "pods,pvc", "--all", "--timeout=3m")
+		_, _ = n.Try("delete", "pods,pvc", "--all", "--timeout=3m", fmt.Sprint("--wait=", hasNodes()))
 		_, _ = n.Try("delete", "namespace", n.Name, "--wait=false")
 	})
 	n.Kubectl("wait", "--for=create", "serviceaccount/default", "--timeout=1m")
 	return n
 }
 
+func hasNodes() bool { return os.Getenv("RIG_NAME") != "nestfs-controlplane" }
+
 // For returns the namespace for use in a subtest.
-func (n Namespace) For(t *testing.T) Namespace { return Namespace{t, n.Name} }
+func (n Namespace) For(t testing.TB) Namespace { return Namespace{t, n.Name} }
 
 // Path returns the path of a file in the checkout.
 func Path(t testing.TB, name string) string {

@@ -1,0 +1,120 @@
+//go:build controlplane
+
+package controlplane
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+	"github.com/nestfs/nestfs/test/internal/kube"
+	"github.com/nestfs/nestfs/test/internal/rig"
+)
+
+// A release is the chart in a namespace, with a class of the same name.
+type release struct {
+	kube.Namespace
+	servers []*rig.Server
+}
+
+func (r *release) fullName() string    { return r.Name + "-nestfs" }
+func (r *release) provisioner() string { return "nestfs.io/" + r.fullName() }
+
+// install installs the chart and starts no server.
+func install(t testing.TB, settings ...string) *release {
+	r := &release{Namespace: kube.New(t)}
+	settings = append([]string{"node.enabled=false", "persistence.enabled=false", "storageClass.name=" + r.Name}, settings...)
+	r.Helm("install", r.Name, kube.Path(t, "deploy/chart"), "--set", strings.Join(settings, ","))
+	t.Cleanup(func() {
+		_, _ = r.TryHelm("uninstall", r.Name, "--no-hooks")
+		_, _ = r.Try("delete", "leases", "--all")
+	})
+	return r
+}
+
+// kubeconfig returns the path of one for a service account.
+func kubeconfig(n kube.Namespace, account string, edit func(*api.Cluster)) string {
+	config := rig.Get(clientcmd.LoadFromFile(os.Getenv("KUBECONFIG")))(n.T)
+	config.AuthInfos["rig"] = &api.AuthInfo{Token: n.Kubectl("create", "token", account)}
+	if edit != nil {
+		edit(config.Clusters["rig"])
+	}
+	path := filepath.Join(n.T.TempDir(), "kubeconfig")
+	rig.Must(n.T, clientcmd.WriteToFile(*config, path))
+	return path
+}
+
+// serve starts the release's next server.
+func (r *release) serve(s *rig.Server) *rig.Server {
+	s.Wrap = append(s.Wrap, "env", "SERVICE_NAME="+r.fullName(), "POD_NAMESPACE="+r.Name)
+	s.Args = append([]string{
+		"--provisioner", r.provisioner(), "--kubeconfig", kubeconfig(r.Namespace, r.fullName(), nil), "--listen=127.0.0.1",
+		"--statefulset-pod", fmt.Sprint(r.fullName(), "-", len(r.servers)),
+	}, s.Args...)
+	r.servers = append(r.servers, rig.Serve(r.T, s))
+	return s
+}
+
+// running returns a release with one server.
+func running(t testing.TB, settings ...string) (*release, *rig.Server) {
+	r := install(t, settings...)
+	return r, r.serve(&rig.Server{})
+}
+
+// class makes a further class of the release, from some lines of YAML.
+func (r *release) class(suffix, lines string) string {
+	name := r.Name + "-" + suffix
+	r.Apply(fmt.Sprintf("apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {name: %s}\nprovisioner: %s\n%s", name, r.provisioner(), lines))
+	r.T.Cleanup(func() { _, _ = r.Try("delete", "storageclass/"+name) })
+	return name
+}
+
+func mount(t testing.TB, s *rig.Server, pv string) (*nfsclient.Client, nfsclient.Handle) {
+	t.Helper()
+	return rig.Connect(t, s.Addr(), "/export/"+pv)
+}
+
+func nestfs(t testing.TB, args ...string) (string, error) {
+	return kube.Combined(exec.Command(rig.Binary(t), args...))
+}
+
+func admin(t testing.TB) kubernetes.Interface {
+	config := rig.Get(clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG")))(t)
+	config.QPS = -1
+	return rig.Get(kubernetes.NewForConfig(config))(t)
+}
+
+func awaitLog(t testing.TB, s *rig.Server, text string) {
+	t.Helper()
+	kube.Eventually(t, func() error {
+		if !strings.Contains(s.Output(), text) {
+			return fmt.Errorf("the server has not said %q", text)
+		}
+		return nil
+	})
+}
+
+func fetch(t testing.TB, s *rig.Server, path string) string {
+	reply, err := http.Get(fmt.Sprint("http://127.0.0.1:", s.HTTPPort, path))
+	rig.Must(t, err)
+	defer reply.Body.Close()
+	return string(rig.Get(io.ReadAll(reply.Body))(t))
+}
+
+// volumeDirs returns the names of the volumes on a server's disk.
+func volumeDirs(t testing.TB, s *rig.Server) (names []string) {
+	for _, path := range rig.Get(filepath.Glob(filepath.Join(s.Dir, "pvc-*")))(t) {
+		names = append(names, filepath.Base(path))
+	}
+	return names
+}

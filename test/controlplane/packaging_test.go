@@ -1,0 +1,101 @@
+//go:build controlplane
+
+package controlplane
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+	"github.com/nestfs/nestfs/test/internal/kube"
+	"github.com/nestfs/nestfs/test/internal/rig"
+)
+
+func TestThePackagedChartAndTheManifestsAreAccepted(t *testing.T) {
+	n, chart := kube.New(t), kube.Path(t, "deploy/chart")
+	manifests := string(rig.Get(os.ReadFile(kube.Path(t, "deploy/nestfs.yaml")))(t))
+	rendered := rig.Run(t, "helm", "template", "nestfs", chart, "--namespace=nestfs", "--no-hooks",
+		"--api-versions=admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy")
+	if strings.Join(strings.Fields(manifests), " ") != strings.Join(strings.Fields(rendered), " ") {
+		t.Error("deploy/nestfs.yaml is out of date; run make manifests")
+	}
+	for _, example := range []string{"shared", "block"} {
+		n.Kubectl("apply", "--dry-run=server", "-f", kube.Path(t, "deploy/examples/"+example+".yaml"))
+	}
+
+	t.Chdir(t.TempDir())
+	n.Helm("package", chart)
+	archive := rig.Get(filepath.Glob("*.tgz"))(t)[0]
+	rig.Refused(t, "replicas")(n.TryHelm("install", n.Name, archive, "--set=replicas=2"))
+	rig.Refused(t, "would wait for itself")(n.TryHelm("install", n.Name, archive, "--set=persistence.storageClass=nestfs"))
+
+	t.Log("as the default class, its own disk comes from the class that was the default")
+	n.Apply("{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: other, metadata: {name: other, annotations: {storageclass.kubernetes.io/is-default-class: 'true'}}}")
+	defer n.Kubectl("delete", "storageclass/other")
+	n.Kubectl("label", "namespace", n.Name, "pod-security.kubernetes.io/enforce=baseline")
+	notes := n.Helm("install", n.Name, archive, "--set=storageClass.defaultClass=true,node.enabled=false,monitoring.dashboard=true")
+	defer n.Helm("uninstall", n.Name, "--no-hooks")
+	rig.Contains(t, notes, "locks stop at the node")
+	n.Await("pvc/data-"+n.Name+"-nestfs-0", ".spec.storageClassName", "other")
+	n.Await("pod/"+n.Name+"-nestfs-0", ".status.phase", "Pending") // it has passed Pod Security
+	n.Helm("upgrade", n.Name, archive, "--set=node.enabled=false,persistence.size=20Gi")
+}
+
+func TestAlertsAndTheDashboardUseMetricsThatExist(t *testing.T) {
+	rig.Need(t, "promtool")
+	rig.Run(t, "promtool", "test", "rules", kube.Path(t, "deploy/alerts_test.yaml"))
+	r, s := running(t)
+	c, root := mount(t, s, r.Bind(kube.Claim{Name: "data", Class: r.Name}))
+	rig.Put(t, c, root, "f", "data")
+	r.Apply(kube.Claim{Name: "bad", Class: r.Name, Block: true}.Manifest())
+	r.AwaitEvent("bad", "ProvisioningFailed")
+	gone := r.Bind(kube.Claim{Name: "gone", Class: r.Name})
+	r.Kubectl("delete", "pvc/gone")
+	r.AwaitGone("pv/" + gone)
+	metrics := fetch(t, s, "/metrics")
+	lint := exec.Command("promtool", "check", "metrics")
+	lint.Stdin = strings.NewReader(metrics)
+	rig.Output(t, lint)
+	for _, file := range []string{"deploy/chart/files/alerts.yaml", "deploy/chart/files/dashboard.json", "docs/operating.md"} {
+		for _, name := range regexp.MustCompile(`nestfs_\w+`).FindAllString(string(rig.Get(os.ReadFile(kube.Path(t, file)))(t)), -1) {
+			rig.Contains(t, metrics, "\n"+name)
+		}
+	}
+}
+
+// With SCREENSHOT set to a path, this test also takes the README's picture.
+func TestTheStatusPageInChromium(t *testing.T) {
+	if testing.Short() {
+		t.Skip("Chromium is a large install")
+	}
+	rig.Need(t, "chromium")
+	r, s := running(t)
+	for name, mebibytes := range map[string]int{"uploads": 38, "build-cache": 94, "postgres": 61} {
+		c, root := mount(t, s, r.Bind(kube.Claim{Name: name, Class: r.Name}))
+		h := rig.Put(t, c, root, "f", "")
+		for i := range mebibytes {
+			rig.Get(c.Write(h, make([]byte, 1<<20), uint64(i)<<20, false))(t)
+			rig.Content(t, c, h)
+		}
+		if name == "postgres" {
+			rig.Must(t, c.Lock(h, nfsclient.Lock{Client: "worker2", Exclusive: true}, false))
+			defer func() {
+				rig.Must(t, c.Lock(rig.Put(t, c, root, "g", ""), nfsclient.Lock{Client: "<img src=x>"}, false))
+				rig.Contains(t, chromium(t, s, "--dump-dom"), "<td>&lt;img src=x&gt;", "94Mi of 100Mi", `class="full" style="width: 94%"`)
+			}()
+		}
+	}
+	if path := os.Getenv("SCREENSHOT"); path != "" {
+		chromium(t, s, "--screenshot="+path)
+	}
+}
+
+func chromium(t *testing.T, s *rig.Server, action string) string {
+	return rig.Run(t, "chromium", "--headless", "--no-sandbox", "--disable-gpu", "--user-data-dir="+rig.Dir(t), "--window-size=980,660",
+		"--hide-scrollbars", action, fmt.Sprint("http://127.0.0.1:", s.HTTPPort))
+}
