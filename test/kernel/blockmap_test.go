@@ -111,6 +111,9 @@ func TestBlockDevices(t *testing.T) {
 		})
 
 		t.Run("fifty processes race", func(t *testing.T) {
+			if testing.Short() {
+				t.Skip("starting a hundred emulated processes takes a minute")
+			}
 			for file, want := range map[string]int{"many$i": 50, "one": 1} {
 				out := sh(t, dir, block+"for i in $(seq 50); do truncate -s 1M "+file+"; done; for i in $(seq 50); do nestfs attach "+file+" & done | sort | uniq -c")
 				loops := rig.Get(blockmap.Loops())(t)

@@ -116,7 +116,12 @@ func TestPrograms(t *testing.T) {
 					t.Skip(why)
 				}
 				runtime.GC() // FdLeak counts descriptors
-				check(t, fresh(t))
+				dir := fresh(t)
+				if name == "DirSeek" {
+					// It compares file types, which the client gets only when it chooses READDIRPLUS.
+					dir = filepath.Join(s.Mount(t, "/", "nordirplus"), filepath.Base(dir))
+				}
+				check(t, dir)
 			})
 		}
 		t.Run("tar and git", func(t *testing.T) {

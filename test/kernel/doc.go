@@ -1,7 +1,7 @@
 // Package kernel tests nestfs against the Linux kernel: its NFS client, in an
 // emulated guest, and its file systems and loop devices. Run it as root:
 //
-//	go test -tags kernel -timeout 60m ./test/kernel
+//	test/run kernel
 //
 // With -short, the long loads are cut down or left out.
 package kernel

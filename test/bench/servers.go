@@ -1,0 +1,96 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+	"github.com/nestfs/nestfs/test/internal/rig"
+)
+
+// user is who the calls are from. For anyone but root, a server has more to do.
+const user = 1000
+
+// content is what the file "data" holds, and what every read is checked against.
+var content = func() []byte {
+	data := make([]byte, 64<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // it cannot fail
+	return data
+}()
+
+// populate makes the files that the workloads use.
+func populate(dir string) string {
+	unix.Umask(0)
+	check(os.MkdirAll(dir+"/work", 0o777))
+	check(os.WriteFile(dir+"/data", content, 0o644))
+	makeFiles(dir+"/5000", 5000)
+	unix.Sync()
+	return dir
+}
+
+func fileName(i int) string { return fmt.Sprintf("file-%07d", i) }
+
+func makeFiles(dir string, n int) {
+	check(os.MkdirAll(dir, 0o755))
+	for i := range n {
+		check(unix.Mknod(filepath.Join(dir, fileName(i)), unix.S_IFREG|0o644, 0))
+	}
+}
+
+// A server is either contender, running.
+type server struct {
+	dir, addr, url string
+	root           nfsclient.Handle
+	pid            int
+	startup        time.Duration
+	stop           func()
+}
+
+func startNestfs(dir, durability string) *server {
+	process := &rig.Server{Dir: dir, Args: []string{"--size=100Gi", "--durability", durability}}
+	began := time.Now()
+	check(process.Start())
+	s := &server{dir: dir, addr: process.Addr(), pid: process.PID(), stop: process.Kill}
+	c := s.dial()
+	defer c.Close()
+	s.root = must(c.Mount("/"))
+	s.startup, s.url = time.Since(began), fmt.Sprintf("nfs://127.0.0.1/%%s?nfsport=%d&mountport=%[1]d", process.Port)
+	return s
+}
+
+func startGanesha(dir string) *server {
+	began := time.Now()
+	g := must(rig.StartGanesha(dir, dir))
+	s := &server{dir: dir, addr: g.NFS, startup: time.Since(began), stop: g.Stop, url: "nfs://127.0.0.1" + dir + "/%s?nfsport=12049&mountport=12048"}
+	s.root, s.pid = must(g.Root(dir)), must(g.PID())
+	return s
+}
+
+func (s *server) dial() *nfsclient.Client {
+	return must(nfsclient.Dial(context.Background(), s.addr, 0)).As(user, user)
+}
+
+func (s *server) find(c *nfsclient.Client, name string) nfsclient.Handle {
+	h, _, err := c.Lookup(s.root, name)
+	check(err)
+	return h
+}
+
+func (s *server) memory(field string) int64 { return must(rig.Memory(s.pid, field)) }
+
+// cpu returns the processor time that the server has used, in the kernel too.
+func (s *server) cpu() time.Duration {
+	stat := string(must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.pid))))
+	var user, system time.Duration
+	must(fmt.Sscan(strings.Join(strings.Fields(stat[strings.LastIndex(stat, ")"):])[12:14], " "), &user, &system))
+	return (user + system) * 10 * time.Millisecond
+}
