@@ -290,6 +290,8 @@ spec:
   volumeLifecycleModes: [Persistent]
 ---
 # Source: nestfs/templates/guards.yaml
+# This and its binding outlive an uninstall. Once the last policy that reads Leases
+# is deleted, the API server's cache of them stays frozen until it restarts.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -297,6 +299,7 @@ metadata:
   labels:
     app.kubernetes.io/name: nestfs
     app.kubernetes.io/instance: "nestfs"
+  annotations: {helm.sh/resource-policy: keep}
 spec:
   failurePolicy: Ignore
   paramKind: {apiVersion: coordination.k8s.io/v1, kind: Lease}
@@ -332,6 +335,7 @@ metadata:
   labels:
     app.kubernetes.io/name: nestfs
     app.kubernetes.io/instance: "nestfs"
+  annotations: {helm.sh/resource-policy: keep}
 spec:
   policyName: nestfs.nestfs
   validationActions: [Deny]

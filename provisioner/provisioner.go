@@ -121,7 +121,8 @@ func (p *Provisioner) Run(ctx context.Context) {
 	if !p.await(ctx, rights.Provisioning) {
 		return
 	}
-	finalizers, _ := p.may(ctx, rights.Finalizers)
+	// The Ganesha provisioner would never remove a finalizer that we had left.
+	finalizers := !p.catalog.KeepsWayBack() && p.may(ctx, rights.Finalizers)
 	core := p.informers.Core().V1()
 	loop := controller.NewProvisionController(logr.FromContextOrDiscard(ctx), p.client, p.config.Name, hooks{p},
 		// Losing an election would end the process, and the file server with it.
@@ -151,11 +152,9 @@ func (p *Provisioner) Run(ctx context.Context) {
 	optional(rights.Consumers, p.watchPods)
 	wg.Go(func() { p.runExpander(ctx) })
 	wg.Go(func() { wait.UntilWithContext(ctx, p.audit, auditPeriod) })
-	if p.config.Pod != "" {
-		if ok, _ := p.may(ctx, rights.Peers); ok {
-			p.watchPeers(ctx)
-			wg.Go(func() { p.announce(ctx) })
-		}
+	if p.config.Pod != "" && p.may(ctx, rights.Peers) {
+		p.watchPeers(ctx)
+		wg.Go(func() { p.announce(ctx) })
 	}
 	p.log.Info("provisioning", "provisioner", p.config.Name, "volumes", p.catalog.Len())
 	loop.Run(ctx)
@@ -172,20 +171,20 @@ func (p *Provisioner) startInformers(ctx context.Context, needed ...cache.Shared
 }
 
 // may reports whether we have a feature's rights, and logs what is missing. It
-// waits for an API server that is down; answered is false if ctx ends first.
-func (p *Provisioner) may(ctx context.Context, f rights.Feature) (allowed, answered bool) {
+// waits for an API server that is down, until ctx ends.
+func (p *Provisioner) may(ctx context.Context, f rights.Feature) bool {
 	for pause := 250 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
 		missing, err := p.missing(ctx, f)
 		if err == nil {
 			if len(missing) > 0 {
 				p.log.Info("a feature is off, as the service account lacks its rights", "feature", f.Name, "needs", strings.Join(missing, ", "))
 			}
-			return len(missing) == 0, true
+			return len(missing) == 0
 		} else if pause == time.Second {
 			p.log.Warn("waiting for the API server; files are served meanwhile", "error", err)
 		}
 		if !sleep(ctx, pause) {
-			return false, false
+			return false
 		}
 	}
 }
@@ -198,8 +197,8 @@ func (p *Provisioner) missing(ctx context.Context, f rights.Feature) ([]string, 
 
 // await returns true once we have a feature's rights, or false when ctx ends.
 func (p *Provisioner) await(ctx context.Context, f rights.Feature) bool {
-	allowed, answered := p.may(ctx, f)
-	for pause := time.Second; answered && !allowed && sleep(ctx, pause); pause = min(2*pause, time.Minute) {
+	allowed := p.may(ctx, f)
+	for pause := time.Second; !allowed && sleep(ctx, pause); pause = min(2*pause, time.Minute) {
 		missing, err := p.missing(ctx, f)
 		allowed = err == nil && len(missing) == 0
 	}

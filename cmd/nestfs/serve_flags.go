@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/api/resource"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/klog/v2"
 
 	"github.com/nestfs/nestfs/nfsserver"
@@ -78,6 +80,12 @@ func newLogger(name string) (*slog.Logger, error) {
 	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
 	klog.SetSlogLogger(log)
+	utilruntime.ErrorHandlers = []utilruntime.ErrorHandler{func(ctx context.Context, err error, message string, _ ...any) {
+		// The provisioning library reports each claim that is deleted while it is queued.
+		if !strings.HasSuffix(fmt.Sprint(err), "no longer exists") && ctx.Err() == nil {
+			log.Warn("a step failed, and will be tried again", "step", message, "error", err)
+		}
+	}}
 	return log, nil
 }
 

@@ -5,6 +5,7 @@ package cluster
 import (
 	"bufio"
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -120,7 +121,12 @@ func killServer(system kube.Namespace) {
 	system.T.Helper()
 	before := system.Get("pod/nestfs-0", ".status.containerStatuses[0].containerID")
 	onNode(system.T, 1, "ctr -n k8s.io task kill -s KILL "+strings.TrimPrefix(before, "containerd://"))
-	system.Await("pod/nestfs-0", ".status.containerStatuses[0].lastState.terminated.containerID", before)
+	kube.Eventually(system.T, func() error {
+		if system.Get("pod/nestfs-0", ".status.containerStatuses[0].containerID") == before {
+			return errors.New("the server has not been restarted")
+		}
+		return nil
+	})
 	awaitReady(system)
 }
 

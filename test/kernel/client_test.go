@@ -92,6 +92,9 @@ func TestMounting(t *testing.T) {
 // beyondNFSv3 are the checks that no server of this protocol can pass.
 var beyondNFSv3 = map[string]string{
 	"Fallocate":           "it has no call to allocate space",
+	"FallocateKeepSize":   "it has no call to allocate space",
+	"Tmpfile":             "it cannot make a file without a name",
+	"RenameOpenDir":       "a directory that is replaced while open goes stale, as the server knows of no opens",
 	"XAttr":               "it has no extended attributes",
 	"XAttrLarge":          "it has no extended attributes",
 	"FcntlFlockLocksFile": "the check wants one process's locks to conflict, which they do on no POSIX file system",

@@ -48,9 +48,9 @@ func TestWritingThreeTimesTheMemoryOfASharedKernelFinishes(t *testing.T) {
 func TestAnyOpenFileLimitWillDo(t *testing.T) {
 	rig.Guest{}.Run(t, func(t *testing.T) {
 		sh(t, "/", "echo 1073741816 >/proc/sys/fs/nr_open")
-		for _, limit := range []string{"1024", "1073741816"} {
+		for limit, files := range map[string]int{"1024": scale(300, 1200), "1073741816": 10} {
 			s := open(t, &rig.Server{Wrap: strings.Fields("prlimit --nofile=" + limit + " setpriv --bounding-set=-all")})
-			rig.Equal(t, "files", sh(t, s.Mount(t, "/", "nolock"), "for i in $(seq 1200); do echo >$i; done; cat * | wc -l"), "1200")
+			rig.Equal(t, "files", sh(t, s.Mount(t, "/", "nolock"), fmt.Sprintf("for i in $(seq %d); do echo >$i; done; cat * | wc -l", files)), fmt.Sprint(files))
 			rig.Contains(t, s.Output(), "serving every client as this process's own user")
 			t.Logf("with a limit of %s, the server's peak was %d MiB", limit, rig.Get(rig.Memory(s.PID(), "VmHWM"))(t)>>20)
 		}

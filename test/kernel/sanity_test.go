@@ -67,6 +67,24 @@ func (controller) DeleteVolume(context.Context, *csi.DeleteVolumeRequest) (*csi.
 	return &csi.DeleteVolumeResponse{}, nil
 }
 
+// identity passes on to the agent what the suite asks of the controller's socket.
+type identity struct {
+	csi.UnimplementedIdentityServer
+	agent csi.IdentityClient
+}
+
+func (i identity) GetPluginInfo(ctx context.Context, r *csi.GetPluginInfoRequest) (*csi.GetPluginInfoResponse, error) {
+	return i.agent.GetPluginInfo(ctx, r)
+}
+
+func (i identity) GetPluginCapabilities(ctx context.Context, r *csi.GetPluginCapabilitiesRequest) (*csi.GetPluginCapabilitiesResponse, error) {
+	return i.agent.GetPluginCapabilities(ctx, r)
+}
+
+func (i identity) Probe(ctx context.Context, r *csi.ProbeRequest) (*csi.ProbeResponse, error) {
+	return i.agent.Probe(ctx, r)
+}
+
 // announceController adds to the agent's own capabilities, or the suite would never stage a volume.
 func announceController(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, call grpc.UnaryInvoker, options ...grpc.CallOption) error {
 	err := call(ctx, method, request, reply, conn, options...)
@@ -95,6 +113,9 @@ func TestCSISanity(t *testing.T) {
 		config.DialOptions = append(config.DialOptions, grpc.WithUnaryInterceptor(announceController))
 		server := grpc.NewServer()
 		csi.RegisterControllerServer(server, controller{server: open(t, &rig.Server{})})
+		conn := rig.Get(grpc.NewClient("unix://"+config.Address, config.DialOptions...))(t)
+		defer conn.Close()
+		csi.RegisterIdentityServer(server, identity{agent: csi.NewIdentityClient(conn)})
 		listener := rig.Get(net.Listen("unix", config.ControllerAddress))(t)
 		go func() { _ = server.Serve(listener) }()
 		defer server.Stop()

@@ -33,12 +33,15 @@ spec:
           args: [check-unused, {{ $provisioner | quote }}]
 {{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
 ---
+# This and its binding outlive an uninstall. Once the last policy that reads Leases
+# is deleted, the API server's cache of them stays frozen until it restarts.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: {{ include "nestfs.globalName" . }}
   labels:
     {{- include "nestfs.labels" . | nindent 4 }}
+  annotations: {helm.sh/resource-policy: keep}
 spec:
   failurePolicy: Ignore
   paramKind: {apiVersion: coordination.k8s.io/v1, kind: Lease}
@@ -72,6 +75,7 @@ metadata:
   name: {{ include "nestfs.globalName" . }}
   labels:
     {{- include "nestfs.labels" . | nindent 4 }}
+  annotations: {helm.sh/resource-policy: keep}
 spec:
   policyName: {{ include "nestfs.globalName" . }}
   validationActions: [Deny]

@@ -51,7 +51,7 @@ func Serve(t testing.TB, s *Server) *Server {
 	t.Cleanup(func() {
 		s.Kill()
 		if t.Failed() {
-			t.Logf("the server printed:\n%s", s.Output())
+			t.Logf("the server printed:\n%s", tail(s.Output(), 4<<10))
 		}
 	})
 	return s

@@ -17,9 +17,11 @@ func (t *transcript) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.text = append(t.text, p...)
-	t.text = t.text[max(0, len(t.text)-transcriptLimit):]
+	t.text = tail(t.text, transcriptLimit)
 	return len(p), nil
 }
+
+func tail[T string | []byte](text T, n int) T { return text[max(0, len(text)-n):] }
 
 func (t *transcript) String() string {
 	t.mu.Lock()
