@@ -90,7 +90,7 @@ func (s *server) memory(field string) int64 { return must(rig.Memory(s.pid, fiel
 // cpu returns the processor time that the server has used, in the kernel too.
 func (s *server) cpu() time.Duration {
 	stat := string(must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.pid))))
-	var user, system time.Duration
+	var user, system int64 // in hundredths of a second
 	must(fmt.Sscan(strings.Join(strings.Fields(stat[strings.LastIndex(stat, ")"):])[12:14], " "), &user, &system))
-	return (user + system) * 10 * time.Millisecond
+	return time.Duration(user+system) * 10 * time.Millisecond
 }
