@@ -61,6 +61,21 @@ func (f *file) release() {
 	}
 }
 
+// releaseInBackground is release for a deleted file, whose last close frees its
+// blocks and may wait for the disk.
+func (f *file) releaseInBackground() {
+	if f.refs.Add(-1) > 0 {
+		return
+	}
+	closers := f.volume.pool.closers
+	select {
+	case closers <- struct{}{}:
+		go func() { f.close(); <-closers }()
+	default:
+		f.close()
+	}
+}
+
 func (f *file) close() {
 	for _, fd := range [...]int{int(f.reader.Load()), int(f.writer.Load())} {
 		if fd >= 0 && fd != f.fd {

@@ -16,6 +16,8 @@ import (
 const (
 	// maxFiles idle files stay open, with up to three descriptors each.
 	maxFiles = 200
+	// maxClosers deleted files are freed in the background at once.
+	maxClosers = 32
 	// An epoch bounds how late a change made behind our back shows up.
 	epochLength = time.Second
 	// idleEpochs pass before an unused file or listing is dropped.
@@ -29,6 +31,7 @@ type Pool struct {
 	listings listingCache
 	epoch    atomic.Int64
 	stop     chan struct{}
+	closers  chan struct{} // a token for each close in the background
 	// complaints keeps a full disk from filling the log as well.
 	complaints rate.Sometimes
 
@@ -43,7 +46,7 @@ func NewPool() (*Pool, error) {
 	if err != nil {
 		return nil, fmt.Errorf("nestfs needs /proc to be mounted: %w", err)
 	}
-	p := &Pool{self: self, byNode: map[*node]*file{}, stop: make(chan struct{})}
+	p := &Pool{self: self, byNode: map[*node]*file{}, stop: make(chan struct{}), closers: make(chan struct{}, maxClosers)}
 	p.complaints.Interval = 10 * time.Second
 	go p.tick()
 	return p, nil
@@ -177,8 +180,8 @@ func (p *Pool) retire(n *node) {
 		p.unlist(f)
 	}
 	p.mu.Unlock()
-	if f != nil && f.refs.Add(-1) == 0 {
-		go f.close() // the last close frees the blocks, and the caller holds locks
+	if f != nil {
+		f.releaseInBackground() // the caller holds locks
 	}
 }
 

@@ -127,7 +127,12 @@ func (x *victim) release() {
 			return
 		}
 	}
-	x.file.release()
+	// Whoever deletes a large file may be waiting for its space.
+	if x.stat.Used > 1<<20 || x.stat.Used == 0 {
+		x.file.release()
+	} else {
+		x.file.releaseInBackground()
+	}
 }
 
 // Rename moves a name, replacing what the new one led to.
