@@ -53,6 +53,7 @@ func TestUninstallAndReinstall(t *testing.T) {
 	own.Kubectl("delete", "service/"+name)
 	start(n, "p", "echo dirty >/data/more")
 	n.Kubectl("delete", "pod/p", "--wait=false")
+	awaitDoctor(t, n.Name+"/p: it is stuck terminating", "nestfs node unmount")
 	system := kube.In(t, "nestfs")
 	rig.Contains(t, system.Kubectl("exec", agentOn(system, 2), "--", "nestfs", "node", "unmount", "--server", address), "Freed")
 	n.AwaitGone("pod/p")

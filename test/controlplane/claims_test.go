@@ -92,7 +92,18 @@ func TestAClaimThatCannotBeServedSaysWhy(t *testing.T) {
 }
 
 func TestACloneIsWhole(t *testing.T) {
-	r, s := running(t)
+	t.Run("by copying", func(t *testing.T) { checkClone(t, rig.Dir(t)) })
+	t.Run("by sharing blocks", func(t *testing.T) {
+		rig.Need(t, "mkfs.xfs", "filefrag")
+		image, dir := filepath.Join(t.TempDir(), "xfs"), rig.MountPoint(t)
+		rig.Run(t, "sh", "-ec", `truncate -s 320M "$0"; mkfs.xfs -q "$0"; mount -o loop "$0" "$1"`, image, dir)
+		rig.Contains(t, rig.Run(t, "filefrag", "-v", checkClone(t, dir)+"/link"), "shared")
+	})
+}
+
+func checkClone(t *testing.T, dir string) (clone string) {
+	r := install(t)
+	s := r.serve(&rig.Server{Dir: dir})
 	source := filepath.Join(s.Dir, r.Bind(kube.Claim{Name: "source", Class: r.Name}))
 	rig.Run(t, "sh", "-ec", "cd "+source+"; mkdir d; echo data >d/f; ln d/f link; truncate -s 50M holes; chown 5:6 link; touch -d 2001-02-03 link d .")
 	pv := r.Bind(kube.Claim{Name: "copy", Class: r.Name, Spec: "dataSource: {kind: PersistentVolumeClaim, name: source}"})
@@ -100,7 +111,9 @@ func TestACloneIsWhole(t *testing.T) {
 	list := func(dir string) string {
 		return rig.Run(t, "sh", "-c", "cd "+dir+" && find . -printf '%p %m %U:%G %n %T@ %s %b\\n' | sort")
 	}
-	rig.Equal(t, "the copy", list(filepath.Join(s.Dir, pv)), list(source))
+	clone = filepath.Join(s.Dir, pv)
+	rig.Equal(t, "the copy", list(clone), list(source))
+	return clone
 }
 
 func TestArchiveRestoreAndPurge(t *testing.T) {

@@ -102,6 +102,15 @@ func TestBlockDevices(t *testing.T) {
 			rig.Equal(t, "what is left", sh(t, dir, block+`nestfs detach $(nestfs list | awk '/vanished/ { print $1 }'); cat /sys/block/*/loop/backing_file; losetup -d `+device), dir+"/theirs")
 		})
 
+		t.Run("a file on a dead server holds up no other", func(t *testing.T) {
+			s := open(t, &rig.Server{})
+			hung := sh(t, s.Mount(t, "/", "nolock", "noac"), block+"truncate -s 1M hung; nestfs attach hung")
+			s.Kill()
+			rig.Contains(t, sh(t, dir, block+"nestfs attach f; nestfs grow f; nestfs detach f; nestfs list"), hung, "(no answer)")
+			rig.Must(t, s.Start())
+			sh(t, dir, block+"nestfs detach --timeout=2m "+hung)
+		})
+
 		t.Run("on an older kernel", func(t *testing.T) {
 			rig.Must(t, refuseLoopConfigure())
 			l := rig.Get(blockmap.Attach(t.Context(), filepath.Join(dir, "f"), blockmap.AttachOptions{ReadOnly: true, DirectIO: true, Tag: "old"}))(t)

@@ -48,6 +48,7 @@ func TestWritingThreeTimesTheMemoryOfASharedKernelFinishes(t *testing.T) {
 func TestAnyOpenFileLimitWillDo(t *testing.T) {
 	rig.Guest{}.Run(t, func(t *testing.T) {
 		sh(t, "/", "echo 1073741816 >/proc/sys/fs/nr_open")
+		rig.Contains(t, sh(t, "/", "prlimit --nofile=1073741816 "+rig.Binary(t)+" doctor"), "makes rpc.statd run out of memory")
 		for limit, files := range map[string]int{"1024": scale(300, 1200), "1073741816": 10} {
 			s := open(t, &rig.Server{Wrap: strings.Fields("prlimit --nofile=" + limit + " setpriv --bounding-set=-all")})
 			rig.Equal(t, "files", sh(t, s.Mount(t, "/", "nolock"), fmt.Sprintf("for i in $(seq %d); do echo >$i; done; cat * | wc -l", files)), fmt.Sprint(files))

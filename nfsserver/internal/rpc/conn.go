@@ -36,7 +36,7 @@ type conn struct {
 	// decides who leads next: the call by ending, or handOver.
 	turn     atomic.Uint64
 	detached atomic.Int32
-	running  sync.WaitGroup // the detached calls
+	running  sync.RWMutex // read-locked for each detached call, and locked for good by finish
 	buffered atomic.Int64
 
 	watchdog *time.Timer
@@ -99,10 +99,9 @@ func (c *conn) lead() {
 // handOver starts a new leader if the call of that turn still holds up the
 // connection. It reports whether the connection is free of that call.
 func (c *conn) handOver(turn uint64) bool {
-	if c.turn.Load() != turn {
+	if c.turn.Load() != turn || !c.running.TryRLock() {
 		return true
 	}
-	c.running.Add(1)
 	mine, all := c.detached.Add(1), c.server.detached.Add(1)
 	room := mine <= maxDetachedPerConn && all <= maxDetached && c.buffered.Load() < maxBufferedPerConn
 	if room && c.turn.CompareAndSwap(turn, turn+1) {
@@ -116,7 +115,7 @@ func (c *conn) handOver(turn uint64) bool {
 func (c *conn) leave() {
 	c.detached.Add(-1)
 	c.server.detached.Add(-1)
-	c.running.Done()
+	c.running.RUnlock()
 }
 
 // watch detaches a call that blocks without warning, as on a cold disk. It
@@ -255,7 +254,7 @@ func (c *conn) abort() {
 func (c *conn) finish() {
 	c.cancel()
 	c.flush()
-	c.running.Wait()
+	c.running.Lock()
 	c.watchdog.Stop()
 	if c.server.stopping.Load() && c.sock.CloseWrite() == nil && c.sock.SetReadDeadline(time.Now().Add(time.Second)) == nil {
 		// Closing with unread calls would send a reset, which can overtake the last replies.

@@ -60,8 +60,11 @@ func (c *Catalog) adopt(records []Record, wayBack bool) ([]Record, error) {
 			Name: name, Published: true, Size: limits[name], Enforce: limits[name] > 0,
 			RootSquash: export.Squash != ganesha.SquashNone, SquashGuessed: export.Squash == ganesha.SquashUnknown,
 		}
-		// A volume of ours whose record was damaged may be a Block one.
-		if isOurs, _ := c.exists(filepath.Join(name, imageName)); isOurs && !listed {
+		// A volume of ours whose record was damaged may have been promised an archive.
+		if _, err := os.Lstat(c.recordPath(name) + damagedSuffix); err == nil {
+			r.Archive = true
+		}
+		if isBlock, _ := c.exists(filepath.Join(name, imageName)); isBlock && !listed {
 			r.Block, r.RootSquash, r.SquashGuessed = true, false, false
 		}
 		if r.SquashGuessed {
@@ -78,8 +81,8 @@ func (c *Catalog) adopt(records []Record, wayBack bool) ([]Record, error) {
 	}
 	c.exports = &exportsFile{path: path, conf: conf, saved: string(text)}
 	if conf.Damaged() && len(text) > 0 {
-		c.log.Warn("mending "+ganesha.ConfFile+", which is cut short", "copy", path+".damaged")
-		if err := statefile.Write(path+".damaged", text); err != nil {
+		c.log.Warn("mending "+ganesha.ConfFile+", which is cut short", "copy", path+damagedSuffix)
+		if err := statefile.Write(path+damagedSuffix, text); err != nil {
 			return nil, err
 		}
 	}

@@ -85,6 +85,14 @@ func TestEveryStepCanBeRepeatedAfterACrash(t *testing.T) {
 		expect(t, c, "pvc-1 served:false squash:false limit:9000")
 		read(t, "archive/ns_data_x/f")
 		must(t, c.Unarchive(ctx, r.Name), c.Unarchive(ctx, r.Name))
+
+		// An archiving that fails leaves the data for the next try.
+		must(t, os.Mkdir(c.recordPath(r.Name)+".new", 0o700))
+		if c.Archive(ctx, r.Name, time.Now()) == nil {
+			t.Fatal("the record was saved")
+		}
+		must(t, os.Remove(c.recordPath(r.Name)+".new"), c.Forget(ctx, r.Name), c.Archive(ctx, r.Name, time.Now()), c.Unarchive(ctx, r.Name))
+		read(t, "pvc-1/f")
 		expect(t, c, "pvc-1 served:true squash:false limit:9000")
 		must(t, os.Chmod("pvc-1", 0o500), c.Delete(ctx, r.Name))
 

@@ -16,6 +16,9 @@ import (
 
 const recordFormat = 1
 
+// damagedSuffix marks the copy of a file that could not be read.
+const damagedSuffix = ".damaged"
+
 // A Record is what we know about a volume. It is written before the volume's
 // directory appears and removed after that has gone.
 type Record struct {
@@ -122,8 +125,8 @@ func (c *Catalog) loadRecords() ([]Record, error) {
 		}
 	}
 	for _, path := range damaged {
-		c.log.Error("a volume's record is damaged, and is set aside; the data is untouched", "record", path+".damaged")
-		if err := os.Rename(path, path+".damaged"); err != nil {
+		c.log.Error("a volume's record is damaged, and is set aside; the data is untouched", "record", path+damagedSuffix)
+		if err := os.Rename(path, path+damagedSuffix); err != nil {
 			return nil, err
 		}
 	}

@@ -78,6 +78,10 @@ func (c *Catalog) Archive(ctx context.Context, name string, now time.Time) error
 		if err := c.withdraw(e); err != nil {
 			return err
 		}
+		present, err := c.exists(name)
+		if !present {
+			return err // it is in the archive already, or lost
+		}
 		if r := e.record; r.ArchivedAs == "" {
 			// The end of the PV's name keeps two of one second apart.
 			r.ArchivedAs = fmt.Sprintf("%s_%.150s_%s_%s", r.Claim.Namespace, r.Claim.Name,
