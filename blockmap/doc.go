@@ -8,7 +8,7 @@
 // Every step can be repeated, and undoing what is not there succeeds. Errors
 // wrap one of this package's Err values where one fits.
 //
-// A loop device whose file is on a dead server blocks whoever asks about it.
+// A loop device whose file is on a dead server may block whoever asks about it.
 // [Loops] therefore reads only sysfs, and the other functions touch no device
 // but those they are about, except for [Tagged], which gives up on slow ones.
 package blockmap

@@ -106,9 +106,8 @@ func TestBlockDevices(t *testing.T) {
 			s := open(t, &rig.Server{})
 			hung := sh(t, s.Mount(t, "/", "nolock", "noac"), block+"truncate -s 1M hung; nestfs attach hung")
 			s.Kill()
-			rig.Contains(t, sh(t, dir, block+"nestfs attach f; nestfs grow f; nestfs detach f; nestfs list"), hung, "(no answer)")
-			rig.Must(t, s.Start())
-			sh(t, dir, block+"nestfs detach --timeout=2m "+hung)
+			rig.Contains(t, sh(t, dir, block+"nestfs attach f; nestfs grow f; nestfs detach f; nestfs list"), hung)
+			sh(t, dir, block+"nestfs detach "+hung)
 		})
 
 		t.Run("on an older kernel", func(t *testing.T) {

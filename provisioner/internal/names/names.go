@@ -28,7 +28,7 @@ const PublishPath = "path"
 
 // ImageSuffix follows a volume's name in the name under which a node opens its
 // image. Nested nodes share their loop devices, and a file's name is the only
-// mark on one that can be read while its server is down.
+// mark on one that every kernel shows without asking its server.
 func ImageSuffix(node string) string {
 	return fmt.Sprintf(".%.6x.img", sha256.Sum256([]byte(node)))
 }
