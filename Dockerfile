@@ -10,7 +10,7 @@ COPY provisioner provisioner
 ARG TARGETARCH VERSION=dev
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /image/nestfs ./cmd/nestfs \
-    && mkdir -m 1777 /image/export
+    && mkdir -m 777 /image/export
 
 FROM scratch
 COPY --from=build /image /

@@ -64,9 +64,10 @@ func layerOf(binary string) (v1.Layer, error) {
 	}
 	var files bytes.Buffer
 	w := tar.NewWriter(&files)
-	// Anyone may write to /export, so that the image runs as any user.
+	// Anyone may write to /export, so that the image runs as any user. It is not
+	// sticky, or fs.protected_regular would keep a client from the files that it makes as that user.
 	err = errors.Join(
-		w.WriteHeader(&tar.Header{Name: "export/", Typeflag: tar.TypeDir, Mode: 0o1777}),
+		w.WriteHeader(&tar.Header{Name: "export/", Typeflag: tar.TypeDir, Mode: 0o777}),
 		w.WriteHeader(&tar.Header{Name: "nestfs", Mode: 0o755, Size: int64(len(program))}),
 	)
 	_, writeErr := w.Write(program)

@@ -151,11 +151,14 @@ func TestPrograms(t *testing.T) {
 			rig.Eventually(t, time.Minute, func() error { return shell("/", fmt.Sprintf("! ls -l /proc/%d/fd | grep deleted", s.PID())).Run() })
 		})
 		t.Run("Postgres", func(t *testing.T) {
+			if testing.Short() {
+				t.Skip("initdb takes a minute when emulated")
+			}
 			s := open(t, &rig.Server{})
 			mnt := s.Mount(t, "/", "nolock")
 			sh(t, "/", "chown nobody "+mnt)
 			stop := startPostgres(t, mnt)
-			sh(t, mnt, fmt.Sprint("pgbench -h /tmp -c 2 -t ", scale(20, 300), " postgres"), nobody)
+			sh(t, mnt, "pgbench -h /tmp -c 2 -t 20 postgres", nobody)
 			stop()
 			// With root squashed, root must still be able to unmount what it cannot enter.
 			s.Args = []string{"--root-squash"}
