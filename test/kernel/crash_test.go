@@ -58,7 +58,10 @@ $((run + 1))"`),
 			loads = append(loads, repeat(t, mnt, "pgbench -h /tmp -n -t 20 postgres", nobody))
 		}
 		random := rand.New(rand.NewPCG(1, 2))
-		for range scale(5, 100) {
+		for i := range scale(5, 100) {
+			if i%20 == 0 {
+				t.Logf("%d kills so far", i)
+			}
 			time.Sleep(time.Duration(random.IntN(1000)) * time.Millisecond)
 			s.Kill()
 			rig.Must(t, s.Start())

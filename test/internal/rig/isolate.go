@@ -96,8 +96,11 @@ func rerun(t *testing.T, timeout time.Duration, wrap ...string) {
 	t.Helper()
 	self, err := os.Executable()
 	Must(t, err)
+	// A guest pages the binary in as it runs, so another suite must not rebuild it meanwhile.
+	binary := filepath.Join(Dir(t), "nestfs")
+	Run(t, "cp", Binary(t), binary)
 	cmd := Isolated(slices.Concat(wrap, []string{
-		"env", insideVariable + "=1", binaryVariable + "=" + Binary(t), "CI=" + os.Getenv("CI"),
+		"env", insideVariable + "=1", binaryVariable + "=" + binary, "CI=" + os.Getenv("CI"),
 		self, "-test.v", "-test.run=" + narrow(flag.Lookup("test.run").Value.String(), t.Name()),
 		"-test.skip=" + flag.Lookup("test.skip").Value.String(),
 		fmt.Sprint("-test.short=", testing.Short()), fmt.Sprint("-test.timeout=", timeout),
