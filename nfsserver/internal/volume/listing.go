@@ -15,7 +15,7 @@ const (
 	// maxListed names are cached in all, or one directory if it has more.
 	maxListed = 400_000
 	// Attributes are cached only in directories up to this size.
-	maxListedWithAttrs = 20_000
+	maxListedWithAttrs = maxListed / 4
 	maxListings        = 1024
 )
 
