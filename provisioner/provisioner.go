@@ -23,6 +23,7 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
+	storagelisters "k8s.io/client-go/listers/storage/v1"
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/sig-storage-lib-external-provisioner/v10/controller"
 	"sigs.k8s.io/sig-storage-lib-external-provisioner/v10/controller/metrics"
@@ -76,6 +77,8 @@ type Provisioner struct {
 	volumes   corelisters.PersistentVolumeLister
 	claims    corelisters.PersistentVolumeClaimLister
 	pods      atomic.Pointer[corelisters.PodLister] // nil until they are watched
+	classes   storagelisters.StorageClassLister
+	synced    atomic.Bool // the caches of claims and PVs
 	peers     peers
 
 	located    atomic.Pointer[endpoint]
@@ -90,9 +93,10 @@ func Open(c Config) (*Provisioner, error) {
 	}
 	p := &Provisioner{
 		config: c, client: c.Client, log: cmp.Or(c.Logger, slog.Default()), metrics: metrics.New("nestfs"),
-		informers:  informers.NewSharedInformerFactoryWithOptions(c.Client, resync, informers.WithTransform(slim)),
 		cloneSlots: make(chan struct{}, maxClones),
 	}
+	p.informers = informers.NewSharedInformerFactoryWithOptions(c.Client, resync, informers.WithTransform(p.forCache))
+	p.classes = p.informers.Storage().V1().StorageClasses().Lister()
 	p.volumes = p.informers.Core().V1().PersistentVolumes().Lister()
 	p.claims = p.informers.Core().V1().PersistentVolumeClaims().Lister()
 	var err error
@@ -140,6 +144,7 @@ func (p *Provisioner) Run(ctx context.Context) {
 	if !p.startInformers(ctx, core.PersistentVolumes().Informer(), core.PersistentVolumeClaims().Informer()) {
 		return
 	}
+	p.synced.Store(true)
 	optional := func(f rights.Feature, run func(context.Context)) {
 		wg.Go(func() {
 			if p.await(ctx, f) {

@@ -44,7 +44,7 @@ func BenchmarkClaims(b *testing.B) {
 				return heap, goroutines
 			}
 			heap, goroutines := idle()
-			volumes := rig.Get(client.CoreV1().PersistentVolumes().Watch(b.Context(), metav1.ListOptions{}))(b)
+			volumes := rig.Get(client.CoreV1().PersistentVolumes().Watch(b.Context(), metav1.ListOptions{ResourceVersion: "0"}))(b)
 			defer volumes.Stop()
 			began := time.Now()
 			var group errgroup.Group

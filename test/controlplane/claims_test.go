@@ -49,6 +49,11 @@ func TestClaimsAreServed(t *testing.T) {
 	rig.Equal(t, "root's access", rig.Get(c.Access(root))(t), 0)
 	rig.Put(t, c.As(5, 6), root, "f", strings.Repeat("x", 9000))
 
+	t.Log("a PV that is there already is used, and no volume is made")
+	r.Apply("{apiVersion: v1, kind: PersistentVolume, metadata: {name: " + r.Name + "}, spec: {storageClassName: " + r.Name +
+		", capacity: {storage: 1Gi}, accessModes: [ReadWriteMany], nfs: {server: 127.0.0.1, path: /}}}")
+	rig.Equal(t, "the static PV", r.Bind(kube.Claim{Name: "static", Class: r.Name}), r.Name)
+
 	t.Log("metrics and the status page name claims, and give away no path")
 	for _, path := range []string{"/", "/metrics"} {
 		body := fetch(t, s, path)
