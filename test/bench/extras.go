@@ -93,7 +93,7 @@ func copyWithLibnfs(s *server, upload bool) time.Duration {
 	if upload {
 		name := fmt.Sprint("work/copy", time.Now().UnixNano())
 		from, to, result = s.dir+"/data", fmt.Sprintf(s.url, name), filepath.Join(s.dir, name)
-	} else if err := os.Link(s.dir+"/data", s.dir+"/work/source"); !os.IsExist(err) {
+	} else if err := os.Link(s.dir+"/data", filepath.Join(s.dir, "work", "source")); !os.IsExist(err) {
 		check(err)
 	}
 	defer os.Remove(result)
