@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/nestfs/nestfs/test/internal/rig"
 )
 
@@ -87,10 +89,16 @@ $((run + 1))"`),
 
 func TestALargeDirectoryListsEachNameOnceWhileItChanges(t *testing.T) {
 	rig.Guest{}.Run(t, func(t *testing.T) {
-		s, total := open(t, &rig.Server{}), scale(5000, 100_000)
-		sh(t, s.Dir, fmt.Sprintf("seq -f stable%%g %d | xargs touch", total))
+		// In memory, because making the files is otherwise most of the test.
+		dir, total := rig.MountPoint(t), scale(5000, 100_000)
+		rig.Must(t, unix.Mount("none", dir, "tmpfs", 0, "nr_inodes=0"))
+		for i := range total {
+			rig.Must(t, unix.Mknod(fmt.Sprint(dir, "/stable", i), unix.S_IFREG|0o644, 0))
+		}
+		s := rig.Serve(t, &rig.Server{Dir: dir})
+		t.Log("the files are made")
 		reader, writer := s.Mount(t, "/", "nolock"), s.Mount(t, "/", "nolock", "nosharecache")
-		stop := repeat(t, writer, "touch new$run.{1..20}; rm new$run.{1..10}")
+		stop := repeat(t, writer, "touch new$run.{1..20}; rm new$run.{1..10}; sleep 1")
 		seen := map[string]bool{}
 		for _, entry := range rig.Get(os.ReadDir(reader))(t) {
 			if name := entry.Name(); seen[name] {

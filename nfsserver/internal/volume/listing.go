@@ -46,7 +46,9 @@ func compareListed(a, b *listedName) int {
 // to it as they happen; others show in the directory's ctime.
 type listing struct {
 	volume *Volume
-	loaded int64 // epoch
+	// freshUntil is the last epoch in which it is too new to read again. A
+	// directory that is slow to read gets longer, as a walk does.
+	freshUntil int64
 
 	// Guarded by listingCache.mu.
 	used   int64
@@ -76,11 +78,11 @@ func (l *listing) after(cookie uint64, batch []*listedName) (_ []*listedName, to
 }
 
 // current reports whether l can stand for the directory. A listing in progress
-// puts up with others' changes for an epoch, or it could take quadratic time.
+// puts up with others' changes while l is fresh, or it could take quadratic time.
 func (l *listing) current(dir *Attr, resuming bool) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	fresh := l.loaded == l.volume.pool.epoch.Load()
+	fresh := l.volume.pool.epoch.Load() <= l.freshUntil
 	return l.ctime == dir.Ctime && (l.settled || fresh) || resuming && fresh
 }
 
@@ -178,7 +180,8 @@ func (v *Volume) listing(dir *file, a *Attr, resuming bool) (*listing, error) {
 	if l := v.pool.listings.get(dir.node, epoch); l != nil && l.current(&st.Attr, resuming) {
 		return l, nil
 	}
-	l := &listing{volume: v, ctime: st.Ctime, settled: time.Now().Unix()-st.Ctime.Sec > 2}
+	began := time.Now()
+	l := &listing{volume: v, ctime: st.Ctime, settled: began.Unix()-st.Ctime.Sec > 2}
 	err = dir.readNames(4096, func(names []string) error {
 		batch := make([]listedName, len(names))
 		for i, name := range names {
@@ -193,8 +196,9 @@ func (v *Volume) listing(dir *file, a *Attr, resuming bool) (*listing, error) {
 		return nil, err
 	}
 	slices.SortFunc(l.names, compareListed)
-	l.loaded = v.pool.epoch.Load()
-	if l.used, l.weight = l.loaded, len(l.names); l.weight <= maxListedWithAttrs {
+	l.used = v.pool.epoch.Load()
+	l.freshUntil = l.used + int64(walkRest*time.Since(began)/epochLength)
+	if l.weight = len(l.names); l.weight <= maxListedWithAttrs {
 		l.weight *= 4 // for the attributes
 	}
 	v.pool.listings.put(dir.node, l)
