@@ -89,13 +89,13 @@ func TestAMountOutlivesAMoveAndARestore(t *testing.T) {
 
 func TestAListingGivesEachNameOnceThroughChangesAndRestarts(t *testing.T) {
 	f := serve(t, &fixture{volume: VolumeConfig{Durability: None}})
-	const stable = 3000
+	const stable = 100_000
 	for i := range stable {
 		must(t, unix.Mknod(f.path(fmt.Sprint("stable", i)), unix.S_IFREG|0o666, 0))
 	}
 	page := 0
 	names := f.list(f.root, func() {
-		if page++; page%20 == 0 {
+		if page++; page%700 == 0 {
 			f.restart()
 		}
 		f.file(f.root, fmt.Sprint("new", page), "")

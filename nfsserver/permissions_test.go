@@ -105,6 +105,13 @@ func TestRootSquash(t *testing.T) {
 	is(t, "group 0 reading", errOf(f.As(1, 1, 0).Read(secret, make([]byte, 1), 0)), unix.EACCES)
 }
 
+func TestAClientCannotLockTheServerOut(t *testing.T) {
+	f := serve(t, &fixture{})
+	must(t, f.SetAttr(f.root, mode(0)))
+	f.restart()
+	f.file(f.root, "f", "")
+}
+
 func TestAnOwnerGoesOnUsingItsReadOnlyFile(t *testing.T) {
 	f := serve(t, &fixture{})
 	user := func() *nfsclient.Client { return f.As(7, 7) }

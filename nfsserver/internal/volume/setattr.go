@@ -64,6 +64,9 @@ func (v *Volume) setAttr(c caller, f *file, s Settings, guard func(Attr) bool) (
 	if s, err = v.permit(c, &st.Attr, s); err != nil {
 		return change, err
 	}
+	if f.node == v.root && v.hidden != "" && !v.pool.self.privileged {
+		s.Mode.Value |= 0o700 // or the server would be locked out of its own records
+	}
 	var reserved int64
 	if s.Size.Set {
 		reserved, err = v.truncate(f, &st.Attr, int64(s.Size.Value))
