@@ -34,6 +34,27 @@ func cutPower(t *testing.T, dir string) {
 	rig.Must(t, unix.IoctlSetPointerInt(int(f.Fd()), shutdown, noLogFlush))
 }
 
+// A breakable disk can lose its power, and be mounted again once it is out of use.
+type breakable struct {
+	dir          string
+	cut, restore func()
+}
+
+func newJournalledDisk(t *testing.T, kind string) breakable {
+	dir, remount := newDisk(t, kind, "320M")
+	return breakable{dir, func() { cutPower(t, dir) }, remount}
+}
+
+// Without a journal, ext4 writes its buffers even after a shutdown. So the cut
+// is a copy of what has reached the device, which is then repaired as at boot.
+func newUnjournalledDisk(t *testing.T) breakable {
+	below, dir := t.TempDir(), rig.MountPoint(t)
+	sh(t, below, "truncate -s 32M disk; mkfs.ext4 -q -b 4096 -O ^has_journal disk; mount -o loop disk "+dir)
+	return breakable{dir, func() { sh(t, below, "cp disk cut") }, func() {
+		sh(t, below, fmt.Sprintf("umount %s; mv cut disk; e2fsck -fy disk || test $? = 1; mount -o loop disk %[1]s", dir))
+	}}
+}
+
 type changes struct {
 	*testing.T
 	*nfsclient.Client
@@ -61,22 +82,23 @@ var promises = []struct {
 }
 
 func TestAPowerCutKeepsWhatEachModePromises(t *testing.T) {
-	rig.Need(t, "mkfs.xfs", "mkfs.ext4", "losetup")
+	rig.Need(t, "mkfs.xfs", "mkfs.ext4", "e2fsck", "losetup")
 	rig.InNamespace(t, func(t *testing.T) {
-		for _, kind := range []string{"ext4", "xfs"} {
-			disk, remount := newDisk(t, kind, "320M")
+		for kind, disk := range map[string]breakable{
+			"ext4": newJournalledDisk(t, "ext4"), "XFS": newJournalledDisk(t, "xfs"), "ext4 without a journal": newUnjournalledDisk(t),
+		} {
 			for _, mode := range []string{"strict", "standard", "none"} {
 				var lost []string
 				for i, p := range promises {
-					dir := filepath.Join(disk, fmt.Sprint(mode, i))
+					dir := filepath.Join(disk.dir, fmt.Sprint(mode, i))
 					sh(t, "/", fmt.Sprintf("mkdir %s; touch %[1]s/old", dir))
 					s := rig.Serve(t, &rig.Server{Dir: dir, Args: []string{"--durability", mode}})
 					c, root := rig.Connect(t, s.Addr(), "/")
 					sh(t, dir, "sync -f .")
 					p.change(changes{t, c, root, rig.Lookup(t, c, root, "old")})
-					cutPower(t, disk)
+					disk.cut()
 					s.Kill()
-					remount()
+					disk.restore()
 					if shell(dir, p.kept).Run() == nil {
 						continue
 					}
