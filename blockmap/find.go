@@ -12,14 +12,22 @@ import (
 	"strings"
 )
 
-// virtioSerial is the length to which virtio and QEMU cut a serial number.
-const virtioSerial = 20
+const (
+	// virtioSerial is the length to which virtio and QEMU cut a serial number.
+	virtioSerial = 20
+	// scsiModel is the length to which SCSI cuts a model's name.
+	scsiModel = 16
+	digits    = "0123456789"
+)
 
 // A Disk is a block device with the marks that it can be found by.
 type Disk struct {
 	Device
 	Serial string `json:"serial,omitempty"`
 	WWID   string `json:"wwid,omitempty"`
+
+	model     string
+	namespace string // NVMe's number for it
 }
 
 // Disks returns the whole disks that the kernel has, without loop devices.
@@ -35,7 +43,7 @@ func Disks() ([]Disk, error) {
 			serial = page[4:] // SCSI's, after the page's header
 		}
 		wwid := cmp.Or(attribute(d.Name, "wwid"), attribute(d.Name, "device/wwid"))
-		disks = append(disks, Disk{d, strings.Trim(serial, " \x00"), strings.TrimSpace(wwid)})
+		disks = append(disks, Disk{d, strings.Trim(serial, " \x00"), strings.TrimSpace(wwid), attribute(d.Name, "device/model"), attribute(d.Name, "nsid")})
 	}
 	return disks, err
 }
@@ -110,7 +118,7 @@ func (q Query) match(disks []Disk, all []Device) (found []Device) {
 		return slices.DeleteFunc(all, func(d Device) bool { return fmt.Sprint(d.Major, ":", d.Minor) != q.Number })
 	}
 	id, partition := filepath.Base(q.ID), ""
-	if i := strings.LastIndex(id, "-part"); i >= 0 && strings.Trim(id[i+5:], "0123456789") == "" {
+	if i := strings.LastIndex(id, "-part"); i >= 0 && strings.Trim(id[i+5:], digits) == "" {
 		id, partition = id[:i], id[i+5:]
 	}
 	for _, exact := range []bool{true, false} {
@@ -127,7 +135,10 @@ func (q Query) match(disks []Disk, all []Device) (found []Device) {
 		return found
 	}
 	disk := found[0].Name
-	return slices.DeleteFunc(all, func(d Device) bool { return d.Name != disk+partition && d.Name != disk+"p"+partition })
+	if strings.TrimRight(disk, digits) != disk {
+		disk += "p"
+	}
+	return slices.DeleteFunc(all, func(d Device) bool { return d.Name != disk+partition })
 }
 
 func sameSerial(a, b string, exact bool) bool {
@@ -137,19 +148,29 @@ func sameSerial(a, b string, exact bool) bool {
 	return a != "" && a == b
 }
 
-// hasID follows udev's names: bus-serial, bus-model_serial, or a form of the WWID.
+// kernelNames gives the start of a disk's name for each bus in udev's ids.
+var kernelNames = map[string]string{"virtio": "vd", "nvme": "nvme", "scsi": "sd", "ata": "sd"}
+
+// hasID follows udev's names: a form of the WWID, bus-serial, or
+// bus-model_serial, which NVMe may end with its namespace.
 func (d Disk) hasID(id string, exact bool) bool {
 	bus, rest, _ := strings.Cut(id, "-")
 	_, wwn, _ := strings.Cut(d.WWID, ".")
 	if wwn != "" && (rest == d.WWID || bus == "wwn" && rest == "0x"+wwn || bus == "scsi" && rest == "3"+wwn) {
 		return true
+	} else if start, known := kernelNames[bus]; !known || !strings.HasPrefix(d.Name, start) {
+		return false
 	}
-	serial := strings.Join(strings.Fields(d.Serial), "_")
-	for more := true; more; more = more && bus != "virtio" {
-		if sameSerial(serial, rest, exact) {
-			return true
+	spell := func(s string) string { return strings.Join(strings.Fields(s), "_") }
+	serial, model := spell(d.Serial), spell(d.model)
+	for i := range len(rest) {
+		// Models and serials may hold underscores too, so every place is tried.
+		if head := rest[:i]; i == 0 || model != "" && strings.HasSuffix(head, "_") &&
+			(strings.HasSuffix(head, model+"_") || len(model) >= scsiModel-1 && strings.HasPrefix(head, model)) {
+			if sameSerial(serial, rest[i:], exact) || d.namespace != "" && rest[i:] == serial+"_"+d.namespace {
+				return true
+			}
 		}
-		_, rest, more = strings.Cut(rest, "_")
 	}
 	return false
 }

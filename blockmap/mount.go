@@ -12,10 +12,13 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"time"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
+
+const formatTimeout = 10 * time.Minute
 
 // MountOptions are the terms on which a device is mounted.
 type MountOptions struct {
@@ -25,7 +28,8 @@ type MountOptions struct {
 	ReadOnly bool
 	// Data holds options of the file system's own, comma-separated.
 	Data string
-	// Format runs this machine's mkfs if every byte of the device is zero.
+	// Format runs this machine's mkfs if every byte of the device is zero. Once
+	// it has begun, it gets ten minutes whatever the context says.
 	Format bool
 }
 
@@ -43,13 +47,25 @@ func mount(ctx context.Context, d Device, dir string, o MountOptions) error {
 	if err != nil {
 		return err
 	}
+	dev, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dev.Close()
+	// Callers take turns, or two could both find the device blank.
+	err = poll(ctx, func() (bool, error) {
+		return unix.Flock(int(dev.Fd()), unix.LOCK_EX|unix.LOCK_NB) != unix.EWOULDBLOCK, nil
+	})
+	if err != nil {
+		return fmt.Errorf("%w by another program that has locked it; try again", ErrBusy)
+	}
 	if mounted, _ := mountinfo.Mounted(dir); mounted {
 		if !d.mountedOn(dir) {
 			return fmt.Errorf("%w by another mount; unmount that first", ErrBusy)
 		}
 		return nil
 	}
-	found, blank, err := probe(ctx, path, o.Format)
+	found, blank, err := probe(ctx, dev, o.Format)
 	switch {
 	case err != nil:
 		return err
@@ -57,8 +73,8 @@ func mount(ctx context.Context, d Device, dir string, o MountOptions) error {
 		return ErrBlank
 	case blank:
 		found = cmp.Or(o.Type, "ext4")
-		if out, err := exec.CommandContext(ctx, "mkfs."+found, path).CombinedOutput(); err != nil {
-			return fmt.Errorf("run mkfs.%s: %w: %s", found, err, strings.Join(strings.Fields(string(out)), " "))
+		if err := format(ctx, path, found); err != nil {
+			return err
 		}
 	case found == "" && o.Type == "":
 		return ErrNotBlank
@@ -79,6 +95,16 @@ func mount(ctx context.Context, d Device, dir string, o MountOptions) error {
 		return fmt.Errorf("this kernel has no %s; load its module on the host", cmp.Or(o.Type, found))
 	}
 	return err
+}
+
+// format has a deadline of its own, since half a file system is neither blank nor of use.
+func format(ctx context.Context, path, kind string) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), formatTimeout)
+	defer cancel()
+	if out, err := exec.CommandContext(ctx, "mkfs."+kind, path).CombinedOutput(); err != nil {
+		return fmt.Errorf("run mkfs.%s: %w: %s", kind, err, strings.Join(strings.Fields(string(out)), " "))
+	}
+	return nil
 }
 
 func (d Device) mountedOn(dir string) bool {
@@ -106,12 +132,7 @@ var signatures = []struct {
 // probe names the file system on a device, or says whether the device is blank:
 // all of it if thorough is set, and otherwise its start. No list of signatures
 // is complete, so nothing less than all zeros counts.
-func probe(ctx context.Context, path string, thorough bool) (name string, blank bool, err error) {
-	dev, err := os.Open(path)
-	if err != nil {
-		return "", false, err
-	}
-	defer dev.Close()
+func probe(ctx context.Context, dev io.Reader, thorough bool) (name string, blank bool, err error) {
 	buf, zeros := make([]byte, 1<<20), make([]byte, 1<<20)
 	for first := true; first || thorough; first = false {
 		n, err := io.ReadFull(dev, buf)

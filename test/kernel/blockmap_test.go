@@ -73,6 +73,7 @@ func TestBlockDevices(t *testing.T) {
 			refuse(t, "holds data", "mount", "--format", "--type=ext4", path, "mnt")
 			poke("0")
 			mount := "nestfs mount --format " + path + " mnt; "
+			sh(t, dir, block+"("+mount+") & first=$!; "+mount+"wait $first; test $(grep -c $PWD/mnt /proc/mounts) = 1")
 			rig.Equal(t, "data", sh(t, dir, block+mount+mount+"echo kept >mnt/f; nestfs unmap mnt; nestfs unmap mnt; "+mount+"cat mnt/f; nestfs unmap mnt"), "kept")
 		})
 
