@@ -27,7 +27,7 @@ metadata:
   labels:
     app.kubernetes.io/name: nestfs
     app.kubernetes.io/instance: "nestfs"
-provisioner: nestfs.io/nestfs
+provisioner: nestfs.nestfs.io/nestfs
 reclaimPolicy: Delete
 volumeBindingMode: Immediate
 allowVolumeExpansion: true
@@ -245,7 +245,7 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           args: [serve]
           env:
-            - {name: NESTFS_PROVISIONER, value: "nestfs.io/nestfs"}
+            - {name: NESTFS_PROVISIONER, value: "nestfs.nestfs.io/nestfs"}
             - {name: NESTFS_STATEFULSET_POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: NESTFS_LOG_LEVEL, value: info}
             - {name: SERVICE_NAME, value: nestfs}
@@ -310,7 +310,7 @@ spec:
   matchConditions:
     - name: ours
       expression: >-
-        request.namespace == 'nestfs' && params.metadata.annotations['nestfs.io/provisioner'] == 'nestfs.io/nestfs'
+        request.namespace == 'nestfs' && params.metadata.annotations['nestfs.io/provisioner'] == 'nestfs.nestfs.io/nestfs'
   variables:
     - {name: server, expression: params.metadata.name}
     - {name: consumers, expression: "params.metadata.annotations['nestfs.io/consumers']"}

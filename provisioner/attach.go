@@ -72,7 +72,9 @@ func (p *Provisioner) attach(ctx context.Context, name string) error {
 		hasWriter := slices.ContainsFunc(wanted, func(other catalog.Attachment) bool { return !other.ReadOnly })
 		mayWrite := allows(corev1.ReadWriteMany) || !hasWriter && (allows(corev1.ReadWriteOnce) || allows(corev1.ReadWriteOncePod))
 		wasReadOnly := slices.Contains(v.Attachments, catalog.Attachment{ID: a.ID, Node: a.Node, ReadOnly: true})
-		if a.ReadOnly = !mayWrite || wasReadOnly; a.ReadOnly && !allows(corev1.ReadOnlyMany) {
+		// An attachment never changes, so a writer waits for its turn rather than get a read-only one.
+		mayOnlyRead := allows(corev1.ReadOnlyMany) && (wasReadOnly || !hasWriter || p.onlyReads(a.Node, v.Claim))
+		if a.ReadOnly = !mayWrite || wasReadOnly; a.ReadOnly && !mayOnlyRead {
 			refused = append(refused, va)
 			continue
 		}

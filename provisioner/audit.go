@@ -4,6 +4,7 @@ package provisioner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -13,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
-	"github.com/nestfs/nestfs/provisioner/internal/ganesha"
 	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
@@ -44,6 +44,11 @@ func (p *Provisioner) audit(ctx context.Context) {
 }
 
 func (p *Provisioner) auditVolume(ctx context.Context, v catalog.Volume) error {
+	if v.Published && !v.Served && v.ArchivedAs == "" {
+		if err := p.catalog.Revive(ctx, v.Name); err != nil && !errors.Is(err, catalog.ErrNotFound) {
+			return err
+		}
+	}
 	pv, err := p.volumes.Get(v.Name)
 	switch found := err == nil; {
 	case v.ArchivedAs != "":
@@ -51,33 +56,10 @@ func (p *Provisioner) auditVolume(ctx context.Context, v catalog.Volume) error {
 		return p.collect(ctx, v, found)
 	case !found && !v.Served:
 		return p.catalog.Forget(ctx, v.Name)
-	case found && (!v.Published || v.AccessModes == nil || v.SquashGuessed && squashOf(pv) != ganesha.SquashUnknown):
+	case found && behind(v.Record, pv):
 		return p.catalog.Update(ctx, v.Name, func(r *catalog.Record) { learn(r, pv) })
 	}
 	return nil
-}
-
-// learn notes that a volume's PV exists, and completes an adopted volume's record.
-func learn(r *catalog.Record, pv *corev1.PersistentVolume) {
-	r.Published = true
-	if squash := squashOf(pv); r.SquashGuessed && squash != ganesha.SquashUnknown {
-		r.RootSquash, r.SquashGuessed = squash == ganesha.SquashRoot, false
-	}
-	if r.AccessModes != nil {
-		return
-	}
-	if ref := pv.Spec.ClaimRef; ref != nil {
-		r.Claim = catalog.Claim{Namespace: ref.Namespace, Name: ref.Name, UID: string(ref.UID)}
-	}
-	if !r.Enforce {
-		r.Size = min(pv.Spec.Capacity.Storage().Value(), maxSize)
-	}
-	r.Class, r.AccessModes = pv.Spec.StorageClassName, modeNames(pv.Spec.AccessModes)
-	r.MountOptions, _ = mountopt.WithoutV4(mountopt.WithoutAddress(objects.MountOptions(pv)))
-}
-
-func squashOf(pv *corev1.PersistentVolume) ganesha.Squash {
-	return ganesha.Parse(pv.Annotations[names.ExportBlock]).Exports()[pv.Name].Squash
 }
 
 // collect deletes a volume that never had a PV and never will: its claim went
@@ -92,12 +74,12 @@ func (p *Provisioner) collect(ctx context.Context, v catalog.Volume, taken bool)
 			return err
 		}
 		// Its PV may have come and gone while we could not watch.
-		if v.Source == "" && !v.Block && !p.catalog.Empty(v.Name) {
+		if !v.Block && !p.catalog.Empty(v.Name) {
 			return p.catalog.Update(ctx, v.Name, func(r *catalog.Record) { r.Published = true })
 		}
 	}
 	p.log.Info("removing a volume that never got a PV", "claim", v.Claim)
-	return p.catalog.Delete(ctx, v.Name)
+	return p.catalog.DeleteUnpublished(ctx, v.Name)
 }
 
 func (p *Provisioner) auditPV(pv *corev1.PersistentVolume, here endpoint) {
@@ -112,12 +94,14 @@ func (p *Provisioner) auditPV(pv *corev1.PersistentVolume, here endpoint) {
 	v, _ := p.catalog.Get(pv.Name)
 	_, asksForV4 := mountopt.WithoutV4(objects.MountOptions(pv))
 	switch address := objects.Address(pv); {
+	case v.Fault != nil:
+		warn("VolumeUnavailable", "The server cannot open the volume: "+v.Fault.Error())
 	case !v.Served:
 		// The cache may still show as bound a PV that we have just deleted.
 		if ref := pv.Spec.ClaimRef; ref != nil {
 			if claim, err := p.claims.PersistentVolumeClaims(ref.Namespace).Get(ref.Name); err == nil && claim.UID == ref.UID {
 				warn("DataLost", "The volume's data is not on the server's disk, as happens when a server without persistence restarts. "+
-					"Delete the claim and make it again; set persistence.enabled=true to keep data.")
+					"Put its directory back, or delete the claim and make it again; set persistence.enabled=true to keep data.")
 			}
 		}
 	case address != here.host:

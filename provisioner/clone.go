@@ -18,6 +18,10 @@ const (
 	// maxClones run at once, which leaves most workers to other claims.
 	maxClones      = 4
 	progressPeriod = 10 * time.Second
+	// cloneRest is the pause after a failed copy, as a multiple of the time it took.
+	cloneRest = 10
+	// maxFailedClones are remembered for that pause.
+	maxFailedClones = 256
 )
 
 // sourceOf returns the PV of the claim that a claim is to be a clone of.
@@ -60,6 +64,17 @@ func (p *Provisioner) clone(ctx context.Context, claim *corev1.PersistentVolumeC
 	case size.CmpInt64(r.Size) > 0:
 		return fmt.Errorf("a clone cannot be smaller than its source; ask for %s or more", size)
 	}
+	if failure, resting := p.failedClones.Get(claim.UID); resting {
+		return failure.(error)
+	}
+	// A source whose size is not enforced may hold more than it says.
+	if r.Enforce && !r.Block && !source.Enforce {
+		if used, err := p.catalog.Used(ctx, source.Name); err != nil {
+			return err
+		} else if used > r.Size {
+			return fmt.Errorf("a clone cannot be smaller than what its source holds; ask for %s or more", quantity((used>>20+1)<<20))
+		}
+	}
 	select {
 	case p.cloneSlots <- struct{}{}:
 		defer func() { <-p.cloneSlots }()
@@ -70,13 +85,14 @@ func (p *Provisioner) clone(ctx context.Context, claim *corev1.PersistentVolumeC
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var progress treecopy.Progress
+	began := time.Now()
 	report := func(reason, verb string) {
 		p.events.Eventf(claim, corev1.EventTypeNormal, reason, "%s %d files and %d MiB from %s",
 			verb, progress.Files.Load(), progress.Bytes.Load()>>20, source.Claim.Name)
 	}
 	go func() {
 		// Each pause is longer, as the API takes only so many events about one object.
-		for next, began := progressPeriod, time.Now(); sleep(ctx, time.Second); {
+		for next := progressPeriod; sleep(ctx, time.Second); {
 			if now, err := p.claims.PersistentVolumeClaims(claim.Namespace).Get(claim.Name); err != nil || now.UID != claim.UID {
 				cancel()
 			} else if time.Since(began) > next {
@@ -87,7 +103,9 @@ func (p *Provisioner) clone(ctx context.Context, claim *corev1.PersistentVolumeC
 	}()
 	r.Source = pv.Name
 	if err := p.catalog.Create(ctx, r, catalog.Root{}, &progress); err != nil {
-		return fmt.Errorf("clone %s: %w", source.Claim.Name, err)
+		err = fmt.Errorf("clone %s: %w", source.Claim.Name, err)
+		p.failedClones.Add(claim.UID, err, cloneRest*time.Since(began))
+		return err
 	}
 	report("Cloned", "Copied")
 	return nil

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/nestfs/nestfs/provisioner/internal/catalog"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
 )
 
@@ -45,6 +46,25 @@ func (p *Provisioner) consumers() (all, stopping []string) {
 	}
 	slices.Sort(all)
 	return all, stopping
+}
+
+// onlyReads reports whether a node has pods with a claim, all of them read-only.
+func (p *Provisioner) onlyReads(node string, claim catalog.Claim) (only bool) {
+	lister := p.pods.Load()
+	if lister == nil {
+		return false
+	}
+	pods, _ := (*lister).Pods(claim.Namespace).List(labels.Everything()) // a cache cannot fail
+	for _, pod := range pods {
+		for _, v := range pod.Spec.Volumes {
+			if use := v.PersistentVolumeClaim; use != nil && use.ClaimName == claim.Name && pod.Spec.NodeName == node {
+				if only = use.ReadOnly; !only {
+					return false
+				}
+			}
+		}
+	}
+	return only
 }
 
 // Linger waits, while Run goes on, until no pod that uses our volumes is

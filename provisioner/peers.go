@@ -102,6 +102,7 @@ func (p *Provisioner) owns(ctx context.Context, claim *corev1.PersistentVolumeCl
 		return false // its owner died after making the PV
 	}
 	claim = claim.DeepCopy()
+	delete(claim.Annotations, seenAt)
 	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, names.Server, p.roomiest(disks, claim))
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()

@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -18,7 +16,6 @@ import (
 	"sigs.k8s.io/sig-storage-lib-external-provisioner/v10/controller"
 
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
-	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
 )
@@ -32,7 +29,7 @@ type hooks struct{ *Provisioner }
 func (hooks) SupportsBlock(context.Context) bool { return true }
 
 func (h hooks) ShouldProvision(ctx context.Context, claim *corev1.PersistentVolumeClaim) bool {
-	return objects.Provisioner(claim) == h.config.Name && claim.DeletionTimestamp == nil && h.owns(ctx, claim)
+	return objects.Provisioner(claim) == h.config.Name && claim.DeletionTimestamp == nil && h.due(ctx, claim) && h.owns(ctx, claim)
 }
 
 func (h hooks) Provision(ctx context.Context, o controller.ProvisionOptions) (*corev1.PersistentVolume, controller.ProvisioningState, error) {
@@ -58,7 +55,7 @@ func (h hooks) Delete(ctx context.Context, pv *corev1.PersistentVolume) error {
 	} else if now.Status.Phase != corev1.VolumeReleased || now.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete {
 		return &controller.IgnoredError{Reason: "the PV has changed"}
 	}
-	if v, _ := h.catalog.Get(pv.Name); v.Archive {
+	if v, _ := h.catalog.Get(pv.Name); v.Archive || settingsOf(pv).Archive {
 		return h.catalog.Archive(ctx, pv.Name, time.Now())
 	}
 	return h.catalog.Delete(ctx, pv.Name)
@@ -160,44 +157,6 @@ func (p *Provisioner) warnIfOvercommitted(claim *corev1.PersistentVolumeClaim) {
 			"Claims on this server total %s, and its disk holds %s. Volumes are thin, so writes fail only when the disk is full; give the server a larger one before then.",
 			quantity(promised), quantity(disk>>20<<20)))
 	}
-}
-
-// describe returns the PV for a volume, to be retained.
-func (p *Provisioner) describe(r catalog.Record, here endpoint) (*corev1.PersistentVolume, error) {
-	pv := &corev1.PersistentVolume{
-		ObjectMeta: metav1.ObjectMeta{Name: r.Name, Annotations: map[string]string{
-			names.ProvisionedBy: p.config.Name, names.Identity: p.catalog.Identity(),
-		}},
-		Spec: corev1.PersistentVolumeSpec{
-			Capacity:                      corev1.ResourceList{corev1.ResourceStorage: *quantity(r.Size)},
-			PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimRetain,
-			StorageClassName:              r.Class,
-			VolumeMode:                    new(corev1.PersistentVolumeFilesystem),
-		},
-	}
-	if p.config.Pod != "" {
-		pv.Annotations[names.Server] = p.serverName()
-	}
-	for _, mode := range r.AccessModes {
-		pv.Spec.AccessModes = append(pv.Spec.AccessModes, corev1.PersistentVolumeAccessMode(mode))
-	}
-	if r.Block {
-		// A device must wait for its server rather than fail, and takes no locks.
-		options := mountopt.Merge(mountopt.Merge(here.mountOptions(), r.MountOptions), []string{"hard", "nolock"})
-		pv.Spec.VolumeMode = new(corev1.PersistentVolumeBlock)
-		pv.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: names.Driver, VolumeHandle: r.Name, VolumeAttributes: map[string]string{
-			names.AttributeServer: here.host, names.AttributeMountOptions: strings.Join(options, ","),
-		}}
-		return pv, nil
-	}
-	pv.Spec.NFS = &corev1.NFSVolumeSource{Server: here.host, Path: catalog.ExportPath(r.Name)}
-	pv.Spec.MountOptions = mountopt.Merge(here.mountOptions(), r.MountOptions)
-	export, err := p.catalog.GaneshaExport(r)
-	if a := pv.Annotations; export.Text != "" {
-		a[names.CreatedBy], a[names.ExportBlock], a[names.ExportID] = "nfs-dynamic-provisioner", export.Text, strconv.Itoa(export.ID)
-		a[names.ProjectBlock], a[names.ProjectID] = "", "0"
-	}
-	return pv, err
 }
 
 // quantity spells a size as people do: in powers of two, or else of ten.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
+	expiring "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
@@ -81,8 +82,9 @@ type Provisioner struct {
 	synced    atomic.Bool // the caches of claims and PVs
 	peers     peers
 
-	located    atomic.Pointer[endpoint]
-	cloneSlots chan struct{}
+	located      atomic.Pointer[endpoint]
+	cloneSlots   chan struct{}
+	failedClones *expiring.LRUExpireCache // errors, by claim UID
 }
 
 // Open exports the volumes in the server's data directory. It does not talk to
@@ -93,7 +95,7 @@ func Open(c Config) (*Provisioner, error) {
 	}
 	p := &Provisioner{
 		config: c, client: c.Client, log: cmp.Or(c.Logger, slog.Default()), metrics: metrics.New("nestfs"),
-		cloneSlots: make(chan struct{}, maxClones),
+		cloneSlots: make(chan struct{}, maxClones), failedClones: expiring.NewLRUExpireCache(maxFailedClones),
 	}
 	p.informers = informers.NewSharedInformerFactoryWithOptions(c.Client, resync, informers.WithTransform(p.forCache))
 	p.classes = p.informers.Storage().V1().StorageClasses().Lister()

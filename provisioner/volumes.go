@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
+	"github.com/nestfs/nestfs/provisioner/internal/objects"
 )
 
 // A State is where a volume is in its life.
@@ -48,24 +49,46 @@ type Volume struct {
 func (p *Provisioner) Volumes(ctx context.Context) ([]Volume, error) {
 	soon, cancel := context.WithTimeout(ctx, apiTimeout/6)
 	defer cancel()
-	all, listErr := p.client.CoreV1().PersistentVolumes().List(soon, metav1.ListOptions{})
-	byName := map[string]*corev1.PersistentVolume{}
-	for i := 0; listErr == nil && i < len(all.Items); i++ {
-		byName[all.Items[i].Name] = &all.Items[i]
-	}
+	byVolume, listErr := p.listPVs(soon)
 	list := []Volume{}
 	for _, v := range p.catalog.List() {
 		used, err := p.catalog.Used(ctx, v.Name)
 		if ctx.Err() != nil {
 			return nil, fmt.Errorf("count the volumes' use: %w", err)
 		}
-		state := stateOf(v, byName[v.Name])
+		state, claim := stateOf(v, byVolume[v.Name]), holderOf(v, byVolume[v.Name])
 		if listErr != nil && v.Served {
 			state = Unknown
 		}
-		list = append(list, Volume{v.Name, state, v.Claim.String(), v.Block, v.Size, used, v.ArchivedAs})
+		list = append(list, Volume{v.Name, state, claim, v.Block, v.Size, used, v.ArchivedAs})
 	}
 	return list, nil
+}
+
+// listPVs returns the PV that has the strongest hold on each volume. People
+// reuse a volume by writing a PV of another name with the same path.
+func (p *Provisioner) listPVs(ctx context.Context) (map[string]*corev1.PersistentVolume, error) {
+	all, err := p.client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	byVolume := map[string]*corev1.PersistentVolume{}
+	for _, pv := range all.Items {
+		name := objects.Directory(&pv)
+		switch released := pv.Status.Phase == corev1.VolumeReleased; {
+		case released && pv.Name != name:
+		case byVolume[name] == nil, pv.Status.Phase == corev1.VolumeBound, pv.Name != name && byVolume[name].Status.Phase != corev1.VolumeBound:
+			byVolume[name] = &pv
+		}
+	}
+	return byVolume, nil
+}
+
+func holderOf(v catalog.Volume, pv *corev1.PersistentVolume) string {
+	if pv == nil {
+		return v.Claim.String()
+	}
+	return cmp.Or(objects.BoundClaim(pv), v.Claim.String())
 }
 
 func stateOf(v catalog.Volume, pv *corev1.PersistentVolume) State {
@@ -89,13 +112,19 @@ func (p *Provisioner) findUnclaimed(ctx context.Context, name string) (catalog.V
 		if name == "" || v.Name != name && v.ArchivedAs != name {
 			continue
 		}
-		pv, err := p.client.CoreV1().PersistentVolumes().Get(ctx, v.Name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) {
-			pv, err = nil, nil
+		byVolume, err := p.listPVs(ctx)
+		pv := byVolume[v.Name]
+		var phase corev1.PersistentVolumePhase
+		if pv != nil {
+			phase = pv.Status.Phase
 		}
+		switch {
+		case err != nil:
 		// An available PV is one that was restored to a claim which never came.
-		if err == nil && stateOf(v, pv) == Live && (pv == nil || pv.Status.Phase != corev1.VolumeAvailable) {
-			err = fmt.Errorf("%s belongs to the claim %s; delete that first", name, v.Claim)
+		case phase == corev1.VolumeBound, stateOf(v, pv) == Live && phase != corev1.VolumeAvailable:
+			err = fmt.Errorf("%s belongs to the claim %s; delete that first", name, holderOf(v, pv))
+		case pv != nil && pv.Name != v.Name:
+			err = fmt.Errorf("the PV %s leads to %s; delete that PV first", pv.Name, name)
 		}
 		return v, pv, err
 	}
@@ -117,7 +146,7 @@ func (p *Provisioner) Restore(ctx context.Context, name, claim string) (*corev1.
 	case err != nil:
 		return nil, err
 	case stateOf(v, pv) == Lost:
-		return nil, errors.New("the volume's data is gone from the server's disk; purge it")
+		return nil, errors.New("the volume's data is not on the server's disk; put its directory back, or purge it")
 	case stateOf(v, pv) == Archived && pv != nil:
 		return nil, errors.New("the volume's old PV is still being deleted; try again in a moment")
 	}

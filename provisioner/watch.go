@@ -4,19 +4,13 @@ package provisioner
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
-
-	"github.com/nestfs/nestfs/provisioner/internal/names"
-	"github.com/nestfs/nestfs/provisioner/internal/objects"
 )
 
 func backoff[T comparable]() workqueue.TypedRateLimiter[T] {
@@ -72,9 +66,8 @@ func reconcile[T metav1.Object](ctx context.Context, p *Provisioner, informer ca
 func (p *Provisioner) forCache(obj any) (any, error) {
 	switch o := obj.(type) {
 	case *corev1.PersistentVolumeClaim:
-		if o.ManagedFields = nil; p.headedOurWay(o) {
-			metav1.SetMetaDataAnnotation(&o.ObjectMeta, names.StorageProvisioner, p.config.Name)
-		}
+		o.ManagedFields = nil
+		p.markHeadStart(o)
 	case *corev1.Pod:
 		pod := &corev1.Pod{Spec: corev1.PodSpec{NodeName: o.Spec.NodeName}, Status: corev1.PodStatus{Phase: o.Status.Phase}}
 		pod.Namespace, pod.Name, pod.ResourceVersion, pod.DeletionTimestamp = o.Namespace, o.Name, o.ResourceVersion, o.DeletionTimestamp
@@ -85,32 +78,11 @@ func (p *Provisioner) forCache(obj any) (any, error) {
 		}
 		return pod, nil
 	case *corev1.Node:
-		o.ManagedFields, o.Status = nil, corev1.NodeStatus{Addresses: o.Status.Addresses}
+		o.ManagedFields, o.Status = nil, corev1.NodeStatus{}
 	case metav1.Object:
 		o.SetManagedFields(nil)
 	}
 	return obj, nil
-}
-
-// headedOurWay reports whether Kubernetes is sure to hand us a claim, as it has
-// no PV to bind it to. It does that for only twenty claims a second, so we
-// start without waiting to be told.
-func (p *Provisioner) headedOurWay(claim *corev1.PersistentVolumeClaim) bool {
-	name := claim.Spec.StorageClassName
-	if !p.synced.Load() || name == nil || claim.Spec.VolumeName != "" || objects.Provisioner(claim) != "" {
-		return false
-	}
-	class, err := p.classes.Get(*name)
-	if err != nil || class.Provisioner != p.config.Name || class.VolumeBindingMode == nil || *class.VolumeBindingMode != storagev1.VolumeBindingImmediate {
-		return false
-	}
-	volumes, _ := p.volumes.List(labels.Everything()) // a cache cannot fail
-	return !slices.ContainsFunc(volumes, func(pv *corev1.PersistentVolume) bool {
-		if ref := pv.Spec.ClaimRef; ref != nil {
-			return ref.Namespace == claim.Namespace && ref.Name == claim.Name
-		}
-		return pv.Spec.StorageClassName == *name
-	})
 }
 
 // faithful keeps the provisioning library from adding the PVs that it is about

@@ -70,6 +70,7 @@ func (o *doctorOptions) examine(cmd *cobra.Command) ([]doctor.Finding, error) {
 // checkUnusedCommand is the chart's guard against uninstalling under running pods.
 func checkUnusedCommand() *cobra.Command {
 	var c cluster
+	var agent bool
 	cmd := &cobra.Command{
 		Use: "check-unused PROVISIONER", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -77,13 +78,14 @@ func checkUnusedCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			pods, err := doctor.Consumers(cmd.Context(), client, args[0])
+			pods, err := doctor.Consumers(cmd.Context(), client, args[0], agent)
 			if len(pods) > 0 {
-				return fmt.Errorf("these pods would hang without their server, so delete them first: %s", strings.Join(pods, ", "))
+				return fmt.Errorf("these pods would hang without this release, so delete them first: %s", strings.Join(pods, ", "))
 			}
 			return err
 		},
 	}
 	c.addFlags(cmd.Flags())
+	cmd.Flags().BoolVar(&agent, "agent", false, "the release runs the node agent, which every Block volume needs")
 	return cmd
 }

@@ -59,6 +59,7 @@ func printMigration(w io.Writer, m *doctor.Migration, applied bool) {
 	for _, r := range m.Rewrites {
 		rewrites = append(rewrites, fmt.Sprintf("%s: %s -> %s", r.Volume, strings.Join(r.From, ","), strings.Join(r.To, ",")))
 	}
+	section("These servers keep /export in their pod, so a swap LOSES THEIR DATA; first copy out what you need:", m.Ephemeral)
 	section("Stop these pods before the swap; their mounts cannot follow it:", m.Pods)
 	if applied {
 		section("These PVs asked for NFSv4, and have been rewritten:", rewrites)
@@ -66,7 +67,7 @@ func printMigration(w io.Writer, m *doctor.Migration, applied bool) {
 		section("These PVs ask for NFSv4; --apply rewrites them:", rewrites)
 	}
 	section("These classes ask for NFSv4; their new claims get version 3 and a warning:", m.Classes)
-	if len(m.Pods) == 0 && (applied || len(rewrites) == 0) {
+	if len(m.Pods)+len(m.Ephemeral) == 0 && (applied || len(rewrites) == 0) {
 		fmt.Fprintln(w, "\nReady: change the image.")
 	}
 }

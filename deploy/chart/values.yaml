@@ -27,7 +27,7 @@ storageClass:
   create: true
   name: nestfs
   defaultClass: false
-  # nestfs.io/<full name> if empty.
+  # <namespace>.nestfs.io/<full name> if empty.
   provisionerName: ""
   reclaimPolicy: Delete
   volumeBindingMode: Immediate

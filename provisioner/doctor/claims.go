@@ -30,8 +30,9 @@ func (v *view) checkVolumes() []Finding {
 		if detail, remedy := v.deadAddress(&pv); detail != "" {
 			found = append(found, failure(check, detail, remedy))
 		}
-		if events := v.warningsAbout(&pv); slices.ContainsFunc(events, func(e corev1.Event) bool { return e.Reason == "DataLost" }) {
-			found = append(found, failure(check, "its data is not on the server's disk", "delete its claim; set persistence.enabled=true to keep data"))
+		if slices.ContainsFunc(v.warningsAbout(&pv), func(e corev1.Event) bool { return e.Reason == "DataLost" || e.Reason == "VolumeUnavailable" }) {
+			found = append(found, failure(check, "its data was lately not on the server's disk",
+				"if nestfs volumes still says lost, put its directory back or delete its claim; set persistence.enabled=true to keep data"))
 		}
 	}
 	return orOK(found, "PVs", "%d, with live addresses and options that work", len(v.volumes))

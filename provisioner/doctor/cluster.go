@@ -99,7 +99,7 @@ func look(ctx context.Context, client kubernetes.Interface, o ClusterOptions) (*
 		v.provisioners[l.Annotations[names.Provisioner]] = true
 	}
 	for _, class := range v.classes {
-		if strings.HasPrefix(class.Provisioner, "nestfs.io/") || class.Labels["app.kubernetes.io/name"] == "nestfs" {
+		if strings.Contains(class.Provisioner, "nestfs.io/") || class.Labels["app.kubernetes.io/name"] == "nestfs" {
 			v.provisioners[class.Provisioner] = true
 		}
 	}
@@ -131,8 +131,9 @@ func consumers(pods []corev1.Pod, volumes []corev1.PersistentVolume) []corev1.Po
 
 func nameOf(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }
 
-// Consumers returns the pods that would hang if a provisioner's servers went.
-func Consumers(ctx context.Context, client kubernetes.Interface, provisioner string) ([]string, error) {
+// Consumers returns the pods that would hang if a provisioner's servers went,
+// and with agent set, if the node agent went too.
+func Consumers(ctx context.Context, client kubernetes.Interface, provisioner string, agent bool) ([]string, error) {
 	volumes, err := client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
 	pods, podsErr := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
 	if err = errors.Join(err, podsErr); err != nil {
@@ -140,7 +141,8 @@ func Consumers(ctx context.Context, client kubernetes.Interface, provisioner str
 	}
 	var list []string
 	for _, pod := range consumers(pods.Items, slices.DeleteFunc(volumes.Items, func(pv corev1.PersistentVolume) bool {
-		return pv.Annotations[names.ProvisionedBy] != provisioner
+		needsAgent := pv.Spec.CSI != nil && pv.Spec.CSI.Driver == names.Driver
+		return pv.Annotations[names.ProvisionedBy] != provisioner && (!agent || !needsAgent)
 	})) {
 		list = append(list, nameOf(&pod))
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/nestfs/nestfs/provisioner/internal/ganesha"
 	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
@@ -21,6 +23,8 @@ import (
 type Migration struct {
 	Provisioners []string `json:"provisioners"`
 	Volumes      int      `json:"volumes"`
+	// Ephemeral are the old server's pods whose data goes when they are replaced.
+	Ephemeral []string `json:"ephemeral"`
 	// Pods must be stopped first: their handles are the old server's.
 	Pods []string `json:"pods"`
 	// Rewrites are for the PVs that ask for NFSv4.
@@ -60,7 +64,7 @@ func PlanMigration(ctx context.Context, client kubernetes.Interface, provisioner
 		}
 		return pv.Spec.NFS == nil || pv.Annotations[names.Identity] == "" || pv.Annotations[names.Server] != ""
 	})
-	m := &Migration{Provisioners: []string{}, Volumes: len(theirs), Pods: []string{}, Rewrites: []Rewrite{}, Classes: []string{}}
+	m := &Migration{Provisioners: []string{}, Volumes: len(theirs), Ephemeral: []string{}, Pods: []string{}, Rewrites: []Rewrite{}, Classes: []string{}}
 	for _, pv := range theirs {
 		if name := pv.Annotations[names.ProvisionedBy]; !slices.Contains(m.Provisioners, name) {
 			m.Provisioners = append(m.Provisioners, name)
@@ -75,6 +79,11 @@ func PlanMigration(ctx context.Context, client kubernetes.Interface, provisioner
 	for _, pod := range consumers(pods.Items, theirs) {
 		m.Pods = append(m.Pods, nameOf(&pod))
 	}
+	for _, pod := range pods.Items {
+		if losesData(&pod, m.Provisioners) {
+			m.Ephemeral = append(m.Ephemeral, nameOf(&pod))
+		}
+	}
 	for _, class := range classes.Items {
 		_, asks := mountopt.WithoutV4(mountopt.Split(class.MountOptions...))
 		if asks && (class.Provisioner == provisioner || slices.Contains(m.Provisioners, class.Provisioner)) {
@@ -82,6 +91,23 @@ func PlanMigration(ctx context.Context, client kubernetes.Interface, provisioner
 		}
 	}
 	return m, nil
+}
+
+// losesData reports whether a pod runs one of some provisioners on storage that ends with the pod.
+func losesData(pod *corev1.Pod, provisioners []string) bool {
+	for _, c := range pod.Spec.Containers {
+		words := strings.FieldsFunc(strings.Join(slices.Concat(c.Command, c.Args), " "), func(r rune) bool { return r == ' ' || r == '=' })
+		i := slices.IndexFunc(words, func(word string) bool { return word == "-provisioner" || word == "--provisioner" })
+		if i < 0 || i+1 == len(words) || !slices.Contains(provisioners, words[i+1]) {
+			continue
+		}
+		return !slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+			return v.EmptyDir == nil && v.Ephemeral == nil && slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool {
+				return m.Name == v.Name && path.Clean(m.MountPath) == ganesha.ExportRoot
+			})
+		})
+	}
+	return false
 }
 
 // Apply rewrites the PVs' options. Ganesha serves version 3 too, so it is safe

@@ -142,13 +142,7 @@ func TestArchiveRestoreAndPurge(t *testing.T) {
 		return nestfs(t, append([]string{"volumes", "--dir", s.Dir}, args...)...)
 	}
 	for state, pv := range pvs {
-		kube.Eventually(t, func() error {
-			out, _ := volumes()
-			if want := fmt.Sprintf("%s %s %s/%[2]s Filesystem 100Mi 4Ki", pv, state, r.Name); !strings.Contains(strings.Join(strings.Fields(out), " "), want) {
-				return fmt.Errorf("no %q in:\n%s", want, out)
-			}
-			return nil
-		})
+		awaitListed(t, s, pv, state, r.Name+"/"+state, "Filesystem 100Mi 4Ki")
 	}
 	rig.Refused(t, "belongs to the claim")(volumes("purge", pvs["live"]))
 	rig.Refused(t, "belongs to the claim")(volumes("restore", pvs["live"], r.Name+"/other"))

@@ -28,7 +28,7 @@ type release struct {
 }
 
 func (r *release) fullName() string    { return r.Name + "-nestfs" }
-func (r *release) provisioner() string { return "nestfs.io/" + r.fullName() }
+func (r *release) provisioner() string { return r.Name + ".nestfs.io/" + r.fullName() }
 
 // install installs the chart and starts no server.
 func install(t testing.TB, settings ...string) *release {

@@ -95,6 +95,10 @@ func TestSwappingWithRealGaneshaAndBack(t *testing.T) {
 		rig.Contains(t, migrate(), n.Name+"/user", squashed+": vers=4.1,noatime -> vers=3,noatime")
 		rig.Refused(t, "it asks for NFSv4")(nestfs(t, "doctor", "--provisioner=cluster.local/"+name))
 		n.Kubectl("delete", "pod/user", "--force", "--grace-period=0")
+		n.Await("pod/"+name+"-0", ".status.phase", "Pending")
+		rig.Contains(t, migrate(), "LOSES THEIR DATA; first copy out what you need:\n  "+n.Name+"/"+name+"-0")
+		rig.Equal(t, "ready, with the data in an emptyDir", strings.Contains(migrate("--apply"), "Ready"), false)
+		n.Kubectl("delete", "statefulset/"+name, "--cascade=foreground")
 		rig.Contains(t, migrate("--apply"), "Ready")
 		rig.Equal(t, "options", n.Get("pv/"+squashed, ".spec.mountOptions[*]"), "vers=3 noatime")
 

@@ -46,6 +46,26 @@ func TestThePackagedChartAndTheManifestsAreAccepted(t *testing.T) {
 	n.Helm("upgrade", n.Name, archive, "--set=node.enabled=false,persistence.size=20Gi")
 }
 
+func TestAnUpgradeCannotMoveAServerOffItsDisk(t *testing.T) {
+	upgrade := func(n kube.Namespace, settings string) (string, error) {
+		return n.TryHelm("upgrade", "--install", n.Name, kube.Path(t, "deploy/chart"), "--set=node.enabled=false,storageClass.name="+n.Name+","+settings)
+	}
+	r := install(t, "persistence.enabled=true,persistence.existingClaim=old")
+	rig.Refused(t, "the data is on the claim old")(upgrade(r.Namespace, "persistence.existingClaim=new"))
+	rig.Refused(t, "the data is on the claim old")(upgrade(r.Namespace, "persistence.enabled=false"))
+	rig.Refused(t, "would be ignored")(upgrade(r.Namespace, "persistence.enabled=false,persistence.existingClaim=old"))
+	rig.Get(upgrade(r.Namespace, "persistence.existingClaim=old"))(t)
+
+	r = install(t, "persistence.enabled=true")
+	rig.Refused(t, "which is nestfs itself")(upgrade(r.Namespace, "storageClass.defaultClass=true,replicaCount=2"))
+
+	n := kube.New(t)
+	n.Apply(kube.GaneshaRelease(n.Name, n.Name, n.Name, "none", true))
+	defer n.Kubectl("delete", "storageclass/"+n.Name)
+	n.Kubectl("patch", "statefulset/"+n.Name+"-nfs-server-provisioner", "-p", `{"spec":{"template":{"spec":{"nodeSelector":{"disk":"here"}}}}}`)
+	rig.Refused(t, `the old server has the nodeSelector {"disk":"here"}`)(upgrade(n, "takeOverGanesha=true"))
+}
+
 func TestAlertsAndTheDashboardUseMetricsThatExist(t *testing.T) {
 	rig.Need(t, "promtool")
 	rig.Run(t, "promtool", "test", "rules", kube.Path(t, "deploy/alerts_test.yaml"))

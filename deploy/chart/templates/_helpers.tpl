@@ -14,7 +14,8 @@
 {{- end }}
 
 {{- define "nestfs.provisioner" -}}
-{{- .Values.storageClass.provisionerName | default (printf "%s/%s" (ternary "cluster.local" "nestfs.io" .Values.takeOverGanesha) (include "nestfs.fullname" .)) -}}
+{{- $domain := ternary "cluster.local" (print .Release.Namespace ".nestfs.io") .Values.takeOverGanesha -}}
+{{- .Values.storageClass.provisionerName | default (printf "%s/%s" $domain (include "nestfs.fullname" .)) -}}
 {{- end }}
 
 {{- define "nestfs.account" -}}
@@ -61,21 +62,4 @@ securityContext:
   allowPrivilegeEscalation: false
   capabilities: {drop: [ALL]}
   seccompProfile: {type: RuntimeDefault}
-{{- end }}
-
-{{/* The storageClassName line of the servers' own claims, which must never wait for the servers. */}}
-{{- define "nestfs.diskClass" -}}
-{{- $class := .Values.persistence.storageClass -}}
-{{- if eq $class .Values.storageClass.name -}}
-  {{- fail (printf "persistence.storageClass is %s, so the server would wait for itself; name another class" $class) -}}
-{{- else if $class -}}
-storageClassName: {{ ternary "" $class (eq $class "-") | quote }}
-{{- else if .Values.storageClass.defaultClass -}}
-  {{- range (lookup "storage.k8s.io/v1" "StorageClass" "" "").items -}}
-    {{- if and (eq (dig "metadata" "annotations" "storageclass.kubernetes.io/is-default-class" "" .) "true") (ne .provisioner (include "nestfs.provisioner" $)) -}}
-      {{- $class = .metadata.name -}}
-    {{- end -}}
-  {{- end -}}
-storageClassName: {{ $class | quote }}
-{{- end -}}
 {{- end }}

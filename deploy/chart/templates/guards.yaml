@@ -30,7 +30,7 @@ spec:
         - name: check
           {{- include "nestfs.image" . | nindent 10 }}
           {{- include "nestfs.unprivileged" . | nindent 10 }}
-          args: [check-unused, {{ $provisioner | quote }}]
+          args: [check-unused, {{ $provisioner | quote }}, --agent={{ and .Values.node.enabled (not .Values.node.external) }}]
 {{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
 ---
 # This and its binding outlive an uninstall. Once the last policy that reads Leases

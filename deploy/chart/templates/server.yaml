@@ -1,12 +1,7 @@
 {{- $name := include "nestfs.fullname" . }}
 {{- $existing := (lookup "apps/v1" "StatefulSet" .Release.Namespace $name).spec }}
 {{- $templated := and .Values.persistence.enabled (not .Values.persistence.existingClaim) }}
-{{- if and .Values.persistence.existingClaim (gt (int .Values.replicaCount) 1) }}
-  {{- fail "persistence.existingClaim is one disk, and each server needs its own; set replicaCount=1" }}
-{{- end }}
-{{- if and $existing (ne (empty $existing.volumeClaimTemplates) (not $templated)) }}
-  {{- fail (printf "the StatefulSet %s was made with other persistence settings, which cannot change in place; give the same ones, or delete the StatefulSet first" $name) }}
-{{- end }}
+{{- include "nestfs.checkDisks" (list . $existing $templated) }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:

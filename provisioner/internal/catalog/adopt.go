@@ -70,6 +70,10 @@ func (c *Catalog) adopt(records []Record, wayBack bool) ([]Record, error) {
 		if r.SquashGuessed {
 			c.log.Warn("cannot tell whether an adopted volume squashed root, so it does until its PV says otherwise", "volume", name)
 		}
+		if len(export.Ignored) > 0 {
+			c.log.Warn("nestfs does not honour all of an adopted volume's block in "+ganesha.ConfFile+"; use readOnly in pods, and --allow",
+				"volume", name, "ignored", strings.Join(export.Ignored, ", "))
+		}
 		if err := c.save(r); err != nil {
 			return nil, err
 		}

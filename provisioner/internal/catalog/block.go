@@ -22,10 +22,10 @@ const imageName = "nestfs-block.img"
 // AttachmentPath returns the path at which one attachment mounts a Block volume.
 func AttachmentPath(name, id string) string { return path.Join("/block", name, id) }
 
-// sizeImage makes a sparse image, or grows one, to whole pages.
-func sizeImage(path string, size int64) error {
+// growImage grows an image to whole pages, sparsely.
+func growImage(path string, size int64) error {
 	size = (size + 4095) &^ 4095
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
@@ -51,8 +51,10 @@ func (c *Catalog) SetAttachments(ctx context.Context, name string, wanted []Atta
 		}
 		old := r.Attachments
 		for _, a := range wanted {
-			if err := os.Link(c.path(name, imageName), c.imageFor(name, a)); err != nil && !errors.Is(err, fs.ErrExist) {
-				return err
+			if !hasNode(old, a.Node) {
+				if err := c.linkImage(name, a); err != nil {
+					return err
+				}
 			}
 		}
 		if err := statefile.SyncDir(c.path(name)); err != nil {
@@ -66,7 +68,7 @@ func (c *Catalog) SetAttachments(ctx context.Context, name string, wanted []Atta
 			if !slices.Contains(wanted, a) {
 				e.volume.Unexport(AttachmentPath(name, a.ID))
 			}
-			if !slices.ContainsFunc(wanted, func(w Attachment) bool { return w.Node == a.Node }) {
+			if !hasNode(wanted, a.Node) && c.linkImage(name, a) == nil {
 				os.Remove(c.imageFor(name, a)) // a spare name does no harm
 			}
 		}
@@ -78,6 +80,29 @@ func (c *Catalog) SetAttachments(ctx context.Context, name string, wanted []Atta
 		}
 		return err
 	})
+}
+
+func hasNode(attachments []Attachment, node string) bool {
+	return slices.ContainsFunc(attachments, func(a Attachment) bool { return a.Node == node })
+}
+
+// linkImage makes a node's name for the image and the image's own name one
+// file. A backup that keeps no hard links makes them two, and the node must not
+// write to the one that goes with its attachment.
+func (c *Catalog) linkImage(name string, a Attachment) error {
+	image, alias := c.path(name, imageName), c.imageFor(name, a)
+	imageInfo, err := os.Lstat(image)
+	aliasInfo, aliasErr := os.Lstat(alias)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && aliasErr == nil:
+		return os.Link(alias, image)
+	case err != nil:
+		return fmt.Errorf("the volume's image is gone; restore it from a backup, or delete the claim: %w", err)
+	case aliasErr == nil && os.SameFile(imageInfo, aliasInfo):
+		return nil
+	}
+	os.Remove(alias) // if it stays, the link fails
+	return os.Link(image, alias)
 }
 
 func (c *Catalog) imageFor(name string, a Attachment) string {

@@ -62,6 +62,8 @@ type entry struct {
 	record Record
 	// volume is nil if the data is archived, lost, or not yet made.
 	volume *nfsserver.Volume
+	// fault is why data that is in place cannot be served.
+	fault  error
 	clones int // being made from it
 }
 
@@ -90,11 +92,12 @@ func Open(server *nfsserver.Server, wayBack bool, log *slog.Logger) (*Catalog, e
 		return nil, err
 	}
 	for _, r := range records {
+		var err error
 		if r.ArchivedAs != "" {
 			err = c.moveToArchive(r) // in case a crash came first
 		}
 		if err = errors.Join(err, c.serve(r)); err != nil {
-			return nil, fmt.Errorf("open volume %s: %w", r.Name, err)
+			c.log.Error("cannot open a volume; the others are served", "volume", r.Name, "error", err)
 		}
 	}
 	return c, nil
@@ -118,45 +121,16 @@ func (c *Catalog) exists(dir string) (bool, error) {
 	return err == nil, err
 }
 
-// serve enters a record, and exports its volume if the data is in place.
-func (c *Catalog) serve(r Record) (err error) {
-	e := &entry{record: r}
-	present, err := c.exists(r.Name)
-	if present && r.ArchivedAs == "" {
-		e.volume, err = c.server.OpenVolume(nfsserver.VolumeConfig{
-			Dir: r.Name, Name: cmp.Or(r.Claim.String(), "adopted"), Limit: r.limit(), RootSquash: r.RootSquash, Durability: r.Durability,
-		})
-	}
-	if err != nil {
-		return err
-	}
-	c.mu.Lock()
-	c.byName[r.Name] = e
-	c.mu.Unlock()
-	if e.volume == nil {
-		return nil
-	}
-	// At a start, a retained volume must not take the link of a newer claim of its name.
-	if !r.Published || !c.linked(r) {
-		c.link(r)
-	}
-	if !r.Block {
-		return e.volume.Export(ExportPath(r.Name), nfsserver.ExportOptions{})
-	}
-	for _, a := range r.Attachments {
-		err = errors.Join(err, e.volume.Export(AttachmentPath(r.Name, a.ID), nfsserver.ExportOptions{ReadOnly: a.ReadOnly}))
-	}
-	return err
-}
-
 // A Volume is a record, with the state of its data.
 type Volume struct {
 	Record
 	// Served says that its data is in place, and not archived, lost or unfinished.
 	Served bool
+	// Fault is why something that stands in the volume's place is not served.
+	Fault error
 }
 
-func (e *entry) snapshot() Volume { return Volume{e.record, e.volume != nil} }
+func (e *entry) snapshot() Volume { return Volume{e.record, e.volume != nil, e.fault} }
 
 // Get returns a volume.
 func (c *Catalog) Get(name string) (Volume, bool) {
@@ -199,12 +173,6 @@ func (c *Catalog) Promised() (bytes int64) {
 	return bytes
 }
 
-// Empty reports whether a volume is known to hold nothing.
-func (c *Catalog) Empty(name string) bool {
-	entries, err := c.files.ReadDir(name)
-	return len(entries) == 0 && (err == nil || errors.Is(err, fs.ErrNotExist))
-}
-
 // change runs do with a volume to itself.
 func (c *Catalog) change(ctx context.Context, name string, do func(*entry) error) error {
 	unlock, err := c.busy.Lock(ctx, name)
@@ -242,7 +210,7 @@ func (c *Catalog) Update(ctx context.Context, name string, edit func(*Record)) e
 		r, old := e.record, e.record
 		edit(&r)
 		if r.Block && r.Size > old.Size {
-			if err := sizeImage(c.path(r.dir(), imageName), r.Size); err != nil {
+			if err := growImage(c.path(r.dir(), imageName), r.Size); err != nil {
 				return err
 			}
 		}
@@ -261,21 +229,4 @@ func (c *Catalog) Update(ctx context.Context, name string, edit func(*Record)) e
 		}
 		return nil
 	})
-}
-
-// Used returns the space that a volume's data takes, walking it if need be.
-func (c *Catalog) Used(ctx context.Context, name string) (bytes int64, err error) {
-	c.mu.Lock()
-	e, found := c.byName[name]
-	if !found {
-		c.mu.Unlock()
-		return 0, ErrNotFound
-	}
-	v, r := e.volume, e.record
-	c.mu.Unlock()
-	if v == nil || r.Block {
-		return diskUsage(ctx, c.path(r.dir()))
-	}
-	err = v.Count(ctx)
-	return v.Usage().Bytes, err
 }

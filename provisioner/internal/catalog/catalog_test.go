@@ -137,3 +137,43 @@ func TestRecordsOnDisk(t *testing.T) {
 		t.Fatalf("with a newer record: %v", err)
 	}
 }
+
+func TestABlockVolumeThatWasCopiedWithoutItsHardLinksKeepsItsWrites(t *testing.T) {
+	t.Chdir(t.TempDir())
+	ctx, first := t.Context(), Attachment{ID: "1", Node: "n"}
+	const image = "pvc-1/" + imageName
+	var alias string
+	must(t, visit(t, func(c *Catalog) {
+		must(t, c.Create(ctx, Record{Name: "pvc-1", Block: true, Size: 4096}, anyone, nil), c.SetAttachments(ctx, "pvc-1", []Attachment{first}))
+		alias = c.imageFor("pvc-1", first)
+	}))
+	must(t, os.Remove(alias), write(alias, "old"), write(image, "old"))
+	must(t, visit(t, func(c *Catalog) {
+		if must(t, write(alias, "new"), c.SetAttachments(ctx, "pvc-1", nil)); read(t, image) != "new" {
+			t.Fatal("the node's writes went with its attachment")
+		}
+		if must(t, c.SetAttachments(ctx, "pvc-1", []Attachment{first}), os.Remove(image), c.SetAttachments(ctx, "pvc-1", nil)); read(t, image) != "new" {
+			t.Fatal("the image's last name went with an attachment")
+		}
+		if must(t, os.Remove(image)); c.Update(ctx, "pvc-1", func(r *Record) { r.Size *= 2 }) == nil {
+			t.Fatal("growing made an empty image in place of a lost one")
+		}
+	}))
+}
+
+func TestAVolumeThatCannotBeOpenedHoldsUpNoOtherAndComesBack(t *testing.T) {
+	t.Chdir(t.TempDir())
+	must(t, write("pvc-a/f", ""), write("pvc-b/f", ""), write("pvc-c/f", ""), visit(t, func(*Catalog) {}))
+	must(t, os.Rename("pvc-a", "a"), os.Symlink("elsewhere", "pvc-a"), os.Rename("pvc-b", "b"))
+	must(t, visit(t, func(c *Catalog) {
+		expect(t, c, "pvc-a served:false squash:true limit:0, pvc-b served:false squash:true limit:0, pvc-c served:true squash:true limit:0")
+		if v, _ := c.Get("pvc-a"); !strings.Contains(fmt.Sprint(v.Fault), "does not lead to a directory") {
+			t.Fatalf("the fault is %v", v.Fault)
+		}
+		must(t, os.Rename("a", "elsewhere"), os.Rename("b", "pvc-b"))
+		for _, v := range c.List() {
+			must(t, c.Revive(t.Context(), v.Name), c.DeleteUnpublished(t.Context(), v.Name))
+		}
+		expect(t, c, "pvc-a served:true squash:true limit:0, pvc-b served:true squash:true limit:0, pvc-c served:true squash:true limit:0")
+	}))
+}

@@ -68,7 +68,11 @@ func makeEmpty(r Record, dir string, root Root) error {
 		return err
 	}
 	if r.Block {
-		return sizeImage(filepath.Join(dir, imageName), r.Size)
+		image := filepath.Join(dir, imageName)
+		if err := os.WriteFile(image, nil, 0o600); err != nil {
+			return err
+		}
+		return growImage(image, r.Size)
 	}
 	f, err := os.Open(dir)
 	if err != nil {
@@ -114,7 +118,7 @@ func (c *Catalog) clone(ctx context.Context, r Record, work, dir string, progres
 	} else if err = os.Mkdir(dir, 0o700); err == nil {
 		image := filepath.Join(dir, imageName)
 		if err = treecopy.Copy(ctx, c.path(r.Source, imageName), image, o); err == nil {
-			err = sizeImage(image, r.Size)
+			err = growImage(image, r.Size)
 		}
 	}
 	if err == nil {

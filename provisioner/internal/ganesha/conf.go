@@ -3,6 +3,7 @@
 package ganesha
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -23,8 +24,8 @@ const ExportRoot = "/export"
 // Squash is what an export does with root.
 type Squash uint8
 
-// The settings. SquashUnknown is that of an export which was cut short, or
-// whose setting we cannot follow.
+// The settings. SquashUnknown is that of an export which is missing or was cut
+// short. One whose setting we cannot follow has SquashRoot, the safe side.
 const (
 	SquashUnknown Squash = iota
 	SquashNone
@@ -36,6 +37,8 @@ type Export struct {
 	Volume string // the directory's name
 	ID     int
 	Squash Squash
+	// Ignored names its restrictions that nestfs has no equal for.
+	Ignored []string
 	// Text is the block as it stands in the file.
 	Text       string
 	start, end int
@@ -72,20 +75,31 @@ func Parse(text string) *Conf {
 		e := Export{Text: text[b.start:b.end], start: b.start, end: b.end}
 		e.ID, _ = strconv.Atoi(b.values["export_id"])
 		c.ids[e.ID] = true
-		if value, set := b.values["squash"]; set {
-			e.Squash = squashOf(value)
-		} else if b.closed {
-			e.Squash = squashOf(fallback)
-		}
-		if inner, set := b.nested["squash"]; set && squashOf(inner) != e.Squash {
-			e.Squash = SquashUnknown // it differs from client to client
-		}
+		e.readAccess(b, fallback)
 		if dir, name := path.Split(path.Clean(b.values["path"])); dir == ExportRoot+"/" {
 			e.Volume = name
 			c.exports = append(c.exports, e)
 		}
 	}
 	return c
+}
+
+func (e *Export) readAccess(b block, defaultSquash string) {
+	if value, set := b.values["squash"]; set || b.closed {
+		value = cmp.Or(value, defaultSquash)
+		if e.Squash = squashOf(value); e.Squash == SquashUnknown {
+			e.Squash, e.Ignored = SquashRoot, append(e.Ignored, "Squash = "+value)
+		}
+	}
+	if inner, set := b.nested["squash"]; set && squashOf(inner) != SquashNone {
+		e.Squash = SquashRoot // for some clients, and so for all
+	}
+	if access, set := b.values["access_type"]; set && !strings.EqualFold(access, "rw") {
+		e.Ignored = append(e.Ignored, "Access_Type = "+access)
+	}
+	if _, set := b.nested["clients"]; set {
+		e.Ignored = append(e.Ignored, "CLIENT")
+	}
 }
 
 func squashOf(value string) Squash {
@@ -99,12 +113,12 @@ func squashOf(value string) Squash {
 }
 
 // Exports returns the volumes' blocks, by volume. If blocks for one volume
-// disagree, its setting is unknown.
+// disagree, root is squashed.
 func (c *Conf) Exports() map[string]Export {
 	byVolume := map[string]Export{}
 	for _, e := range c.exports {
 		if earlier, twice := byVolume[e.Volume]; twice && earlier.Squash != e.Squash {
-			e.Squash = SquashUnknown
+			e.Squash, e.Ignored = SquashRoot, append(e.Ignored, "a second block")
 		}
 		byVolume[e.Volume] = e
 	}

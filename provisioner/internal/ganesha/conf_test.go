@@ -56,13 +56,13 @@ func TestEditedFilesReadLikeCleanOnes(t *testing.T) {
 	}
 }
 
-func TestWhatCannotBeKnownIsSaidToBeUnknown(t *testing.T) {
+func TestWhatCannotBeFollowedSquashesRootOrIsUnknown(t *testing.T) {
 	for text, want := range map[string]string{
 		"EXPORT { Path=/export/v; }":                                                  "v:0:root",
 		"EXPORT { Path=/export/v; } EXPORT_DEFAULTS { Squash=None; }":                 "v:0:none",
-		"EXPORT { Path=/export/v; Squash=All; }":                                      "v:0:unknown",
-		"EXPORT { Path=/export/v; Squash=None; CLIENT { Squash=Root; } }":             "v:0:unknown",
-		"EXPORT { Path=/export/v; Squash=None; } EXPORT { Path=/export/v; }":          "v:0:unknown",
+		"EXPORT { Path=/export/v; Squash=All; }":                                      "v:0:root",
+		"EXPORT { Path=/export/v; Squash=None; CLIENT { Squash=Root; } }":             "v:0:root",
+		"EXPORT { Path=/export/v; Squash=None; } EXPORT { Path=/export/v; }":          "v:0:root",
 		"EXPORT { Path=/export/v; Squash=none":                                        "v:0:unknown",
 		"EXPORT { Path=/export/v; EXPORT { Path=/export/w; Squash=no_root_squash; }":  "v:0:unknown w:0:none",
 		"EXPORT { Path=/export/../etc; } EXPORT { Path=/export/a/b; } EXPORT { Path=": "",
@@ -70,6 +70,13 @@ func TestWhatCannotBeKnownIsSaidToBeUnknown(t *testing.T) {
 		if got := summary(text); got != want {
 			t.Errorf("%s: got %q, want %q", text, got, want)
 		}
+	}
+}
+
+func TestRestrictionsThatAreNotHonouredAreNamed(t *testing.T) {
+	e := Parse("EXPORT { Path=/export/v; Squash=All; Access_Type=RO; CLIENT { Clients=10.0.0.1; } }").Exports()["v"]
+	if got := strings.Join(e.Ignored, ", "); got != "Squash = All, Access_Type = RO, CLIENT" || Parse(clean(t)).Exports()["pvc-a"].Ignored != nil {
+		t.Fatal(got)
 	}
 }
 

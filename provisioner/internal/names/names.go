@@ -38,6 +38,9 @@ const (
 	// Server, on a claim or a PV, names the server that holds the volume, as
 	// namespace/pod.
 	Server = "nestfs.io/server"
+	// Settings, on a PV, repeats as JSON what its class asked for, in case the
+	// volume's record is lost.
+	Settings = "nestfs.io/settings"
 	// Provisioner, on a server's Lease, is the name that it provisions under.
 	Provisioner = "nestfs.io/provisioner"
 	// DiskSize, on a server's Lease, is the size of its disk in bytes.

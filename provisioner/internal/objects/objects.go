@@ -5,10 +5,12 @@ package objects
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nestfs/nestfs/provisioner/internal/ganesha"
 	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 )
@@ -19,6 +21,19 @@ func Address(pv *corev1.PersistentVolume) string {
 		return strings.Trim(nfs.Server, "[]")
 	} else if csi := pv.Spec.CSI; csi != nil && csi.Driver == names.Driver {
 		return csi.VolumeAttributes[names.AttributeServer]
+	}
+	return ""
+}
+
+// Directory returns the volume that a PV leads into, whatever the PV is called, or "".
+func Directory(pv *corev1.PersistentVolume) string {
+	if csi := pv.Spec.CSI; csi != nil && csi.Driver == names.Driver {
+		return csi.VolumeHandle
+	} else if nfs := pv.Spec.NFS; nfs != nil {
+		if below, ok := strings.CutPrefix(path.Clean(nfs.Path), ganesha.ExportRoot+"/"); ok {
+			name, _, _ := strings.Cut(below, "/")
+			return name
+		}
 	}
 	return ""
 }
@@ -64,8 +79,9 @@ func BoundClaim(pv *corev1.PersistentVolume) string {
 // AddressRepair says how to give a server back an address that its PVs name.
 func AddressRepair(service, address string) string {
 	namespace, name, _ := strings.Cut(service, "/")
-	return fmt.Sprintf("A PV's address cannot change, so give the Service the old one: kubectl -n %s delete service %s, "+
-		"then helm upgrade --reuse-values --set service.clusterIPs.%s=%s", namespace, name, name, address)
+	return fmt.Sprintf("A PV's address cannot change, so give the Service the old one; PVs that were made at the new one then lose theirs. "+
+		"Run kubectl -n %[1]s delete service %[2]s, then, with your release and chart, "+
+		"helm upgrade RELEASE CHART -n %[1]s --reuse-values --set service.clusterIPs.%[2]s=%[3]s", namespace, name, address)
 }
 
 // Some joins the first few of a list, and says how many are left.

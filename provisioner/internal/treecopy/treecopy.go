@@ -2,7 +2,7 @@
 
 // Package treecopy copies a directory tree that others may be changing. It keeps
 // owners, modes, times, hard links and holes, shares blocks where the disk can,
-// and follows no symlink, even one that is swapped in while it runs.
+// and follows no symlink within the tree, even one that is swapped in while it runs.
 package treecopy
 
 import (
@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strconv"
 	"sync/atomic"
 
@@ -22,7 +23,12 @@ const (
 	maxDepth = 256
 	// chunk is how much is copied between looks at the context.
 	chunk = 16 << 20
+	// maxSpare is the most that a copy leaves free for the disk's other users.
+	maxSpare = 256 << 20
 )
+
+// ErrNoRoom reports a copy that was stopped before it could fill the disk.
+var ErrNoRoom = errors.New("the copy would fill the server's disk; free some space, or give the server a larger one")
 
 // Progress counts what has been copied. It may be read during the copy.
 type Progress struct{ Files, Bytes atomic.Int64 }
@@ -41,6 +47,7 @@ type copier struct {
 	ctx     context.Context
 	device  uint64
 	scratch int
+	spare   int64 // 0 if the disk does not say how much is free
 }
 
 // Copy copies a file or a tree to a path that does not exist. It syncs nothing.
@@ -52,11 +59,29 @@ func Copy(ctx context.Context, from, to string, o Options) error {
 	defer scratch.Close()
 	c := &copier{Options: o, ctx: ctx, scratch: int(scratch.Fd())}
 	var st unix.Stat_t
-	if err := unix.Lstat(from, &st); err != nil {
-		return fmt.Errorf("copy %s: %w", from, err)
+	if from, err = filepath.EvalSymlinks(from); err == nil {
+		err = unix.Lstat(from, &st)
 	}
-	c.device = uint64(st.Dev)
+	if err != nil {
+		return fmt.Errorf("find what to copy: %w", err)
+	}
+	c.device, c.spare = uint64(st.Dev), min(maxSpare, c.free()/2)
 	return c.entry(unix.AT_FDCWD, from, unix.AT_FDCWD, to, 0)
+}
+
+func (c *copier) free() int64 {
+	var fs unix.Statfs_t
+	if unix.Fstatfs(c.scratch, &fs) != nil || fs.Frsize <= 0 {
+		return 0
+	}
+	return int64(min(fs.Bavail, 1<<62/uint64(fs.Frsize))) * int64(fs.Frsize)
+}
+
+// mounted reports whether a file is on another mount or subvolume, where clients cannot go either.
+func (c *copier) mounted(pinned int, st *unix.Stat_t) bool {
+	var x unix.Statx_t
+	return unix.Statx(pinned, "", unix.AT_EMPTY_PATH, 0, &x) == nil && x.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 ||
+		st.Mode&unix.S_IFMT == unix.S_IFDIR && uint64(st.Dev) != c.device
 }
 
 func (c *copier) entry(fromDir int, from string, toDir int, to string, depth int) error {
@@ -75,6 +100,9 @@ func (c *copier) entry(fromDir int, from string, toDir int, to string, depth int
 	if err := unix.Fstat(pinned, &st); err != nil {
 		return fmt.Errorf("stat %q: %w", from, err)
 	}
+	if depth > 0 && c.mounted(pinned, &st) {
+		return nil
+	}
 	kind := st.Mode & unix.S_IFMT
 	// The first copy of a hard-linked file is kept in scratch, by inode number.
 	linked, kept := kind != unix.S_IFDIR && st.Nlink > 1, strconv.FormatUint(st.Ino, 10)
@@ -83,9 +111,7 @@ func (c *copier) entry(fromDir int, from string, toDir int, to string, depth int
 	}
 	switch kind {
 	case unix.S_IFDIR:
-		if uint64(st.Dev) != c.device {
-			return nil // another mount, which clients cannot see either
-		} else if err := c.dir(pinned, toDir, to, depth); err != nil {
+		if err := c.dir(pinned, toDir, to, depth); err != nil {
 			return err
 		}
 	case unix.S_IFREG:
@@ -183,7 +209,11 @@ func (c *copier) sparseCopy(src, dst *os.File, size int64) error {
 				return err
 			}
 		}
-		n, err := io.CopyN(dst, src, min(end-start, chunk))
+		length := min(end-start, chunk)
+		if c.spare > 0 && c.free()-length < c.spare {
+			return ErrNoRoom
+		}
+		n, err := io.CopyN(dst, src, length)
 		if c.Progress.Bytes.Add(n); err == io.EOF || err == nil && n == 0 {
 			return nil // it has been cut short meanwhile
 		} else if err = errors.Join(err, c.ctx.Err()); err != nil {

@@ -1,0 +1,95 @@
+//go:build linux
+
+package catalog
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/moby/sys/mountinfo"
+
+	"github.com/nestfs/nestfs/nfsserver/statefile"
+)
+
+const trashPrefix = "trash-"
+
+func newTrashName() string { return filepath.Join(workDir, trashPrefix+rand.Text()) }
+
+// discard hands a directory in the work directory to the sweeper.
+func (c *Catalog) discard(dir string) {
+	if os.Remove(c.path(dir)) != nil && c.files.Rename(dir, newTrashName()) == nil {
+		c.wakeSweeper()
+	}
+}
+
+// discardUnfinished clears away the volumes that a crash left half made.
+func (c *Catalog) discardUnfinished() error {
+	left, err := os.ReadDir(c.path(workDir))
+	for _, entry := range left {
+		if !strings.HasPrefix(entry.Name(), trashPrefix) {
+			c.discard(filepath.Join(workDir, entry.Name()))
+		}
+	}
+	c.wakeSweeper()
+	return errors.Join(err, statefile.SyncDir(c.server.StateDir()))
+}
+
+func (c *Catalog) wakeSweeper() {
+	select {
+	case c.trash <- struct{}{}:
+	default:
+	}
+}
+
+// Sweep empties the trash whenever there is any, until ctx ends.
+func (c *Catalog) Sweep(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.trash:
+		}
+		entries, err := os.ReadDir(c.path(workDir))
+		for _, entry := range entries {
+			if strings.HasPrefix(entry.Name(), trashPrefix) && ctx.Err() == nil {
+				err = errors.Join(err, removeAll(c.path(workDir, entry.Name())))
+			}
+		}
+		if err != nil {
+			c.log.Warn("cannot free the space of a deleted volume; this will be tried again in a minute", "error", err)
+			time.AfterFunc(time.Minute, c.wakeSweeper)
+		}
+	}
+}
+
+// removeAll also removes directories that their owner closed to itself. What is
+// mounted within dir is not the volume's, so it waits for that to go.
+func removeAll(dir string) error {
+	parent, err := filepath.EvalSymlinks(filepath.Dir(dir))
+	if err != nil {
+		return err
+	}
+	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(filepath.Join(parent, filepath.Base(dir))))
+	if err != nil {
+		return err
+	} else if len(mounts) > 0 {
+		return fmt.Errorf("%s is a mount; unmount it", mounts[0].Mountpoint)
+	}
+	if err := os.RemoveAll(dir); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	_ = filepath.WalkDir(dir, func(path string, d fs.DirEntry, _ error) error {
+		if d != nil && d.IsDir() {
+			_ = os.Chmod(path, 0o700) // what stays closed fails below
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}
