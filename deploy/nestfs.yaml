@@ -174,7 +174,7 @@ spec:
       serviceAccountName: nestfs-node
       # A mount keeps its maker's network, and the kernel looks for statd on the node's loopback.
       hostNetwork: true
-      # To see the node's programs and modules for doctor.
+      # To tell when the node started, and to see its programs and modules for doctor.
       hostPID: true
       priorityClassName: "system-node-critical"
       nodeSelector: {"kubernetes.io/os":"linux"}

@@ -4,6 +4,7 @@ package nfsserver
 
 import (
 	"fmt"
+	"os"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -75,4 +76,17 @@ func TestWhatCountsAgainstAVolume(t *testing.T) {
 	is(t, "more of the hole", errOf(f.Write(sparse, []byte("x"), 0, false)), unix.ENOSPC)
 	must(t, f.SetAttr(sparse, settings{Size: new(uint64(102 * block))}))
 	expect("a truncation", 8)
+}
+
+func TestTheCountFollowsChangesOnTheDisk(t *testing.T) {
+	f := serve(t, &fixture{volume: VolumeConfig{Limit: 10 * block}})
+	f.file(f.root, "a", "x")
+	f.restart() // so that no write can be in progress
+	must(t, f.served.Count(t.Context()))
+	must(t, os.WriteFile(f.path("a"), make([]byte, 10*block), 0o666))
+	get(f.lookup(f.root, "a"))(t)
+	equal(t, "free, after a file grew", f.free(), 0)
+	must(t, os.Link(f.path("a"), t.TempDir()+"/backup"))
+	must(t, f.Remove(f.root, "a"))
+	eventually(t, "the space of a file that has a name outside", func() bool { return f.free() == 10*block })
 }

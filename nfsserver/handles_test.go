@@ -3,6 +3,7 @@
 package nfsserver
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -202,4 +203,27 @@ func TestTheVerifierChangesWithTheProcess(t *testing.T) {
 	equal(t, "at the commit", get(f.Commit(h))(t), written)
 	f.restart()
 	equal(t, "the same after a restart", get(f.Commit(h))(t) == written, false)
+}
+
+func TestARootThatIsReplacedIsFollowed(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.Mkdir(dir+"/v", 0o777))
+	f := serve(t, &fixture{config: Config{Dir: dir}, volume: VolumeConfig{Dir: "v"}})
+	f.file(f.root, "old", "")
+	id := get(f.GetAttr(f.root))(t).Fileid
+	must(t, errors.Join(os.Rename(dir+"/v", dir+"/aside"), os.Mkdir(dir+"/v", 0o777)))
+	eventually(t, "the new root", func() bool { return len(f.list(f.root, nil)) == 0 })
+	f.file(f.root, "new", "")
+	get(os.Stat(dir + "/v/new"))(t)
+	equal(t, "the root's id", get(f.GetAttr(f.root))(t).Fileid, id)
+}
+
+func TestHandlesBelowADirectoryThatWasClosedAtARestartHold(t *testing.T) {
+	f := serve(t, &fixture{})
+	d := f.dir(f.root, "d")
+	h := f.file(d, "f", "data")
+	must(t, f.SetAttr(d, mode(0o300)))
+	f.restart()
+	must(t, f.SetAttr(d, mode(0o700)))
+	equal(t, "content", f.content(h), "data")
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/locks"
 )
@@ -46,19 +47,14 @@ func (s *Server) Locks() []Lock {
 // ReleaseLocks frees all of a client's locks and returns how many there were.
 // The client is not told, so it must be dead or cut off for good.
 func (s *Server) ReleaseLocks(client string) int {
-	return s.releaseLocks(func(_ locks.File, l locks.Lock) bool { return l.Client == client })
+	return s.locks.Release(func(_ locks.File, l locks.Lock) bool { return l.Client == client })
 }
 
-func (s *Server) releaseLocks(match func(locks.File, locks.Lock) bool) int {
-	n, err := s.locks.Release(match)
-	if err != nil {
-		s.log.Error("cannot record that locks were freed; a crash now would bring them back", "error", err)
-	}
-	return n
-}
-
-func (s *Server) clientRestarted(client string) {
-	if n := s.ReleaseLocks(client); n > 0 {
+// clientRestarted frees the locks that a client took before it last started.
+func (s *Server) clientRestarted(client string, uptime time.Duration) {
+	started := time.Now().Add(-uptime).UnixMilli()
+	n := s.locks.Release(func(_ locks.File, l locks.Lock) bool { return l.Client == client && l.Asked <= started })
+	if n > 0 {
 		s.log.Info("freed the locks of a client that has restarted", "client", client, "locks", n)
 	}
 }

@@ -57,7 +57,9 @@ type Server struct {
 	mu        sync.Mutex
 	volumes   map[*Volume]struct{}
 	listening map[Service]bool
-	stopped   bool
+
+	stopMu  sync.Mutex
+	stopped bool
 }
 
 // Open takes hold of a data directory. The caller must shut the server down.
@@ -87,7 +89,7 @@ func Open(c Config) (_ *Server, err error) {
 		Mount:   {m.observe(mount.New(&s.exports, s.log), nfs3.StatusName)},
 		Portmap: {m.observe(s.ports.Program(), nfs3.StatusName)},
 		Locks: {
-			m.observe(nlm.New(&s.exports, s.locks, nlm.Hold), nlm.StatusName),
+			m.observe(nlm.New(&s.exports, s.locks), nlm.StatusName),
 			m.observe(nsm.New(nsm.Handlers{Restarted: s.clientRestarted}), nlm.StatusName),
 		},
 	}
@@ -129,17 +131,16 @@ func (s *Server) Volumes() []*Volume {
 // was written, and lets go of the directory. Locks stay held for the next
 // process. If ctx ends first, Shutdown returns its error and keeps the directory.
 func (s *Server) Shutdown(ctx context.Context) error {
-	if err := s.rpc.Shutdown(ctx); err != nil {
-		return err
-	}
-	s.mu.Lock()
-	stopped := s.stopped
-	s.stopped = true
-	s.mu.Unlock()
-	if stopped {
+	err := s.rpc.Shutdown(ctx)
+	s.stopMu.Lock()
+	defer s.stopMu.Unlock()
+	if s.stopped {
 		return nil
+	} else if err != nil {
+		return errors.Join(err, s.state.saveReplies(s.rpc.Replies()))
 	}
-	err := errors.Join(s.state.saveReplies(s.rpc.Replies()), s.locks.Close())
+	s.stopped = true
+	err = errors.Join(s.state.saveReplies(s.rpc.Replies()), s.locks.Close())
 	for _, v := range s.Volumes() {
 		v.store.Close()
 	}

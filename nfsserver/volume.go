@@ -144,11 +144,12 @@ func (v *Volume) Unexport(at string) {
 	if e := v.exportsByPath[at]; e != nil {
 		delete(v.exportsByPath, at)
 		v.server.exports.Remove(e)
-		v.server.releaseLocks(func(f locks.File, _ locks.Lock) bool { return f.Export == e.ID })
+		v.server.locks.Release(func(f locks.File, _ locks.Lock) bool { return f.Export == e.ID })
 	}
 }
 
-// Close unexports the volume and lets go of its files.
+// Close unexports the volume, which frees its locks, and lets go of its files.
+// There is no need to call it before or after the server's Shutdown.
 func (v *Volume) Close() {
 	v.mu.Lock()
 	paths := slices.Collect(maps.Keys(v.exportsByPath))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
@@ -52,6 +53,16 @@ func TestARetransmissionGetsItsFirstAnswer(t *testing.T) {
 	f.restart()
 	equal(t, "after a graceful restart", remove(1), first)
 	equal(t, "a new call is answered alike", remove(2) == first, false)
+}
+
+func TestALateCopyOfAWriteDoesNotUndoANewerOne(t *testing.T) {
+	f := serve(t, &fixture{})
+	h := f.file(f.root, "f", "")
+	for _, xid := range []uint32{1, 2, 1} {
+		args := slices.Concat(texts(string(h)), words(0, 0, 1, 0), texts(fmt.Sprint(xid)))
+		f.server.rpc.Answer(message(xid, rpc.Procedure{Program: nfs3.Number, Version: 3, Number: 7}, args), loopback, loopback, false)
+	}
+	equal(t, "content", f.content(h), "2")
 }
 
 func TestMountAndPortmapOverUDP(t *testing.T) {

@@ -4,7 +4,6 @@ package statd
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -30,7 +29,8 @@ const (
 
 // A register remembers in which start of this machine each server was last
 // used. A server is told of a restart before the first new lock goes to it and
-// never after, so a late notice cannot free a lock that is in use.
+// never after. If the machine's own statd has let new locks go first, the
+// uptime in the notice spares them.
 type register struct {
 	path    string
 	start   string
@@ -56,21 +56,6 @@ func openRegister(stateDir, runDir string, log *slog.Logger) (*register, error) 
 	}
 	maps.Copy(r.startByServer, saved)
 	return r, nil
-}
-
-// startID changes when the machine restarts. The boot id alone will not do,
-// because a nested node has its host's.
-func startID(path string) (string, error) {
-	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	if err != nil {
-		return "", err
-	}
-	mark, err := statefile.Read(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		mark = []byte(rand.Text())
-		err = statefile.Write(path, mark)
-	}
-	return fmt.Sprintf("%.36s/%s", boot, mark), err
 }
 
 // monitor is called before the kernel takes its first lock on a server.
@@ -140,7 +125,11 @@ func sendNotice(ctx context.Context, server string) error {
 		return err
 	}
 	defer monitor.Close()
-	return nsm.Notify(monitor, name, uint32(time.Now().Unix())|1)
+	up, err := uptime()
+	if err != nil {
+		return err
+	}
+	return nsm.Notify(monitor, name, uint32(time.Now().Unix())|1, up)
 }
 
 // set records a server's start, or forgets the server if start is "".

@@ -4,8 +4,11 @@ package statd
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 func TestAServerIsDueANoticeOnlyAfterTheNodeRestarts(t *testing.T) {
@@ -28,5 +31,13 @@ func TestAServerIsDueANoticeOnlyAfterTheNodeRestarts(t *testing.T) {
 	}
 	if monitor(t.TempDir()) == nil {
 		t.Error("after the node restarted, a lock went ahead of the notice")
+	}
+}
+
+func TestUptimeIsThatOfProcessOne(t *testing.T) {
+	var machine unix.Sysinfo_t
+	up, err := uptime()
+	if err = errors.Join(err, unix.Sysinfo(&machine)); err != nil || up <= 0 || up.Seconds() > float64(machine.Uptime+1) {
+		t.Fatalf("%v, on a kernel that is %d s old: %v", up, machine.Uptime, err)
 	}
 }

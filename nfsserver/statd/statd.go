@@ -46,7 +46,8 @@ type Config struct {
 }
 
 // Run stands in until ctx ends. Once for each start of the machine, it tells
-// the servers to free the locks that the machine held before.
+// the servers to free the locks that the machine held before. It takes the start
+// of process 1 for the machine's, so it must share the machine's processes.
 func Run(ctx context.Context, c Config) error {
 	log := cmp.Or(c.Logger, slog.Default())
 	servers, err := openRegister(c.StateDir, c.RunDir, log)

@@ -13,8 +13,7 @@ import (
 	"path/filepath"
 )
 
-// MaxSize is the size of the largest file that Read accepts.
-const MaxSize = 64 << 20
+const maxSize = 64 << 20
 
 // ErrNewer reports a record that a later release wrote.
 var ErrNewer = errors.New("it was written by a newer nestfs and is left untouched; run that release or a later one")
@@ -63,16 +62,16 @@ func Load[T any](path string, newest int) (value T, err error) {
 	return value, nil
 }
 
-// Read returns a file's content, up to MaxSize.
+// Read returns a file's content, up to 64 MiB.
 func Read(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, MaxSize+1))
-	if len(data) > MaxSize {
-		return nil, fmt.Errorf("read %s: it is over the limit of %d MiB", path, MaxSize>>20)
+	data, err := io.ReadAll(io.LimitReader(f, maxSize+1))
+	if len(data) > maxSize {
+		return nil, fmt.Errorf("read %s: it is over the limit of %d MiB", path, maxSize>>20)
 	}
 	return data, err
 }

@@ -79,6 +79,9 @@ var promises = []struct {
 	{"a link", "strict", func(c changes) { rig.Must(c, c.Link(c.old, c.root, "l")) }, "test -e l"},
 	{"a removal", "strict", func(c changes) { rig.Must(c, c.Remove(c.root, "old")) }, "test ! -e old"},
 	{"a chmod", "strict", func(c changes) { rig.Must(c, c.SetAttr(c.old, nfsclient.Settings{Mode: new(uint32(0o755))})) }, "test -x old"},
+	{"a FIFO's chmod", "strict", func(c changes) {
+		rig.Must(c, c.SetAttr(rig.Lookup(c, c.Client, c.root, "fifo"), nfsclient.Settings{Mode: new(uint32(0o755))}))
+	}, "test -x fifo"},
 }
 
 func TestAPowerCutKeepsWhatEachModePromises(t *testing.T) {
@@ -91,7 +94,7 @@ func TestAPowerCutKeepsWhatEachModePromises(t *testing.T) {
 				var lost []string
 				for i, p := range promises {
 					dir := filepath.Join(disk.dir, fmt.Sprint(mode, i))
-					sh(t, "/", fmt.Sprintf("mkdir %s; touch %[1]s/old", dir))
+					sh(t, "/", fmt.Sprintf("mkdir %s; touch %[1]s/old; mkfifo %[1]s/fifo", dir))
 					s := rig.Serve(t, &rig.Server{Dir: dir, Args: []string{"--durability", mode}})
 					c, root := rig.Connect(t, s.Addr(), "/")
 					sh(t, dir, "sync -f .")

@@ -51,6 +51,9 @@ func TestAnyOpenFileLimitWillDo(t *testing.T) {
 		rig.Contains(t, sh(t, "/", "prlimit --nofile=1073741816 "+rig.Binary(t)+" doctor"), "makes rpc.statd run out of memory")
 		for limit, files := range map[string]int{"1024": scale(300, 1200), "1073741816": 10} {
 			s := open(t, &rig.Server{Wrap: strings.Fields("prlimit --nofile=" + limit + " setpriv --bounding-set=-all")})
+			for range files { // connections must leave descriptors for files
+				defer rig.Get(net.Dial("tcp", s.Addr()))(t).Close()
+			}
 			rig.Equal(t, "files", sh(t, s.Mount(t, "/", "nolock"), fmt.Sprintf("for i in $(seq %d); do echo >$i; done; cat * | wc -l", files)), fmt.Sprint(files))
 			rig.Contains(t, s.Output(), "serving every client as this process's own user")
 			t.Logf("with a limit of %s, the server's peak was %d MiB", limit, rig.Get(rig.Memory(s.PID(), "VmHWM"))(t)>>20)

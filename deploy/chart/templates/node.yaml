@@ -34,7 +34,7 @@ spec:
       serviceAccountName: {{ include "nestfs.account" . }}{{ if .Values.rbac.create }}-node{{ end }}
       # A mount keeps its maker's network, and the kernel looks for statd on the node's loopback.
       hostNetwork: true
-      # To see the node's programs and modules for doctor.
+      # To tell when the node started, and to see its programs and modules for doctor.
       hostPID: true
       priorityClassName: {{ .Values.node.priorityClassName | quote }}
       nodeSelector: {{ toJson .Values.node.nodeSelector }}

@@ -42,6 +42,7 @@ func (c change) encode(out *xdr.Encoder) {
 	e.Uint64(c.lock.First)
 	e.Uint64(c.lock.Last)
 	e.Bool(c.lock.Exclusive)
+	e.Uint64(uint64(c.lock.Asked))
 	e.Bool(c.set)
 	out.Opaque(e.Buf)
 	out.Uint32(crc32.ChecksumIEEE(e.Buf))
@@ -55,7 +56,7 @@ func decodeChange(in *xdr.Decoder) (c change, ok bool) {
 	d := xdr.NewDecoder(record)
 	copy(c.file.Export[:], d.Fixed(len(c.file.Export)))
 	c.file.Ref.Ino, c.file.Ref.Gen = d.Uint64(), d.Uint32()
-	c.lock = Lock{Owner{d.Text(MaxClientName), d.Uint32()}, d.Uint64(), d.Uint64(), d.Bool()}
+	c.lock = Lock{Owner{d.Text(MaxClientName), d.Uint32()}, d.Uint64(), d.Uint64(), d.Bool(), int64(d.Uint64())}
 	c.set = d.Bool()
 	return c, d.Err() == nil && c.lock.First <= c.lock.Last
 }
@@ -69,19 +70,23 @@ func (t *table) apply(c change) {
 }
 
 // replay rebuilds a table. It stops at the first bad record, which is the
-// tail that a crash tore.
-func replay(data []byte) (t table, err error) {
+// tail that a crash tore, and returns how many were good and whether all were.
+func replay(data []byte) (t table, records int, whole bool, err error) {
 	d := xdr.NewDecoder(data)
 	magic, format := d.Fixed(len(journalMagic)), d.Uint32()
 	if d.Err() != nil || string(magic) != journalMagic {
-		return t, errors.New("it is not a lock journal; remove it to start with no locks")
+		return t, 0, false, errors.New("it is not a lock journal; remove it to start with no locks")
 	} else if format > journalFormat {
-		return t, fmt.Errorf("format %d: %w", format, statefile.ErrNewer)
+		return t, 0, false, fmt.Errorf("format %d: %w", format, statefile.ErrNewer)
 	}
-	for c, ok := decodeChange(&d); ok; c, ok = decodeChange(&d) {
+	for ; len(d.Rest()) > 0; records++ {
+		c, ok := decodeChange(&d)
+		if !ok {
+			return t, records, false, nil
+		}
 		t.apply(c)
 	}
-	return t, nil
+	return t, records, true, nil
 }
 
 // A journal follows a table on disk. The caller locks.
@@ -90,6 +95,9 @@ type journal struct {
 	// file is nil when what is on disk cannot be added to, and must be rewritten.
 	file    *os.File
 	records int
+	// unsynced says that the table has changed since the last rewrite, and
+	// behind that the disk lacks one of those changes altogether.
+	unsynced, behind bool
 }
 
 // load returns the table that the journal holds.
@@ -100,9 +108,13 @@ func (j *journal) load() (table, error) {
 	} else if err != nil {
 		return table{}, err
 	}
-	t, err := replay(data)
+	t, records, whole, err := replay(data)
 	if err != nil {
 		return t, fmt.Errorf("read %s: %w", j.path, err)
+	}
+	// Adding needs less room than rewriting, and the disk may be full.
+	if j.records = records; whole {
+		j.file, _ = os.OpenFile(j.path, os.O_WRONLY|os.O_APPEND, 0) // or else it is rewritten
 	}
 	return t, nil
 }
@@ -117,6 +129,7 @@ func (j *journal) add(t *table, c change, sync bool) error {
 	var e xdr.Encoder
 	c.encode(&e)
 	_, err := j.file.Write(e.Buf)
+	j.unsynced = true
 	if j.records++; err == nil && sync {
 		err = j.file.Sync()
 	}
@@ -137,7 +150,7 @@ func (j *journal) rewrite(t *table) (err error) {
 	if err := statefile.Write(j.path, e.Buf); err != nil {
 		return err
 	}
-	j.records = t.count
+	j.records, j.unsynced, j.behind = t.count, false, false
 	j.file, err = os.OpenFile(j.path, os.O_WRONLY|os.O_APPEND, 0)
 	return err
 }

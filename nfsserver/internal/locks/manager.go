@@ -9,10 +9,15 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 )
 
-// maxWaiters leaves most of the server's detached calls to file service.
-const maxWaiters = 256
+const (
+	// maxWaiters leaves most of the server's detached calls to file service.
+	maxWaiters = 256
+	// catchUpPeriod is how often a journal that lacks an unlock is tried again.
+	catchUpPeriod = time.Second
+)
 
 var (
 	// ErrConflict reports that another owner holds the range.
@@ -30,6 +35,7 @@ type Manager struct {
 	journal  journal
 	requests []*Request // oldest first
 	waiters  int
+	closed   bool
 }
 
 // Open returns the manager whose journal is at path.
@@ -44,10 +50,27 @@ func (m *Manager) Close() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	defer m.journal.close()
-	if m.journal.records == 0 {
+	if m.closed = true; !m.journal.unsynced && !m.journal.behind {
 		return nil
 	}
 	return m.journal.rewrite(&m.table)
+}
+
+// fallBehind notes that locks were freed which the journal still has.
+func (m *Manager) fallBehind(cause error) {
+	if !m.journal.behind {
+		m.log.Error("cannot record that a lock was freed; until the disk recovers, a crash would bring it back", "error", cause)
+		m.journal.behind = true
+		time.AfterFunc(catchUpPeriod, m.catchUp)
+	}
+}
+
+func (m *Manager) catchUp() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.closed && m.journal.behind && m.journal.rewrite(&m.table) != nil {
+		time.AfterFunc(catchUpPeriod, m.catchUp)
+	}
 }
 
 // A Request is an open call for a lock. Nothing is granted to a call that has
@@ -65,6 +88,7 @@ type Request struct {
 // Begin opens a request, which from now on can be cancelled. If durable is set,
 // the lock is on disk before it is granted. The caller must end the request.
 func (m *Manager) Begin(f File, l Lock, durable bool) *Request {
+	l.Asked = time.Now().UnixMilli()
 	r := &Request{manager: m, file: f, lock: l, durable: durable, outcome: ErrConflict, settled: make(chan struct{})}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -117,9 +141,7 @@ func (r *Request) attempt() bool {
 		return false
 	}
 	c := change{r.file, r.lock, true}
-	if m.table.holdsAll(r.file, r.lock) {
-		r.settle(nil)
-	} else if m.table.count+2 > MaxLocks {
+	if !m.table.fits(r.file, 2) && !m.table.holdsAll(r.file, r.lock) {
 		r.settle(ErrFull)
 	} else if err := m.journal.add(&m.table, c, r.durable); err != nil {
 		m.log.Error("cannot record a lock, so it is refused", "error", err)
@@ -171,7 +193,10 @@ func (m *Manager) HoldsPart(f File, l Lock) bool {
 func (m *Manager) Cancel(f File, l Lock) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.cancel(func(file File, asked Lock) bool { return file == f && asked == l })
+	m.cancel(func(file File, asked Lock) bool {
+		asked.Asked = l.Asked
+		return file == f && asked == l
+	})
 	return !m.table.holdsAll(f, l)
 }
 
@@ -182,33 +207,39 @@ func (m *Manager) Unlock(f File, l Lock, durable bool) error {
 	m.cancel(func(file File, asked Lock) bool { return file == f && asked.Owner == l.Owner && asked.overlaps(l) })
 	if !m.table.holdsPart(f, l) {
 		return nil
-	} else if m.table.count >= MaxLocks && m.table.splits(f, l) {
+	} else if !m.table.fits(f, 1) && m.table.splits(f, l) {
 		return ErrFull
 	}
 	c := change{f, l, false}
 	// A client does not ask twice, so the lock goes even if the disk is full.
 	if err := m.journal.add(&m.table, c, durable); err != nil {
-		m.log.Error("cannot record an unlock; a crash now would bring the lock back", "error", err)
+		m.fallBehind(err)
 	}
 	m.table.apply(c)
 	m.wake(f)
 	return nil
 }
 
-// Release frees the locks that match, and returns how many there were.
-func (m *Manager) Release(match func(File, Lock) bool) (int, error) {
+// Release frees the locks that match, and returns how many there were. After
+// Close they are the next process's, and it frees none.
+func (m *Manager) Release(match func(File, Lock) bool) int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.closed {
+		return 0
+	}
 	m.cancel(match)
 	n := m.table.drop(match)
 	if n == 0 {
-		return 0, nil
+		return 0
 	}
-	err := m.journal.rewrite(&m.table)
+	if err := m.journal.rewrite(&m.table); err != nil {
+		m.fallBehind(err)
+	}
 	for _, r := range m.requests {
 		m.wake(r.file)
 	}
-	return n, err
+	return n
 }
 
 // Held is a lock on a file.

@@ -13,10 +13,15 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
 )
 
-// MaxLocks is the number of separate ranges that the table holds.
-const MaxLocks = 1 << 16
+// The numbers of separate ranges that the table holds. One export cannot take
+// them all, and each change goes through all of one file's.
+const (
+	maxLocks          = 1 << 16
+	maxLocksPerExport = maxLocks / 4
+	maxLocksPerFile   = 4096
+)
 
-// ErrFull reports that a lock would take the table past MaxLocks.
+// ErrFull reports that a lock would take the table past a limit.
 var ErrFull = errors.New("the lock table is full")
 
 // A File is what is locked.
@@ -37,6 +42,9 @@ type Lock struct {
 	Owner
 	First, Last uint64
 	Exclusive   bool
+	// Asked is when its owner last asked for any part of it, in milliseconds
+	// since 1970. The Manager sets it.
+	Asked int64
 }
 
 func (l Lock) overlaps(other Lock) bool { return l.First <= other.Last && other.First <= l.Last }
@@ -49,8 +57,14 @@ func (l Lock) adjoins(other Lock) bool {
 // A table holds POSIX locks. One owner's locks on a file never overlap, and
 // those of one kind never adjoin. Its zero value is empty.
 type table struct {
-	byFile map[File][]Lock
-	count  int
+	byFile        map[File][]Lock
+	count         int
+	countByExport map[export.ID]int
+}
+
+// fits reports whether a file can have n more ranges.
+func (t *table) fits(f File, n int) bool {
+	return t.count+n <= maxLocks && t.countByExport[f.Export]+n <= maxLocksPerExport && len(t.byFile[f])+n <= maxLocksPerFile
 }
 
 // conflict returns a lock of another owner that stands in l's way.
@@ -98,10 +112,10 @@ func (t *table) clear(f File, l Lock) {
 			return false
 		}
 		if held.First < l.First {
-			ends = append(ends, Lock{held.Owner, held.First, l.First - 1, held.Exclusive})
+			ends = append(ends, Lock{held.Owner, held.First, l.First - 1, held.Exclusive, held.Asked})
 		}
 		if held.Last > l.Last {
-			ends = append(ends, Lock{held.Owner, l.Last + 1, held.Last, held.Exclusive})
+			ends = append(ends, Lock{held.Owner, l.Last + 1, held.Last, held.Exclusive, held.Asked})
 		}
 		return true
 	})
@@ -125,15 +139,17 @@ func (t *table) drop(match func(File, Lock) bool) int {
 }
 
 func (t *table) store(f File, held []Lock) {
-	t.count += len(held) - len(t.byFile[f])
-	if len(held) == 0 {
-		delete(t.byFile, f)
-		return
-	}
 	if t.byFile == nil {
-		t.byFile = map[File][]Lock{}
+		t.byFile, t.countByExport = map[File][]Lock{}, map[export.ID]int{}
 	}
-	t.byFile[f] = held
+	added := len(held) - len(t.byFile[f])
+	t.count += added
+	if t.countByExport[f.Export] += added; t.countByExport[f.Export] == 0 {
+		delete(t.countByExport, f.Export)
+	}
+	if t.byFile[f] = held; len(held) == 0 {
+		delete(t.byFile, f)
+	}
 }
 
 func (t *table) all() iter.Seq2[File, Lock] {

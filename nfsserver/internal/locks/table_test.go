@@ -3,6 +3,7 @@
 package locks
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -109,16 +110,42 @@ func TestTheTableAndItsJournalAgreeWithAByteByByteModel(t *testing.T) {
 	}
 }
 
-func TestTheTableRefusesToPassItsLimit(t *testing.T) {
-	m := open(t, filepath.Join(t.TempDir(), "journal"))
-	var err error
-	for i := uint64(0); err == nil; i++ {
-		var f File
-		f.Ref.Ino = i
-		err = m.try(f, Lock{Last: 9})
+func TestTheTableRefusesToPassItsLimits(t *testing.T) {
+	for limit, spread := range map[int]func(*File, uint64){
+		maxLocksPerFile:   func(*File, uint64) {},
+		maxLocksPerExport: func(f *File, i uint64) { f.Ref.Ino = i },
+		maxLocks:          func(f *File, i uint64) { f.Ref.Ino, f.Export[0] = i, byte(i) },
+	} {
+		m := open(t, filepath.Join(t.TempDir(), "journal"))
+		var err error
+		for i := uint64(0); err == nil; i++ {
+			var f File
+			spread(&f, i)
+			err = m.try(f, Lock{First: 2 * i, Last: 2 * i})
+		}
+		if held, _ := m.Counts(); err != ErrFull || held > limit || held < limit-2 {
+			t.Errorf("with %d locks of %d: %v", held, limit, err)
+		}
 	}
-	if held, _ := m.Counts(); err != ErrFull || held > MaxLocks || held < MaxLocks-2 {
-		t.Fatalf("with %d locks: %v", held, err)
+}
+
+func TestAnUnlockThatCouldNotBeRecordedIsRecordedOnceTheDiskRecovers(t *testing.T) {
+	for name, recovered := range map[string]func(*Manager){"in time": (*Manager).catchUp, "at a stop": func(m *Manager) { _ = m.Close() }} {
+		path := filepath.Join(t.TempDir(), "journal")
+		if err := errors.Join(open(t, path).try(File{}, Lock{}), os.Mkdir(path+".new", 0o700)); err != nil {
+			t.Fatal(err)
+		}
+		m := open(t, path)
+		if err := m.try(File{}, Lock{Last: 9}); err != nil {
+			t.Fatalf("a lock, with no room for a new journal: %v", err)
+		}
+		m.journal.close() // as after a write that failed
+		if err := errors.Join(m.Unlock(File{}, Lock{Last: 9}, false), os.Remove(path+".new")); err != nil {
+			t.Fatal(err)
+		}
+		if recovered(m); len(open(t, path).List()) != 0 {
+			t.Errorf("%s: the lock came back", name)
+		}
 	}
 }
 
@@ -130,20 +157,20 @@ func TestTheJournalIsCompacted(t *testing.T) {
 			t.Fatal("a lock failed")
 		}
 	}
-	if info, err := os.Stat(path); err != nil || info.Size() > 80*slack {
+	if info, err := os.Stat(path); err != nil || info.Size() > 90*slack {
 		t.Fatalf("the journal: %v, %v", info, err)
 	}
 }
 
 // format1 holds two locks of one owner, as the first release wrote them.
 const format1 = "6e6573746c6f636b00000001" +
-	"0000004000000000000000000000000000000000000000000000000000000000000000046e6f646500000007000000000000000000000000000000090000000100000001a8e1552a" +
-	"0000004000000000000000000000000000000000000000000000000000000000000000046e6f6465000000070000000000000014ffffffffffffffff0000000000000001ca15f949"
+	"0000004800000000000000000000000000000000000000000000000000000000000000046e6f6465000000070000000000000000000000000000000900000001000000e8d4a510000000000194b6fa05" +
+	"0000004800000000000000000000000000000000000000000000000000000000000000046e6f6465000000070000000000000014ffffffffffffffff00000000000001d1a94a2000000000018cbfd3c0"
 
 func TestATornTailLosesOnlyItself(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "journal")
-	first, second := Lock{Owner{"node", 7}, 0, 9, true}, Lock{Owner{"node", 7}, 20, math.MaxUint64, false}
-	if m := open(t, path); m.try(File{}, first) != nil || m.try(File{}, second) != nil {
+	first, second := Lock{Owner{"node", 7}, 0, 9, true, 1e12}, Lock{Owner{"node", 7}, 20, math.MaxUint64, false, 2e12}
+	if j := &open(t, path).journal; j.add(&table{}, change{File{}, first, true}, false) != nil || j.add(&table{}, change{File{}, second, true}, false) != nil {
 		t.Fatal("a lock failed")
 	}
 	data, _ := os.ReadFile(path)
@@ -154,7 +181,7 @@ func TestATornTailLosesOnlyItself(t *testing.T) {
 		if err := os.WriteFile(path, data[:len(data)-cut], 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if open(t, path).try(File{}, Lock{Owner{"other", 1}, 30, 30, true}) != nil {
+		if open(t, path).try(File{}, Lock{Owner{"other", 1}, 30, 30, true, 0}) != nil {
 			t.Fatal("the torn lock is held")
 		}
 		if got := open(t, path).List(); !reflect.DeepEqual(got[0].Lock, first) || len(got) != 2 {
@@ -170,7 +197,7 @@ func FuzzJournal(f *testing.F) {
 	}
 	f.Add(seed)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		table, _ := replay(data)
+		table, _, _, _ := replay(data)
 		n := 0
 		for _, l := range table.all() {
 			if n++; l.First > l.Last {

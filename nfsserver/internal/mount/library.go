@@ -61,7 +61,7 @@ type handler struct {
 	log     *slog.Logger
 }
 
-// mounted is the directory that a client asked for.
+// mounted is a volume, with the handle of the directory that a client asked for.
 type mounted struct {
 	billy.Filesystem
 	handle [export.HandleSize]byte
@@ -82,12 +82,8 @@ func (h *handler) Mount(_ context.Context, _ net.Conn, req gonfs.MountRequest) (
 		h.log.Info("refused a mount", "volume", e.Name(), "error", err)
 		return statusOf(err), nil, nil
 	}
-	files, err := e.Files.Chroot(e.Files.Join(append([]string{"."}, below...)...))
-	if err != nil {
-		return gonfs.MountStatusErrIO, nil, nil
-	}
 	h.log.Debug("mounted", "volume", e.Name())
-	return gonfs.MountStatusOk, mounted{files, e.Handle(ref)}, []gonfs.AuthFlavor{gonfs.AuthFlavorUnix}
+	return gonfs.MountStatusOk, mounted{e.Files, e.Handle(ref)}, []gonfs.AuthFlavor{gonfs.AuthFlavorUnix}
 }
 
 // ToHandle is also called after a refusal, with no file system.

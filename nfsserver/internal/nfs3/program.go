@@ -83,10 +83,16 @@ func New(exports *export.Table, log *slog.Logger) rpc.Program {
 	for i, proc := range procedures {
 		names[i] = proc.name
 	}
-	return rpc.Program{
-		Name: "nfs", Number: Number, Low: 3, High: 3, Procedures: names, Serve: p.serve,
-		Once: func(n uint32) bool { return procedures[n].writes && n != uint32(gonfs.NFSProcedureWrite) },
+	return rpc.Program{Name: "nfs", Number: Number, Low: 3, High: 3, Procedures: names, Serve: p.serve, Replay: replay}
+}
+
+func replay(procedure uint32) rpc.Replay {
+	if procedure == uint32(gonfs.NFSProcedureWrite) {
+		return rpc.RepeatRecent // or a late copy could undo a newer write
+	} else if procedures[procedure].writes {
+		return rpc.Repeat
 	}
+	return rpc.RunAgain
 }
 
 func (p *program) serve(c *rpc.Call) error {

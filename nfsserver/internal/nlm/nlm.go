@@ -48,9 +48,9 @@ const (
 	Failed
 )
 
-// Hold is how long a blocking LOCK stays open. Only a fatal signal ends the
+// hold is how long a blocking LOCK stays open. Only a fatal signal ends the
 // client's wait for a reply, so it also bounds how late an alarm is noticed.
-const Hold = 3 * time.Second
+const hold = 3 * time.Second
 
 const maxObject = 1024
 
@@ -62,12 +62,11 @@ func StatusName(status uint32) string {
 type program struct {
 	exports *export.Table
 	locks   *locks.Manager
-	hold    time.Duration
 }
 
-// New returns the program. A blocking LOCK stays open for hold.
-func New(exports *export.Table, manager *locks.Manager, hold time.Duration) rpc.Program {
-	p := &program{exports, manager, hold}
+// New returns the program.
+func New(exports *export.Table, manager *locks.Manager) rpc.Program {
+	p := &program{exports, manager}
 	return rpc.Program{
 		Name: "nlm", Number: Number, Low: Version, High: Version, Datagram: true,
 		Procedures: []string{"null", "test", "lock", "cancel", "unlock"}, Serve: p.serve,
@@ -176,7 +175,7 @@ func (p *program) lock(c *rpc.Call, e *export.Export, a *arguments, durable bool
 	}
 	err := request.Try()
 	if errors.Is(err, locks.ErrConflict) && a.block && c.Detach() {
-		ctx, cancel := context.WithTimeout(c.Context(), p.hold)
+		ctx, cancel := context.WithTimeout(c.Context(), hold)
 		defer cancel()
 		err = request.Wait(ctx)
 	}

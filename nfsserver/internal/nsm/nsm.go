@@ -6,6 +6,9 @@
 package nsm
 
 import (
+	"math"
+	"time"
+
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
@@ -34,8 +37,9 @@ const (
 type Handlers struct {
 	// Monitor is called before this machine takes its first lock on a server.
 	Monitor func(server string) error
-	// Restarted is called when a client says that it has lost its locks.
-	Restarted func(client string)
+	// Restarted is called when a client says that it has lost its locks. Its
+	// uptime is 0 unless the notice comes from Notify.
+	Restarted func(client string, uptime time.Duration)
 }
 
 // New returns the program.
@@ -67,16 +71,18 @@ func (h Handlers) serve(c *rpc.Call) error {
 		c.Reply.Uint32(state)
 	case procNotify:
 		if h.Restarted != nil {
-			h.Restarted(name)
+			c.Args.Uint32() // its new state
+			h.Restarted(name, time.Duration(min(c.Args.Uint64(), math.MaxInt64)))
 		}
 	}
 	return nil
 }
 
-// Notify tells a server's status monitor that a client has restarted.
-func Notify(c *rpc.Client, client string, newState uint32) error {
+// Notify tells a server's status monitor that a client has restarted. The
+// uptime follows the protocol's own arguments, where other servers ignore it.
+func Notify(c *rpc.Client, client string, newState uint32, uptime time.Duration) error {
 	return c.Do(rpc.Request{
 		Procedure: rpc.Procedure{Program: Number, Version: Version, Number: procNotify},
-		Args:      func(e *xdr.Encoder) { e.Text(client); e.Uint32(newState) },
+		Args:      func(e *xdr.Encoder) { e.Text(client); e.Uint32(newState); e.Uint64(uint64(uptime)) },
 	})
 }

@@ -20,9 +20,8 @@ type Program struct {
 	Procedures []string
 	// Datagram allows calls over UDP.
 	Datagram bool
-	// Once reports whether a procedure must not run twice, so that a
-	// retransmission gets the first reply. It may be nil.
-	Once func(procedure uint32) bool
+	// Replay says what a procedure's retransmission gets. If it is nil, RunAgain.
+	Replay func(procedure uint32) Replay
 	// Serve reads c.Args and appends the results to c.Reply. It keeps no part
 	// of c. An error discards the results and refuses the call.
 	Serve func(c *Call) error

@@ -47,6 +47,8 @@ type conn struct {
 	// we are waiting for it to do more of either.
 	heard, drained     atomic.Int64
 	receiving, sending atomic.Bool
+	// earned is the time up to which the bytes of this record have kept pace.
+	earned atomic.Int64
 
 	writeMu sync.Mutex
 	batch   *[]byte // small replies not yet sent; nil if none
@@ -69,7 +71,16 @@ func (c *conn) Read(p []byte) (int, error) {
 	c.flush()
 	n, err := c.sock.Read(p)
 	c.heard.Store(c.server.clock.Load())
+	c.earned.Add(int64(n) * int64(timePerByte))
 	return n, err
+}
+
+// expect starts the clock on the rest of a record.
+func (c *conn) expect() {
+	now := c.server.clock.Load()
+	c.heard.Store(now)
+	c.earned.Store(now)
+	c.receiving.Store(true)
 }
 
 func (c *conn) lead() {
@@ -140,7 +151,7 @@ func (c *conn) next() (*Call, error) {
 	if _, err := c.in.Peek(1); err != nil {
 		return nil, err
 	}
-	c.receiving.Store(true)
+	c.expect()
 	defer c.receiving.Store(false)
 	call := newCall(c, c.remote, c.local)
 	record := call.smallIn[:0]
@@ -163,7 +174,7 @@ func (c *conn) next() (*Call, error) {
 
 func (c *conn) readFragment(call *Call, record []byte, n int, last bool) ([]byte, error) {
 	size := len(record) + n
-	if size > maxRecord || n == 0 && !last {
+	if size > maxRecord || n == 0 && !last || size > smallRecord && !c.server.allows(c.remote) {
 		c.server.log.Debug("closing a connection over a bad record", "client", c.remote, "bytes", size)
 		return nil, xdr.ErrMalformed
 	}
@@ -181,8 +192,7 @@ func (c *conn) readFragment(call *Call, record []byte, n int, last bool) ([]byte
 		if err := call.takeBuffer(want); err != nil {
 			return nil, err
 		}
-		c.heard.Store(c.server.clock.Load())
-		c.receiving.Store(true)
+		c.expect()
 		record = append(call.large.data[:0], record...)
 	}
 	_, err := io.ReadFull(c.in, record[len(record):size])
@@ -267,7 +277,8 @@ func (c *conn) finish() {
 // overdue reports whether the peer has kept us waiting for too long.
 func (c *conn) overdue(now int64, stall time.Duration) bool {
 	silent, blocked := time.Duration(now-c.heard.Load()), time.Duration(now-c.drained.Load())
-	return c.receiving.Load() && silent > stall || c.sending.Load() && blocked > stall ||
+	late := max(silent, time.Duration(now-c.earned.Load()))
+	return c.receiving.Load() && late > stall || c.sending.Load() && blocked > stall ||
 		silent > idleTimeout && c.detached.Load() == 0 && c.turn.Load()%2 == 0
 }
 

@@ -35,7 +35,7 @@ func (s *Server) dispatch(c *Call) bool {
 		c.Reply.Uint32s(p.Low, p.High)
 	case c.Procedure >= uint32(len(p.Procedures)) || p.Procedures[c.Procedure] == "":
 		c.accept(acceptProcUnavail)
-	case p.Once != nil && p.Once(c.Procedure):
+	case p.Replay != nil && p.Replay(c.Procedure) != RunAgain:
 		return s.runOnce(p, c)
 	default:
 		return s.run(p, c)
@@ -74,8 +74,6 @@ func (s *Server) run(p *Program, c *Call) (answered bool) {
 		c.accept(acceptGarbageArgs)
 	case errors.Is(err, ErrNoProcedure):
 		c.accept(acceptProcUnavail)
-	case errors.Is(err, ErrDenied):
-		c.deny(rejectAuthError, authTooWeak)
 	default:
 		s.log.Error("a call failed", "program", p.Name, "procedure", p.Procedures[c.Procedure], "error", err)
 		c.accept(acceptSystemErr)

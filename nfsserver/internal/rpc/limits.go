@@ -2,12 +2,16 @@
 
 package rpc
 
-import "time"
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+)
 
 // MaxPayload is the most file data that one call or reply may carry.
 const MaxPayload = 1 << 20
 
-// The limits that docs/limits.md states. None depends on RLIMIT_NOFILE, which
+// The limits that docs/limits.md states. None grows with RLIMIT_NOFILE, which
 // can be near 10^9 in a nested node.
 const (
 	maxRecord   = MaxPayload + 4<<10
@@ -32,4 +36,19 @@ const (
 	// rule, and while others wait for the memory that it ties up.
 	stallTimeout         = time.Minute
 	stallTimeoutPressure = time.Second
+	// Each byte of a record earns this much more time, which is 32 KiB a second.
+	timePerByte = time.Second / (32 << 10)
+
+	// spareDescriptors are kept from connections, for files and all else.
+	spareDescriptors = 896
+	minConns         = 64
 )
+
+// connLimit is maxConns, unless that would leave no descriptors for files.
+func connLimit() int {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) != nil {
+		return maxConns
+	}
+	return max(minConns, int(min(limit.Cur, maxConns+spareDescriptors))-spareDescriptors)
+}

@@ -4,14 +4,32 @@ package rpc
 
 import (
 	"hash/crc32"
+	"math"
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
+// Replay is what a retransmission gets.
+type Replay uint8
+
 const (
-	maxReplies    = 16 << 10
+	// RunAgain runs the call again.
+	RunAgain Replay = iota
+	// Repeat repeats the first reply, even after a graceful restart.
+	Repeat
+	// RepeatRecent is for calls that are so many that they would push out the
+	// others' replies, and that do harm only by overtaking later ones.
+	RepeatRecent
+)
+
+const (
+	// Both are more than can run at once.
+	maxReplies       = 16 << 10
+	maxRecentReplies = 4 << 10
+
 	replyLifetime = 2 * time.Minute
 	// Only the latest replies can have been lost with their connections.
 	maxSavedReplies = 4 << 10
@@ -35,12 +53,18 @@ type SavedReply struct {
 
 type cachedReply struct {
 	SavedReply
-	at      int64
-	running sync.Mutex // held until Reply is set
+	ended   atomic.Int64 // by the server's clock, or notEnded
+	running sync.Mutex   // held until Reply is set
 }
 
-// replyCache holds the last maxReplies replies to Program.Once procedures.
+const notEnded = math.MaxInt64
+
+func (r *cachedReply) expired(now int64) bool { return now-r.ended.Load() >= int64(replyLifetime) }
+
+// replyCache holds the last limit replies, and those of all calls that are running.
 type replyCache struct {
+	limit int
+
 	mu     sync.Mutex
 	byCall map[CallKey]*cachedReply
 	ring   []*cachedReply
@@ -51,31 +75,39 @@ type replyCache struct {
 func (rc *replyCache) claim(key CallKey, now int64) (entry *cachedReply, isNew bool) {
 	rc.mu.Lock()
 	defer rc.mu.Unlock()
-	if entry = rc.byCall[key]; entry != nil && now-entry.at < int64(replyLifetime) {
+	if entry = rc.byCall[key]; entry != nil && !entry.expired(now) {
 		return entry, false
 	}
 	if rc.byCall == nil {
 		rc.byCall = map[CallKey]*cachedReply{}
 	}
-	entry = &cachedReply{SavedReply: SavedReply{Call: key}, at: now}
+	entry = &cachedReply{SavedReply: SavedReply{Call: key}}
+	entry.ended.Store(notEnded)
 	entry.running.Lock()
 	rc.byCall[key] = entry
-	if len(rc.ring) < maxReplies {
+	if len(rc.ring) < rc.limit {
 		rc.ring = append(rc.ring, entry)
 		return entry, true
+	}
+	for skipped := 0; skipped < rc.limit && rc.ring[rc.oldest].ended.Load() == notEnded; skipped++ {
+		rc.oldest = (rc.oldest + 1) % rc.limit
 	}
 	if old := rc.ring[rc.oldest]; rc.byCall[old.Call] == old {
 		delete(rc.byCall, old.Call)
 	}
 	rc.ring[rc.oldest] = entry
-	rc.oldest = (rc.oldest + 1) % maxReplies
+	rc.oldest = (rc.oldest + 1) % rc.limit
 	return entry, true
 }
 
 func (s *Server) runOnce(p *Program, c *Call) bool {
 	args := c.Args.Rest()
 	key := CallKey{c.Remote, c.XID, c.Procedure, uint32(len(args)), crc32.ChecksumIEEE(args[:min(len(args), 256)])}
-	entry, isNew := s.replies.claim(key, s.clock.Load())
+	cache := &s.replies
+	if p.Replay(c.Procedure) == RepeatRecent {
+		cache = &s.recentReplies
+	}
+	entry, isNew := cache.claim(key, s.clock.Load())
 	if !isNew && !entry.running.TryLock() {
 		c.Detach()
 		entry.running.Lock()
@@ -85,7 +117,9 @@ func (s *Server) runOnce(p *Program, c *Call) bool {
 		c.Reply.Buf = append(c.Reply.Buf[:0], entry.Reply...)
 		return true
 	}
+	entry.ended.Store(notEnded)
 	answered := s.run(p, c)
+	entry.ended.Store(s.clock.Load())
 	if answered && !c.Unfinished {
 		entry.Reply = slices.Clone(c.Reply.Buf)
 	}
@@ -100,7 +134,7 @@ func (s *Server) Replies() []SavedReply {
 	entries := slices.Concat(rc.ring[rc.oldest:], rc.ring[:rc.oldest])
 	var saved []SavedReply
 	for _, entry := range entries[max(0, len(entries)-maxSavedReplies):] {
-		if s.clock.Load()-entry.at < int64(replyLifetime) && entry.running.TryLock() {
+		if !entry.expired(s.clock.Load()) && entry.running.TryLock() {
 			if entry.Reply != nil {
 				saved = append(saved, entry.SavedReply)
 			}
@@ -118,6 +152,7 @@ func (s *Server) RestoreReplies(saved []SavedReply) {
 		}
 		if entry, isNew := s.replies.claim(r.Call, s.clock.Load()); isNew {
 			entry.Reply = r.Reply
+			entry.ended.Store(s.clock.Load())
 			entry.running.Unlock()
 		}
 	}

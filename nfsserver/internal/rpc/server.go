@@ -27,15 +27,16 @@ type Server struct {
 	programs []Program
 	allow    []netip.Prefix
 	log      *slog.Logger
+	maxConns int
 
-	budget   budget
-	pipes    pipePool
-	replies  replyCache
-	detached atomic.Int32
-	clock    atomic.Int64 // time since the start, in steps of sweepPeriod
-	stopping atomic.Bool
-	stopped  chan struct{}
-	active   sync.WaitGroup // sockets and connections
+	budget                 budget
+	pipes                  pipePool
+	replies, recentReplies replyCache
+	detached               atomic.Int32
+	clock                  atomic.Int64 // time since the start, in steps of sweepPeriod
+	stopping               atomic.Bool
+	stopped                chan struct{}
+	active                 sync.WaitGroup // sockets and connections
 
 	mu      sync.Mutex
 	sockets []io.Closer
@@ -45,8 +46,9 @@ type Server struct {
 // NewServer returns a server for callers within allow, or for anyone if allow
 // is empty. The caller must shut it down.
 func NewServer(log *slog.Logger, allow []netip.Prefix, programs ...Program) *Server {
-	s := &Server{programs: programs, allow: allow, log: log, stopped: make(chan struct{}), conns: map[*conn]struct{}{}}
+	s := &Server{programs: programs, allow: allow, log: log, maxConns: connLimit(), stopped: make(chan struct{}), conns: map[*conn]struct{}{}}
 	s.budget.room = semaphore.NewWeighted(maxBuffered)
+	s.replies.limit, s.recentReplies.limit = maxReplies, maxRecentReplies
 	go s.sweep()
 	return s
 }
@@ -117,7 +119,7 @@ func (s *Server) start(socket io.Closer, step func() error) {
 func (s *Server) admit(c *conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	full := len(s.conns) >= maxConns
+	full := len(s.conns) >= s.maxConns
 	if s.stopping.Load() || full && !s.allows(c.remote) {
 		c.abort()
 		return
@@ -186,7 +188,7 @@ func (s *Server) sweep() {
 		pressure := s.budget.waiting.Load() > 0 || s.detached.Load() >= maxDetached
 		for _, c := range s.connections() {
 			stall := stallTimeout
-			if pressure && (c.buffered.Load() > 0 || c.detached.Load() > 0) {
+			if s.stopping.Load() || pressure && (c.buffered.Load() > 0 || c.detached.Load() > 0) {
 				stall = stallTimeoutPressure
 			}
 			if c.overdue(now, stall) {
@@ -199,24 +201,7 @@ func (s *Server) sweep() {
 // Shutdown stops reading, answers the calls that have begun, and closes every
 // socket. If ctx ends first it cuts the connections and returns ctx's error.
 func (s *Server) Shutdown(ctx context.Context) error {
-	s.mu.Lock()
-	if s.stopping.Swap(true) {
-		s.mu.Unlock()
-		return nil
-	}
-	for _, socket := range s.sockets {
-		socket.Close()
-	}
-	for c := range s.conns {
-		_ = c.sock.SetReadDeadline(time.Now()) // fails only if it is closed
-		c.cancel()
-	}
-	s.mu.Unlock()
-	go func() {
-		s.active.Wait()
-		s.pipes.close()
-		close(s.stopped)
-	}()
+	s.stop()
 	select {
 	case <-s.stopped:
 		return nil
@@ -226,4 +211,24 @@ func (s *Server) Shutdown(ctx context.Context) error {
 		}
 		return ctx.Err()
 	}
+}
+
+func (s *Server) stop() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopping.Swap(true) {
+		return
+	}
+	for _, socket := range s.sockets {
+		socket.Close()
+	}
+	for c := range s.conns {
+		_ = c.sock.SetReadDeadline(time.Now()) // fails only if it is closed
+		c.cancel()
+	}
+	go func() {
+		s.active.Wait()
+		s.pipes.close()
+		close(s.stopped)
+	}()
 }

@@ -39,7 +39,7 @@ func newTestServer(t testing.TB) *testServer {
 	s := &testServer{release: make(chan struct{})}
 	s.Server = NewServer(slog.New(slog.DiscardHandler), nil, Program{
 		Number: 7, Low: 3, High: 3, Procedures: []string{"echo", "block", "once", "large", ""},
-		Once: func(p uint32) bool { return p == blockOnce },
+		Replay: func(p uint32) Replay { return map[uint32]Replay{blockOnce: Repeat}[p] },
 		Serve: func(c *Call) error {
 			switch c.Procedure {
 			case echo:
@@ -214,6 +214,46 @@ func TestPeersThatStallGiveUpTheirMemory(t *testing.T) {
 		})
 	}
 	wg.Wait()
+}
+
+func TestPeersThatTrickleGiveUpTheirMemory(t *testing.T) {
+	s := newTestServer(t)
+	for range maxBuffered/maxRecord + 1 {
+		conn := s.dial(t)
+		send(t, conn, append(words(maxRecord|lastFragment), make([]byte, 2*smallRecord)...))
+		go func() {
+			for err := error(nil); err == nil; _, err = conn.Write([]byte{0}) {
+				time.Sleep(stallTimeoutPressure / 10)
+			}
+		}()
+	}
+	for deadline := time.Now().Add(time.Minute); s.budget.waiting.Load() == 0 && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+	must(t, NewClient(s.dial(t), stallTimeout/2).Do(Request{Procedure: Procedure{7, 3, large}}))
+}
+
+func TestAPeerThatReadsNothingDoesNotHoldUpAShutdown(t *testing.T) {
+	s := newTestServer(t)
+	conn := s.dial(t)
+	send(t, conn, bytes.Repeat(record(callTo(1, large)), 40))
+	receive(t, conn)
+	time.Sleep(100 * time.Millisecond) // for the socket to fill
+	ctx, cancel := context.WithTimeout(t.Context(), stallTimeout/2)
+	defer cancel()
+	must(t, s.Shutdown(ctx))
+}
+
+func TestACallThatIsRunningIsNeverForgotten(t *testing.T) {
+	cache := replyCache{limit: 4}
+	cache.claim(CallKey{}, 0)
+	for xid := range uint32(10) {
+		entry, _ := cache.claim(CallKey{XID: xid + 1}, 0)
+		entry.ended.Store(0)
+	}
+	if _, isNew := cache.claim(CallKey{}, int64(time.Hour)); isNew || len(cache.byCall) != cache.limit {
+		t.Fatalf("it would run again, with %d replies kept", len(cache.byCall))
+	}
 }
 
 func FuzzHeader(f *testing.F) {

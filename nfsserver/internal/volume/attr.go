@@ -117,11 +117,11 @@ func (v *Volume) foreign(st *stat) bool { return st.mountRoot || st.IsDir() && s
 // fileID hides the root's inode number, which a restore changes. It swaps
 // that number with 1, so that no two files share an id.
 func (v *Volume) fileID(ino uint64) uint64 {
-	switch ino {
-	case v.rootIno:
+	switch root := v.rootIno.Load(); ino {
+	case root:
 		return 1
 	case 1:
-		return v.rootIno
+		return root
 	}
 	return ino
 }

@@ -109,14 +109,24 @@ func (lc *listingCache) put(n *node, l *listing) {
 		lc.byNode = map[*node]*listing{}
 	}
 	lc.remove(n)
-	for other := range lc.byNode { // in random order
-		if lc.weight+l.weight <= maxListed && len(lc.byNode) < maxListings {
-			break
-		}
-		lc.remove(other)
-	}
 	lc.byNode[n] = l
-	lc.weight += l.weight
+	lc.weigh(n, l, len(l.names))
+}
+
+// weigh counts a cached listing's names, and drops others to make room for them.
+func (lc *listingCache) weigh(n *node, l *listing, names int) {
+	if names <= maxListedWithAttrs {
+		names *= 4 // for the attributes
+	}
+	lc.weight += names - l.weight
+	l.weight = names
+	for other := range lc.byNode { // in random order
+		if lc.weight <= maxListed && len(lc.byNode) <= maxListings {
+			break
+		} else if other != n {
+			lc.remove(other)
+		}
+	}
 }
 
 func (lc *listingCache) remove(n *node) {
@@ -161,7 +171,12 @@ func (lc *listingCache) update(e *edit) {
 		}
 	}
 	if l.ctime == e.Before.Ctime {
-		l.ctime = e.After.Ctime
+		l.ctime, l.settled = e.After.Ctime, false
+	}
+	lc.mu.Lock()
+	defer lc.mu.Unlock()
+	if lc.byNode[e.dir.node] == l {
+		lc.weigh(e.dir.node, l, len(l.names))
 	}
 }
 
@@ -198,9 +213,6 @@ func (v *Volume) listing(dir *file, a *Attr, resuming bool) (*listing, error) {
 	slices.SortFunc(l.names, compareListed)
 	l.used = v.pool.epoch.Load()
 	l.freshUntil = l.used + int64(walkRest*time.Since(began)/epochLength)
-	if l.weight = len(l.names); l.weight <= maxListedWithAttrs {
-		l.weight *= 4 // for the attributes
-	}
 	v.pool.listings.put(dir.node, l)
 	return l, nil
 }

@@ -120,7 +120,13 @@ func (v *Volume) openDir(ref Ref) (*file, error) {
 	if err := v.awaitIndex(); err != nil {
 		return nil, err
 	}
-	return v.acquire(ref)
+	dir, err := v.acquire(ref)
+	if err == nil && v.durability == Strict {
+		if err = v.prepareSync(dir); err != nil {
+			dir.release()
+		}
+	}
+	return dir, err
 }
 
 // begin checks that c may change the directory.

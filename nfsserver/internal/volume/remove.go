@@ -107,8 +107,8 @@ func (x *victim) replace(call func() error) error {
 	v.mu.Lock()
 	if n.dir || x.stat.Nlink <= 1 {
 		v.forgetLocked(n)
-	} else {
-		v.index.removeLink(n, x.link)
+	} else if v.index.removeLink(n, x.link); n.parent == nil {
+		v.requestWalk() // its other names may be outside the volume
 	}
 	v.mu.Unlock()
 	v.changes.touch(n.ino)
@@ -147,6 +147,9 @@ func (v *Volume) Rename(cred Cred, fromRef Ref, fromName string, toRef Ref, toNa
 		return from, to, err
 	}
 	defer toDir.release()
+	if err := v.prepareSync(fromDir, toDir); err != nil {
+		return from, to, err
+	}
 
 	c := v.caller(cred)
 	var src, dst edit

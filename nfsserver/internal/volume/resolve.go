@@ -23,21 +23,21 @@ func (v *Volume) acquire(ref Ref) (*file, error) {
 		v.mu.Lock()
 		n := v.index.find(ref)
 		v.mu.Unlock()
-		if n == nil {
+		if n == nil && (walked || !v.scanner.partial.Load()) {
 			return nil, unix.ESTALE
-		}
-		f, err := v.openNode(n)
-		if err == errMoved {
-			// One of our own renames may have been half done.
-			v.namespace.Lock()
-			f, err = v.openByAnyName(n)
-			v.namespace.Unlock()
-		}
-		if err != errMoved {
-			return f, err
-		}
-		if walked {
-			return nil, unix.EAGAIN
+		} else if n != nil {
+			f, err := v.openNode(n)
+			if err == errMoved {
+				// One of our own renames may have been half done.
+				v.namespace.Lock()
+				f, err = v.openByAnyName(n)
+				v.namespace.Unlock()
+			}
+			if err != errMoved {
+				return f, err
+			} else if walked {
+				return nil, unix.EAGAIN
+			}
 		}
 		if err := v.awaitWalk(v.requestWalk()); err != nil {
 			return nil, err
@@ -68,6 +68,12 @@ func (v *Volume) openNode(n *node) (*file, error) {
 		return cached, nil
 	}
 	fd, err := v.openByName(n)
+	if err == nil && n == v.root && v.rootReplaced(fd) && cached != nil {
+		v.pool.retire(n)
+		cached.release()
+		cached = nil
+		v.requestWalk()
+	}
 	if cached == nil {
 		if err != nil {
 			return nil, err
@@ -82,6 +88,13 @@ func (v *Volume) openNode(n *node) (*file, error) {
 	unix.Close(fd)
 	cached.checked.Store(epoch)
 	return cached, nil
+}
+
+// rootReplaced reports whether fd, which the volume's path has just led to, is
+// another directory than before, as after a restore. It is the root from now on.
+func (v *Volume) rootReplaced(fd int) bool {
+	st, err := statAt(fd, "")
+	return err == nil && v.rootIno.Swap(st.Ino) != st.Ino
 }
 
 func (v *Volume) openByName(n *node) (int, error) {
@@ -149,80 +162,4 @@ func (v *Volume) openByAnyName(n *node) (*file, error) {
 			return nil, errMoved
 		}
 	}
-}
-
-// child describes a name in a directory, and makes sure that its Ref is in the index.
-func (v *Volume) child(dir *file, name string) (Entry, error) {
-	st, err := v.statChild(dir, name)
-	if err != nil {
-		return Entry{}, err
-	}
-	v.mu.Lock()
-	n := v.index.byIno[st.Ino]
-	known := n != nil && n.birth == uint8(st.birthHash()) && v.index.hasLink(n, link{dir.node, name})
-	v.mu.Unlock()
-	if !known {
-		v.namespace.Lock()
-		defer v.namespace.Unlock()
-		if n, st, err = v.observe(dir, name); err != nil {
-			return Entry{}, err
-		}
-	}
-	return Entry{n.ref(), v.public(&st)}, nil
-}
-
-// observe brings the index into line with what a name leads to. The caller
-// holds the namespace lock.
-func (v *Volume) observe(dir *file, name string) (*node, stat, error) {
-	st, err := v.statChild(dir, name)
-	if err != nil {
-		return nil, st, err
-	}
-	gen, err := v.generation(dir.fd, name, &st)
-	if err != nil {
-		return nil, st, err
-	}
-	n, err := v.record(link{dir.node, name}, &st, gen)
-	return n, st, err
-}
-
-func (v *Volume) record(l link, st *stat, gen uint32) (*node, error) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	n := v.index.byIno[st.Ino]
-	if n != nil && (n.gen != gen || n.dir != st.IsDir() || n.birth != uint8(st.birthHash()) && v.source == FromMemory) {
-		v.forgetLocked(n)
-		n = nil
-	}
-	if n == nil {
-		n = &node{ino: st.Ino, gen: gen, dir: st.IsDir()}
-		v.index.insert(n)
-	} else if n.dir && l.parent.within(n) {
-		// Directories were swapped behind our back. A walk starts from the top.
-		v.requestWalk()
-		return nil, unix.EAGAIN
-	}
-	v.index.addLink(n, l, n.dir || st.Nlink == 1)
-	n.birth, n.seen = uint8(st.birthHash()), true
-	// A file that is being written may have grown since st was taken.
-	if n.charge == 0 || !v.pool.writing(n) {
-		v.space.recharge(n, v.charge(&st.Attr))
-	}
-	return n, nil
-}
-
-// forget drops a file that no longer exists.
-func (v *Volume) forget(n *node) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.forgetLocked(n)
-}
-
-func (v *Volume) forgetLocked(n *node) {
-	if v.index.holds(n) {
-		v.index.remove(n)
-		v.space.recharge(n, 0)
-		n.link = link{}
-	}
-	v.pool.retire(n)
 }

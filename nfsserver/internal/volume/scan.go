@@ -24,6 +24,8 @@ const (
 // A scanner runs a volume's walks, one at a time.
 type scanner struct {
 	indexed atomic.Bool
+	// partial says that another walk may find what the last could not read.
+	partial atomic.Bool
 
 	mu        sync.Mutex
 	current   *walk
@@ -135,21 +137,35 @@ func (v *Volume) walk() error {
 		n.seen = false
 	}
 	v.mu.Unlock()
+	var failed error
 	for pending := []*node{v.root}; len(pending) > 0; {
 		n := pending[len(pending)-1]
 		var err error
-		pending, err = v.walkDir(n, pending[:len(pending)-1])
-		// What is gone or closed to us is simply not there to be served.
-		if err != nil && (n == v.root || err != errMoved && err != unix.ESTALE && err != unix.ENOENT && err != unix.EACCES) {
+		pending, err = v.walkDir(n, pending[:len(pending)-1], &failed)
+		if err != nil && n == v.root || fatal(err) {
 			return err
+		} else if !absent(err) {
+			failed = err
 		}
+	}
+	if v.scanner.partial.Store(failed != nil); failed != nil {
+		v.pool.complaints.Do(func() { v.log.Error("cannot read part of the volume; the rest is served", "error", failed) })
 	}
 	v.sweep()
 	return nil
 }
 
-// walkDir indexes one directory and appends its subdirectories to pending.
-func (v *Volume) walkDir(n *node, pending []*node) ([]*node, error) {
+// absent reports no error, or one for what is gone or closed to us, and so is simply not there to be served.
+func absent(err error) bool {
+	return err == nil || err == errMoved || err == unix.ESTALE || err == unix.ENOENT || err == unix.EACCES
+}
+
+// fatal reports an error that is not about one file, and so ends a walk.
+func fatal(err error) bool { return err == unix.ENOMEM || err == unix.EAGAIN || err == os.ErrClosed }
+
+// walkDir indexes one directory and appends its subdirectories to pending. It
+// sets failed to the error of a name that it had to pass over.
+func (v *Volume) walkDir(n *node, pending []*node, failed *error) ([]*node, error) {
 	if v.closed.Load() {
 		return pending, os.ErrClosed
 	}
@@ -173,8 +189,10 @@ func (v *Volume) walkDir(n *node, pending []*node) ([]*node, error) {
 			child, _, err := v.observe(dir, name)
 			if err == nil && child.dir {
 				pending = append(pending, child)
-			} else if err == unix.ENOMEM || err == unix.EAGAIN {
+			} else if fatal(err) {
 				return err
+			} else if !absent(err) {
+				*failed = err
 			}
 		}
 		return nil

@@ -41,7 +41,7 @@ func (v *Volume) SetAttr(cred Cred, ref Ref, s Settings, guard func(Attr) bool) 
 	defer f.release()
 	change, err := v.setAttr(v.caller(cred), f, s, guard)
 	if err == nil {
-		err = v.syncIfStrict(f)
+		err = v.syncAttrsIfStrict(f, &change.Before)
 	}
 	return change, err
 }
@@ -79,6 +79,10 @@ func (v *Volume) setAttr(c caller, f *file, s Settings, guard func(Attr) bool) (
 	change.After = f.attr()
 	v.settle(reserved, f.node, &change.After)
 	v.changes.touch(st.Ino)
+	if !v.pool.self.privileged && f.node.dir && ^st.Mode&change.After.Mode&0o500 != 0 {
+		v.scanner.partial.Store(true) // it may have been closed to the last walk
+		v.requestWalk()
+	}
 	return change, err
 }
 

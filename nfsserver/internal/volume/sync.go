@@ -112,3 +112,34 @@ func (v *Volume) syncAny(f *file) error {
 	v.mu.Unlock()
 	return v.syncNames(f.node)
 }
+
+// syncAttrsIfStrict syncs a change that no directory had a part in. For a file
+// that cannot be opened, nothing less than its whole file system will do.
+func (v *Volume) syncAttrsIfStrict(f *file, a *Attr) error {
+	if v.durability != Strict || a.isRegular() || a.IsDir() {
+		return v.syncIfStrict(f)
+	}
+	root, err := v.acquire(Root)
+	if err != nil {
+		return err
+	}
+	defer root.release()
+	fd, err := root.forReading()
+	if err != nil {
+		return err
+	}
+	return unix.Syncfs(fd)
+}
+
+// prepareSync gets the descriptors for syncing some directories before they
+// change, since a caller who is told to try again must find nothing done.
+func (v *Volume) prepareSync(dirs ...*file) error {
+	for _, dir := range dirs {
+		if v.durability != None && dir.node.dir {
+			if _, err := dir.forReading(); err == unix.EAGAIN {
+				return err
+			}
+		}
+	}
+	return nil
+}

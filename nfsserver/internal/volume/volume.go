@@ -51,12 +51,12 @@ type Volume struct {
 	source     Source
 	traits     traits
 	salt       uint32 // the identity of the root, mixed into each generation
-	rootIno    uint64
 	device     uint64
 	root       *node
 
 	rootSquash atomic.Bool
 	verifier   atomic.Uint64
+	rootIno    atomic.Uint64
 	changes    changeClock
 	scanner    scanner
 	closed     atomic.Bool
@@ -82,7 +82,7 @@ func (p *Pool) Open(c Config) (*Volume, error) {
 	}
 	v := &Volume{
 		pool: p, dir: c.Dir, hidden: c.Hidden, durability: c.Durability, log: cmp.Or(c.Log, slog.Default()),
-		traits: traitsOf(fd), rootIno: st.Ino, device: st.device,
+		traits: traitsOf(fd), device: st.device,
 		root: &node{dir: true, durable: true},
 	}
 	if v.source = c.Source; !v.source.works(fd, &st) {
@@ -92,6 +92,7 @@ func (p *Pool) Open(c Config) (*Volume, error) {
 		return nil, fmt.Errorf("identify %s: %w", c.Dir, err)
 	}
 	v.salt ^= uint32(st.Ino * 0x9e3779b97f4a7c15 >> 32)
+	v.rootIno.Store(st.Ino)
 	v.rootSquash.Store(c.RootSquash)
 	v.verifier.Store(randomUint64())
 	v.space.limit = c.Limit
