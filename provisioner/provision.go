@@ -55,7 +55,7 @@ func (h hooks) Delete(ctx context.Context, pv *corev1.PersistentVolume) error {
 	} else if now.Status.Phase != corev1.VolumeReleased || now.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete {
 		return &controller.IgnoredError{Reason: "the PV has changed"}
 	}
-	if v, _ := h.catalog.Get(pv.Name); v.Archive || settingsOf(pv).Archive {
+	if v, known := h.catalog.Get(pv.Name); known && (v.Archive || settingsOf(pv).Archive) {
 		return h.catalog.Archive(ctx, pv.Name, time.Now())
 	}
 	return h.catalog.Delete(ctx, pv.Name)

@@ -73,15 +73,17 @@ func TestDataAndRecordsThatGoMissingComeBack(t *testing.T) {
 	awaitListed(t, s, pv, "live")
 
 	t.Log("without its record, a volume gets its class's settings from its PV")
+	lost := r.Bind(kube.Claim{Name: "lost", Class: r.Name})
 	s.Kill()
-	rig.Must(t, os.RemoveAll(filepath.Join(s.Dir, ".nestfs")))
+	rig.Run(t, "rm", "-r", filepath.Join(s.Dir, ".nestfs"), filepath.Join(s.Dir, lost))
 	rig.Must(t, s.Start())
 	awaitListed(t, s, pv, "live", r.Name+"/data", "Filesystem", "1Mi")
 	c, root = mount(t, s, pv)
 	_, err := c.Write(rig.Lookup(t, c, root, "f"), make([]byte, 1<<20), 4096, false)
 	rig.Equal(t, "a write past the size", err, error(unix.ENOSPC))
-	r.Kubectl("delete", "pvc/data")
+	r.Kubectl("delete", "pvc", "data", "lost")
 	awaitFile(t, s.Dir+"/archive/*/f")
+	r.AwaitGone("pv/" + lost)
 }
 
 func TestASmallDiskIsNeitherFilledByACloneNorStuckWhenFull(t *testing.T) {
