@@ -100,6 +100,9 @@ func (v *view) checkRights(ctx context.Context) []Finding {
 			} else if len(missing) > 0 {
 				found = append(found, failure(check, fmt.Sprintf("%s may not %s, which it needs for %s", account, strings.Join(missing, ", "), feature.Name),
 					"run helm upgrade with rbac.create=true, or add those verbs to its role"))
+				if _, alive := lease.Holding(&l); !alive {
+					break // it has probably been uninstalled, and lacks them all
+				}
 			}
 		}
 	}

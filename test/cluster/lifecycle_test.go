@@ -45,13 +45,12 @@ func TestUninstallAndReinstall(t *testing.T) {
 	rig.Equal(t, "data", sh(n, "p", "cat /data/file"), "kept")
 
 	t.Log("when the server goes all the same, one command frees the hung mounts")
-	writer = start(n, "p", "probe write /data/log")
-	writer.goesOn()
+	// Only pages that cannot be flushed are sure to outlast SIGKILL.
+	start(n, "p", "exec 3>/data/more; while echo dirty >&3; do echo wrote; sleep 0.2; done").goesOn()
 	address := own.Get("service/"+name, ".spec.clusterIP")
 	own.Helm("uninstall", own.Name, "--no-hooks", "--wait")
 	own.AwaitGone("pod/" + name + "-0")
 	own.Kubectl("delete", "service/"+name)
-	start(n, "p", "echo dirty >/data/more")
 	n.Kubectl("delete", "pod/p", "--wait=false")
 	awaitDoctor(t, n.Name+"/p: it is stuck terminating", "nestfs node unmount")
 	system := kube.In(t, "nestfs")
