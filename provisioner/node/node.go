@@ -1,8 +1,9 @@
 //go:build linux
 
 // Package node is the agent that runs on each node. It serves Block volumes to
-// kubelet, as a CSI driver that needs no sidecar, and stands in for the daemons
-// that locks need. All that it knows about volumes it reads from the kernel.
+// kubelet, as a CSI driver that needs no sidecar, stands in for the daemons that
+// locks need, and helps mounts follow a server to its new pod. All that it knows
+// about volumes it reads from the kernel.
 package node
 
 import (
@@ -87,6 +88,7 @@ func Run(ctx context.Context, c Config) error {
 		}
 	})
 	go volumes.sweep(ctx)
+	go unpin(ctx, log)
 	if c.RunDir != "" {
 		group.Go(func() error {
 			return statd.Run(ctx, statd.Config{StateDir: filepath.Join(home, "statd"), RunDir: c.RunDir, Logger: log})

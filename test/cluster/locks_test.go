@@ -134,6 +134,7 @@ func TestLocksWithANodesOwnDaemons(t *testing.T) {
 	setAgent := func(running bool) {
 		selector := map[bool]string{true: "null", false: `"node1"`}[running]
 		system.Kubectl("patch", "daemonset/nestfs-node", "--field-manager=helm", "-p", `{"spec":{"template":{"spec":{"nodeSelector":{"kubernetes.io/hostname":`+selector+`}}}}}`)
+		system.Kubectl("rollout", "status", "daemonset/nestfs-node", "--timeout=6m") // the change restarts node1's agent too
 		if running {
 			awaitReady(system)
 		} else {

@@ -5,6 +5,7 @@ package cluster
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -42,6 +43,23 @@ func TestTwoPodsShareAClaim(t *testing.T) {
 		}
 		writer.finish(n, "sub")
 		rig.Equal(t, "older data", sh(n, "user", "cat /data/dir/one"), "from-sub")
+	})
+
+	t.Run("a node that hears late of the server's new pod is not pinned to the old one", func(t *testing.T) {
+		n, system := n.For(t), system.For(t)
+		writer := start(n, "sub", "probe write /data/log")
+		writer.goesOn()
+		old := system.Get("pod/nestfs-0", ".status.podIP")
+		pinned := "conntrack -L -p tcp --dport 2049 --state SYN_SENT --reply-src " + old + " | grep ."
+		onNode(t, lastNode(), "sysctl -qw net.netfilter.nf_conntrack_tcp_timeout_syn_sent=3600; pkill -STOP -x kube-proxy") // it will not just expire
+		resume := sync.OnceFunc(func() { onNode(t, lastNode(), "pkill -CONT -x kube-proxy") })
+		defer resume()
+		system.Kubectl("delete", "pod/nestfs-0")
+		awaitReady(system)
+		awaitOnNode(t, lastNode(), pinned)
+		resume()
+		t.Logf("writing resumed %v after kube-proxy", writer.goesOn())
+		writer.finish(n, "sub")
 	})
 
 	t.Run("helm test passes and doctor raises no alarm", func(t *testing.T) {

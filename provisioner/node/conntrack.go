@@ -1,0 +1,70 @@
+//go:build linux
+
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/ti-mo/conntrack"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	nfsPort, lockPort = 2049, 32803
+	// lookPeriod is the least time between two looks at the connection table.
+	lookPeriod = 2 * time.Second
+	// lookRest is the pause as a multiple of a look's time, which grows with the
+	// table on kernels before 5.15, as they cannot filter it.
+	lookRest = 100
+)
+
+// unpin lets the node's mounts reach a server that has moved to another pod.
+//
+// The kernel's client reconnects from its old port. If it tries just before the
+// Service is updated, connection tracking pins that port to the pod that has
+// gone, and every further try follows it there for two minutes. Forgetting a
+// connection that was never answered costs nothing, as it is sent again.
+func unpin(ctx context.Context, log *slog.Logger) {
+	var suspects map[conntrack.Tuple]bool
+	for pause, failed := lookPeriod, false; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		began := time.Now()
+		var err error
+		if suspects, err = forgetUnanswered(suspects, log); err != nil && !failed {
+			log.Warn("cannot use connection tracking, so mounts may take two minutes to follow a server's new pod", "error", err)
+		}
+		pause, failed = max(lookPeriod, lookRest*time.Since(began)), err != nil
+	}
+}
+
+// forgetUnanswered drops those of suspects that are still unanswered, and returns the next suspects.
+func forgetUnanswered(suspects map[conntrack.Tuple]bool, log *slog.Logger) (map[conntrack.Tuple]bool, error) {
+	table, err := conntrack.Dial(nil)
+	if err != nil {
+		return nil, err
+	}
+	defer table.Close()
+	flows, err := table.DumpFilter(conntrack.NewFilter().Status(0).StatusMask(uint32(conntrack.StatusSeenReply)), nil)
+	next := map[conntrack.Tuple]bool{}
+	for _, flow := range flows {
+		switch sent := flow.TupleOrig; {
+		case flow.Status.SeenReply() || sent.Proto.Protocol != unix.IPPROTO_TCP:
+		case sent.Proto.DestinationPort != nfsPort && sent.Proto.DestinationPort != lockPort:
+		case !suspects[sent]:
+			next[sent] = true
+		default:
+			if failure := table.Delete(flow); !errors.Is(failure, unix.ENOENT) {
+				err = errors.Join(err, failure)
+			}
+			log.Debug("forgot an unanswered connection", "server", sent.IP.DestinationAddress)
+		}
+	}
+	return next, err
+}
