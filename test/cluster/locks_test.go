@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
 )
@@ -106,7 +107,13 @@ func TestADeadNodesLocksAreFreed(t *testing.T) {
 	rig.Contains(t, nestfs(system, "locks", "release", onNode(t, 2, "hostname")), "Freed 1 ")
 	takeOver("byHand")
 
-	hold(n, "b", "flock", "restart")
+	if isNested() {
+		// The kernel outlives such a node and unlocks for it, so this stands for a lock whose unlock was lost.
+		c, root := rig.Connect(t, system.Get("service/nestfs", ".spec.clusterIP")+":2049", "/export/"+n.AwaitBound("data"))
+		rig.Must(t, c.Lock(rig.Put(t, c, root, "restart", ""), nfsclient.Lock{Client: onNode(t, 2, "hostname"), Owner: 1 << 20, Exclusive: true}, false))
+	} else {
+		hold(n, "b", "flock", "restart")
+	}
 	rigDo(t, "crash", "2")
 	n.Await("node/node2", `.status.conditions[?(@.type=="Ready")].status`, "Unknown")
 	expectBusy(n, "a", "flock", "restart") // for all the server knows, it is only cut off
