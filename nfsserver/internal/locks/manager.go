@@ -141,9 +141,11 @@ func (r *Request) attempt() bool {
 		return false
 	}
 	c := change{r.file, r.lock, true}
-	if !m.table.fits(r.file, 2) && !m.table.holdsAll(r.file, r.lock) {
+	// A repeated call only brings the lock's time up to date, and is never refused.
+	repeated := m.table.holdsAll(r.file, r.lock)
+	if !repeated && !m.table.fits(r.file, 2) {
 		r.settle(ErrFull)
-	} else if err := m.journal.add(&m.table, c, r.durable); err != nil {
+	} else if err := m.journal.add(&m.table, c, r.durable); err != nil && !repeated {
 		m.log.Error("cannot record a lock, so it is refused", "error", err)
 		r.settle(fmt.Errorf("record the lock: %w", err))
 	} else {

@@ -140,6 +140,9 @@ func TestAnUnlockThatCouldNotBeRecordedIsRecordedOnceTheDiskRecovers(t *testing.
 			t.Fatalf("a lock, with no room for a new journal: %v", err)
 		}
 		m.journal.close() // as after a write that failed
+		if again, other := m.try(File{}, Lock{Last: 9}), m.try(File{}, Lock{Last: 99}); again != nil || other == nil {
+			t.Fatalf("with no journal, a repeated lock got %v and a new one %v", again, other)
+		}
 		if err := errors.Join(m.Unlock(File{}, Lock{Last: 9}, false), os.Remove(path+".new")); err != nil {
 			t.Fatal(err)
 		}
