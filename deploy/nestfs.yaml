@@ -91,8 +91,10 @@ metadata:
     app.kubernetes.io/name: nestfs
     app.kubernetes.io/instance: "nestfs"
 rules:
-  # To report to doctor.
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+  # To report to doctor, and to find the servers.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, update]}
+  # To tell an uninstall from a restart.
+  - {apiGroups: [apps], resources: [daemonsets], resourceNames: [nestfs-node], verbs: [get]}
 ---
 # Source: nestfs/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -189,6 +191,8 @@ spec:
             - {name: NESTFS_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: NESTFS_KUBELET_DIR, value: "/var/lib/kubelet"}
             - {name: NESTFS_STATD, value: "true"}
+            - {name: NESTFS_LIFELINE, value: "true"}
+            - {name: NESTFS_DAEMONSET, value: nestfs-node}
             - {name: NESTFS_LOG_LEVEL, value: info}
           securityContext: {privileged: true}
           resources: {"requests":{"cpu":"5m","memory":"32Mi"}}

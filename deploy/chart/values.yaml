@@ -47,6 +47,9 @@ node:
   external: false
   # Stand in for rpcbind and rpc.statd on nodes that do not run them.
   statd: true
+  # Where a node is a container, its NFS calls fail once the node has died, so that
+  # removing or restarting the node never hangs the host. It never acts on a live node.
+  lifeline: true
   kubeletDir: /var/lib/kubelet
   priorityClassName: system-node-critical
   nodeSelector:

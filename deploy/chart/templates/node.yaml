@@ -47,6 +47,8 @@ spec:
             - {name: NESTFS_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: NESTFS_KUBELET_DIR, value: {{ $kubelet | quote }}}
             - {name: NESTFS_STATD, value: {{ .Values.node.statd | quote }}}
+            - {name: NESTFS_LIFELINE, value: {{ dig "lifeline" true .Values.node | quote }}}
+            - {name: NESTFS_DAEMONSET, value: {{ include "nestfs.fullname" . }}-node}
             - {name: NESTFS_LOG_LEVEL, value: {{ .Values.logLevel }}}
           securityContext: {privileged: true}
           resources: {{ toJson .Values.node.resources }}

@@ -62,8 +62,10 @@ kind: Role
 metadata:
   {{- include "nestfs.metadata" (list . "-node") | nindent 2 }}
 rules:
-  # To report to doctor.
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+  # To report to doctor, and to find the servers.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, update]}
+  # To tell an uninstall from a restart.
+  - {apiGroups: [apps], resources: [daemonsets], resourceNames: [{{ $name }}-node], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
