@@ -63,6 +63,7 @@ func (p *Provisioner) describe(r catalog.Record, here endpoint) (*corev1.Persist
 		// A device must wait for its server rather than fail, and takes no locks.
 		options := mountopt.Merge(mountopt.Merge(here.mountOptions(), r.MountOptions), []string{"hard", "nolock"})
 		pv.Spec.VolumeMode = new(corev1.PersistentVolumeBlock)
+		pv.Spec.AccessModes = widestFirst(pv.Spec.AccessModes)
 		pv.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: names.Driver, VolumeHandle: r.Name, VolumeAttributes: map[string]string{
 			names.AttributeServer: here.host, names.AttributeMountOptions: strings.Join(options, ","),
 		}}
