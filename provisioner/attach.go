@@ -49,10 +49,11 @@ func (p *Provisioner) attach(ctx context.Context, name string) error {
 	})
 	v, _ := p.catalog.Get(name)
 	if !v.Served || !v.Block {
-		if pv, err := p.volumes.Get(name); err != nil || !p.answersFor(ctx, pv) {
+		pv, err := p.volumes.Get(name)
+		if err != nil || !p.answersFor(ctx, pv) {
 			return nil
 		}
-		return p.report(ctx, asked, errors.New("the volume's data is gone from the server's disk; delete the claim"))
+		return p.report(ctx, asked, errors.New(whyMissing(pv, p.catalog.Identity())))
 	}
 	// Whoever has the volume keeps it.
 	rank := func(va *storagev1.VolumeAttachment) int {

@@ -37,7 +37,14 @@ func (p *Provisioner) audit(ctx context.Context) {
 	}
 	volumes, _ := p.volumes.List(labels.Everything()) // a cache cannot fail
 	for _, pv := range volumes {
-		if pv.Status.Phase == corev1.VolumeBound && p.answersFor(ctx, pv) {
+		if !p.answersFor(ctx, pv) {
+			continue
+		}
+		if err := reorderModes(ctx, p.client, pv); err != nil && ctx.Err() == nil {
+			p.events.warn(pv, "AccessModesUnordered", "Nodes obey only the first access mode, so put the widest first. "+
+				"The server could not: "+err.Error())
+		}
+		if pv.Status.Phase == corev1.VolumeBound {
 			p.auditPV(pv, here)
 		}
 	}
@@ -100,8 +107,7 @@ func (p *Provisioner) auditPV(pv *corev1.PersistentVolume, here endpoint) {
 		// The cache may still show as bound a PV that we have just deleted.
 		if ref := pv.Spec.ClaimRef; ref != nil {
 			if claim, err := p.claims.PersistentVolumeClaims(ref.Namespace).Get(ref.Name); err == nil && claim.UID == ref.UID {
-				warn("DataLost", "The volume's data is not on the server's disk, as happens when a server without persistence restarts. "+
-					"Put its directory back, or delete the claim and make it again; set persistence.enabled=true to keep data.")
+				warn("DataLost", "The volume cannot be served: "+whyMissing(pv, p.catalog.Identity())+".")
 			}
 		}
 	case address != here.host:

@@ -51,6 +51,7 @@ func (w *nodeWatch) check(_ context.Context, name string) error {
 	node, err := w.informers.Core().V1().Nodes().Lister().Get(name)
 	if err != nil {
 		delete(next, name)
+		w.stranded.forget(name)
 		// A node may have been replaced by one with another name on the same machine.
 		if host := w.hostByNode[name]; !slices.Contains(slices.Collect(maps.Values(next)), host) {
 			w.release(cmp.Or(host, name), "was deleted")
@@ -60,6 +61,7 @@ func (w *nodeWatch) check(_ context.Context, name string) error {
 		if slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }) {
 			w.release(next[name], "is out of service")
 		}
+		w.stranded.recount(node, next[name], w.config.Server)
 	}
 	if maps.Equal(next, w.hostByNode) {
 		return nil

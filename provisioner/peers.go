@@ -68,6 +68,7 @@ func (p *Provisioner) announce(ctx context.Context) {
 				names.Address: here.host, names.Service: p.config.Location.Service,
 				names.Provisioner: p.config.Name, names.Account: account, names.Consumers: objects.Some(all),
 				names.DiskSize: strconv.FormatInt(p.diskSize(), 10), names.Volumes: strconv.Itoa(p.catalog.Len()),
+				names.StrandedLocks: p.stranded.annotation(),
 			}
 		},
 	}.Run(ctx)

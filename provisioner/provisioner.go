@@ -81,6 +81,7 @@ type Provisioner struct {
 	classes   storagelisters.StorageClassLister
 	synced    atomic.Bool // the caches of claims and PVs
 	peers     peers
+	stranded  strandedLocks
 
 	located      atomic.Pointer[endpoint]
 	cloneSlots   chan struct{}

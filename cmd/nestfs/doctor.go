@@ -71,6 +71,7 @@ func (o *doctorOptions) examine(cmd *cobra.Command) ([]doctor.Finding, error) {
 func checkUnusedCommand() *cobra.Command {
 	var c cluster
 	var agent bool
+	var rollback string
 	cmd := &cobra.Command{
 		Use: "check-unused PROVISIONER", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -80,12 +81,18 @@ func checkUnusedCommand() *cobra.Command {
 			}
 			pods, err := doctor.Consumers(cmd.Context(), client, args[0], agent)
 			if len(pods) > 0 {
-				return fmt.Errorf("these pods would hang without this release, so delete them first: %s", strings.Join(pods, ", "))
+				err = fmt.Errorf("these pods would hang without this release, so delete them first: %s",
+					strings.Join(pods, ", "))
+			}
+			if err != nil && rollback != "" {
+				return fmt.Errorf("%w\nNothing was removed, but Helm now counts the release as uninstalling. "+
+					"To keep it and upgrade it again, run: %s", err, rollback)
 			}
 			return err
 		},
 	}
 	c.addFlags(cmd.Flags())
 	cmd.Flags().BoolVar(&agent, "agent", false, "the release runs the node agent, which every Block volume needs")
+	cmd.Flags().StringVar(&rollback, "rollback-command", "", "the `command` that undoes a refused uninstall")
 	return cmd
 }

@@ -30,10 +30,7 @@ func (v *view) checkVolumes() []Finding {
 		if detail, remedy := v.deadAddress(&pv); detail != "" {
 			found = append(found, failure(check, detail, remedy))
 		}
-		if slices.ContainsFunc(v.warningsAbout(&pv), func(e corev1.Event) bool { return e.Reason == "DataLost" || e.Reason == "VolumeUnavailable" }) {
-			found = append(found, failure(check, "its data was lately not on the server's disk",
-				"if nestfs volumes still says lost, put its directory back or delete its claim; set persistence.enabled=true to keep data"))
-		}
+		found = append(found, v.checkData(&pv)...)
 	}
 	return orOK(found, "PVs", "%d, with live addresses and options that work", len(v.volumes))
 }
@@ -50,12 +47,12 @@ func (v *view) deadAddress(pv *corev1.PersistentVolume) (detail, remedy string) 
 		}
 	}
 	_, notIP := netip.ParseAddr(address)
-	if notIP != nil || cmp.Or(v.services.err, v.pods.err) != nil ||
-		slices.ContainsFunc(v.services.items, func(s corev1.Service) bool { return s.Spec.ClusterIP == address }) ||
-		slices.ContainsFunc(v.pods.items, func(p corev1.Pod) bool { return p.Status.PodIP == address }) {
+	// A name may resolve only on the nodes.
+	if notIP != nil || v.inCluster(address) || v.outsideServers[endpointOf(pv)] {
 		return "", ""
 	}
-	return fmt.Sprintf("it names %s, which is no Service's or pod's address", address), "make the server's Service again with clusterIP: " + address
+	return fmt.Sprintf("it names %s, which is no Service's or pod's address, and does not answer from here", address),
+		"make the server's Service again with clusterIP: " + address + "; or, if the server is outside the cluster, start it"
 }
 
 func (v *view) checkClaims() []Finding {
@@ -87,6 +84,9 @@ func (v *view) checkPods() []Finding {
 	var found []Finding
 	using := consumers(v.pods.items, v.volumes)
 	for _, pod := range using {
+		if v.isDown(pod.Spec.NodeName) {
+			continue // its node's finding names it
+		}
 		check := "pod " + nameOf(&pod)
 		events := slices.DeleteFunc(v.warningsAbout(&pod), func(e corev1.Event) bool {
 			return !slices.Contains([]string{"FailedMount", "FailedAttachVolume", "FailedMapVolume"}, e.Reason)
@@ -103,7 +103,7 @@ func (v *view) checkPods() []Finding {
 			found = append(found, failure(check, "it cannot start: "+why, remedyFor(why)))
 		}
 	}
-	return orOK(found, "pods", "%d use volumes, none stuck", len(using))
+	return orOK(found, "pods", "%d use volumes, none stuck on a node that is up", len(using))
 }
 
 // remedies are for what other programs say, which seldom names the cause.
@@ -114,7 +114,7 @@ var remedies = []struct{ sign, remedy string }{
 	{"incorrect mount option", "correct the mountOptions of the PV, and of its class"},
 	{"not permitted", "a rootless container engine cannot mount NFS; use a rootful one"},
 	{"Connection refused", "either the server is down, or the node has no port mapper and needs the agent"},
-	{"No such file or directory", "the server has no such volume; if its data is lost, delete the claim"},
+	{"No such file or directory", "the server has no such volume; the claim's events say why"},
 	{"Multi-Attach", "a ReadWriteOnce device is on one node at a time; stop the other pod"},
 	{"CSINode", "that node has no agent; set node.enabled=true, with tolerations that fit it"},
 	{"registered CSI drivers", "that node's agent is not running, or node.kubeletDir is wrong"},

@@ -35,6 +35,9 @@ type view struct {
 	volumes      []corev1.PersistentVolume // only ours
 	claims       []corev1.PersistentVolumeClaim
 
+	unpinnedDisks  map[string]bool // by claim
+	outsideServers map[string]bool // by host and port
+
 	// These may be forbidden, as they are to a server under the Ganesha chart.
 	leases   partial[coordinationv1.Lease]
 	pods     partial[corev1.Pod]
@@ -57,9 +60,11 @@ func Cluster(ctx context.Context, client kubernetes.Interface, o ClusterOptions)
 	found := v.checkGanesha()
 	if len(v.provisioners) == 0 {
 		return append(found, failure("servers", "nestfs is not installed in this cluster",
-			"install the chart; if it replaced the Ganesha provisioner's image, pass --provisioner"))
+			"install the chart; if nestfs replaced Ganesha's image or runs outside the cluster, pass --provisioner"))
 	}
-	return slices.Concat(found, v.checkServers(), v.checkRights(ctx), v.checkVolumes(), v.checkClaims(), v.checkPods(), v.checkNodes())
+	v.outsideServers = v.findOutsideServers(ctx)
+	return slices.Concat(found, v.checkServers(), v.checkDisks(), v.checkRights(ctx),
+		v.checkVolumes(), v.checkClaims(), v.checkPods(), v.checkNodes())
 }
 
 func look(ctx context.Context, client kubernetes.Interface, o ClusterOptions) (*view, error) {
@@ -103,6 +108,7 @@ func look(ctx context.Context, client kubernetes.Interface, o ClusterOptions) (*
 			v.provisioners[class.Provisioner] = true
 		}
 	}
+	v.unpinnedDisks = unpinnedDisks(volumes.Items)
 	v.volumes = slices.DeleteFunc(volumes.Items, func(pv corev1.PersistentVolume) bool { return !v.provisioners[pv.Annotations[names.ProvisionedBy]] })
 	return v, nil
 }

@@ -57,12 +57,19 @@ func (v *view) checkServers() []Finding {
 	var found []Finding
 	explained := map[string]bool{}
 	for _, pod := range v.pods.items {
-		if why := v.trouble(&pod); pod.Labels[names.Role] == names.RoleServer && why != "" {
+		if pod.Labels[names.Role] != names.RoleServer {
+			continue
+		}
+		if node := pod.Spec.NodeName; v.isDown(node) {
+			explained[nameOf(&pod)] = true
+			found = append(found, failure("server "+nameOf(&pod), "its node "+node+" is down, so its volumes wait",
+				"start that node again"))
+		} else if why := v.trouble(&pod); why != "" {
 			explained[nameOf(&pod)] = true
 			found = append(found, failure("server "+nameOf(&pod), why, remedyFor(why)))
 		}
 	}
-	running := 0
+	running := len(v.outsideServers)
 	for _, l := range v.leasesOf(names.RoleServer) {
 		if server, alive := lease.Holding(&l); alive {
 			running++
@@ -120,14 +127,13 @@ func (v *view) checkNodes() []Finding {
 	needsAgent := slices.ContainsFunc(v.classes, func(c storagev1.StorageClass) bool {
 		return v.provisioners[c.Provisioner] && mountopt.Value(mountopt.Split(c.MountOptions...), "lock") != "nolock"
 	})
-	reports := map[string]string{}
-	for _, l := range v.leasesOf(names.RoleAgent) {
-		if node, alive := lease.Holding(&l); alive {
-			reports[node] = l.Annotations[names.Findings]
-		}
-	}
+	reports := v.agentReports()
 	var found []Finding
 	for _, node := range v.nodes.items {
+		if since, down := v.downSince(node.Name); down {
+			found = append(found, v.checkDownNode(&node, since))
+			continue
+		}
 		check := "node " + node.Name
 		report, hasAgent := reports[node.Name]
 		if why := v.agentTrouble(node.Name); why != "" {
@@ -149,6 +155,17 @@ func (v *view) checkNodes() []Finding {
 		}
 	}
 	return orOK(found, "nodes", "%d of %d have an agent, and none reports trouble", len(reports), len(v.nodes.items))
+}
+
+// agentReports returns, by node, what each live agent has found, as JSON.
+func (v *view) agentReports() map[string]string {
+	reports := map[string]string{}
+	for _, l := range v.leasesOf(names.RoleAgent) {
+		if node, alive := lease.Holding(&l); alive {
+			reports[node] = l.Annotations[names.Findings]
+		}
+	}
+	return reports
 }
 
 func (v *view) agentTrouble(node string) string {

@@ -49,6 +49,9 @@ const (
 	Volumes = "nestfs.io/volumes"
 	// Consumers, on a server's Lease, names some of the pods that use it.
 	Consumers = "nestfs.io/consumers"
+	// StrandedLocks, on a server's Lease, is a JSON map from each node that is
+	// not ready to the number of locks that it holds there.
+	StrandedLocks = "nestfs.io/stranded-locks"
 	// Address and Service, on a server's Lease, say where it is reached.
 	Address = "nestfs.io/address"
 	Service = "nestfs.io/service"

@@ -54,7 +54,7 @@ func New(t testing.TB) Namespace {
 	return n
 }
 
-func hasNodes() bool { return os.Getenv("RIG_NAME") != "nestfs-controlplane" }
+func hasNodes() bool { return !strings.HasPrefix(os.Getenv("RIG_NAME"), "nestfs-controlplane") }
 
 // For returns the namespace for use in a subtest.
 func (n Namespace) For(t testing.TB) Namespace { return Namespace{t, n.Name} }
