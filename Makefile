@@ -2,14 +2,17 @@ VERSION ?= dev
 ARCH ?= $(shell go env GOARCH)
 NAMESPACE ?= nestfs
 HELM_FLAGS ?=
+ARCHIVE ?= dist/nestfs.tar
 export CGO_ENABLED := 0
 
 build = go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)"
 need = @for tool in $(1); do command -v $$tool >/dev/null || { echo "make $@ needs $$tool, which is not installed" >&2; exit 1; }; done
-# A new annotation restarts the pods whenever the image has changed under its tag.
-install = helm upgrade --install nestfs deploy/chart --namespace $(NAMESPACE) --create-namespace --wait --set-string image.tag=$(VERSION) \
-	--set-string podAnnotations.image-checksum=$$(cksum <dist/nestfs.tar | cut -d' ' -f1) $(HELM_FLAGS)
-manifests = helm template nestfs deploy/chart --namespace nestfs --no-hooks --api-versions admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy
+# CRI-O would file a bare name under localhost/, where the chart does not look.
+repository = docker.io/library/nestfs
+manifests = helm template nestfs deploy/chart --namespace nestfs --no-hooks
+# These need Kubernetes 1.30, so they have a file of their own.
+guards = $(manifests) --api-versions admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy \
+	--show-only templates/admission.yaml
 
 .PHONY: build image kind minikube test e2e bench fuzz manifests dist
 
@@ -20,28 +23,19 @@ build:
 image:
 	$(call need,go)
 	GOOS=linux GOARCH=$(ARCH) $(build) -o dist/linux-$(ARCH)/nestfs ./cmd/nestfs
-	go run ./deploy/image dist/linux-$(ARCH)/nestfs $(ARCH) nestfs:$(VERSION) dist/nestfs.tar
+	go run ./deploy/image dist/linux-$(ARCH)/nestfs $(ARCH) $(repository):$(VERSION) $(ARCHIVE)
 
-kind:
-	$(call need,go kind helm)
-	@kind get clusters 2>/dev/null | grep -qx "$${KIND_CLUSTER_NAME:-kind}" || { echo "there is no kind cluster; run: kind create cluster" >&2; exit 1; }
+kind minikube:
+	$(call need,go $@ helm)
 	$(MAKE) image
-	kind load image-archive dist/nestfs.tar
-	$(install) --kube-context "kind-$${KIND_CLUSTER_NAME:-kind}"
-
-minikube:
-	$(call need,go minikube helm)
-	@minikube status >/dev/null || { echo "minikube is not running; run: minikube start" >&2; exit 1; }
-	$(MAKE) image
-	minikube image load dist/nestfs.tar
-	$(install) --kube-context "$${MINIKUBE_PROFILE:-minikube}"
+	deploy/install-local $@ $(ARCHIVE) $(VERSION) $(NAMESPACE) $(HELM_FLAGS)
 
 test:
 	go test ./...
 
 # These need root on Debian 12; see docs/contributing.md.
 e2e: test
-	test/run kernel controlplane cluster nested
+	test/run kernel controlplane cluster nested kind
 
 bench:
 	test/run bench
@@ -51,7 +45,9 @@ fuzz:
 
 manifests:
 	$(call need,helm)
+	cp deploy/chart/values.yaml deploy/chart/files/defaults.yaml
 	$(manifests) >deploy/nestfs.yaml
+	$(guards) >deploy/nestfs-guards.yaml
 
 dist:
 	$(call need,go helm)
@@ -61,9 +57,11 @@ dist:
 		GOOS=$${platform%-*} GOARCH=$${platform#*-} $(build) -o dist/release/nestfs-$(VERSION)-$$target ./cmd/nestfs || exit; \
 	done
 	for arch in amd64 arm64; do \
-		go run ./deploy/image dist/release/nestfs-$(VERSION)-linux-$$arch $$arch nestfs:$(VERSION) dist/release/nestfs-$(VERSION)-image-$$arch.tar || exit; \
+		go run ./deploy/image dist/release/nestfs-$(VERSION)-linux-$$arch $$arch $(repository):$(VERSION) \
+			dist/release/nestfs-$(VERSION)-image-$$arch.tar || exit; \
 	done
 	helm package deploy/chart --app-version $(VERSION) --destination dist/release
 	$(manifests) --set-string image.tag=$(VERSION) >dist/release/nestfs-$(VERSION).yaml
+	$(guards) >dist/release/nestfs-$(VERSION)-guards.yaml
 	for shell in bash zsh fish powershell; do go run -trimpath ./cmd/nestfs completion $$shell >dist/release/completions/nestfs.$$shell || exit; done
 	cd dist/release && $$(command -v sha256sum || echo shasum -a 256) nestfs-* completions/* >SHA256SUMS

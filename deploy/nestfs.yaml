@@ -6,8 +6,8 @@ metadata:
   name: nestfs
   namespace: "nestfs"
   labels:
+    app.kubernetes.io/instance: nestfs
     app.kubernetes.io/name: nestfs
-    app.kubernetes.io/instance: "nestfs"
 ---
 # Source: nestfs/templates/rbac.yaml
 apiVersion: v1
@@ -16,8 +16,8 @@ metadata:
   name: nestfs-node
   namespace: "nestfs"
   labels:
+    app.kubernetes.io/instance: nestfs
     app.kubernetes.io/name: nestfs
-    app.kubernetes.io/instance: "nestfs"
 ---
 # Source: nestfs/templates/storageclass.yaml
 apiVersion: storage.k8s.io/v1
@@ -25,8 +25,8 @@ kind: StorageClass
 metadata:
   name: "nestfs"
   labels:
+    app.kubernetes.io/instance: nestfs
     app.kubernetes.io/name: nestfs
-    app.kubernetes.io/instance: "nestfs"
 provisioner: nestfs.nestfs.io/nestfs
 reclaimPolicy: Delete
 volumeBindingMode: Immediate
@@ -39,8 +39,8 @@ kind: ClusterRole
 metadata:
   name: nestfs.nestfs
   labels:
+    app.kubernetes.io/instance: nestfs
     app.kubernetes.io/name: nestfs
-    app.kubernetes.io/instance: "nestfs"
 rules:
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, update]}
@@ -63,8 +63,8 @@ kind: ClusterRoleBinding
 metadata:
   name: nestfs.nestfs
   labels:
+    app.kubernetes.io/instance: nestfs
     app.kubernetes.io/name: nestfs
-    app.kubernetes.io/instance: "nestfs"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nestfs.nestfs}
 subjects: [{kind: ServiceAccount, name: nestfs, namespace: "nestfs"}]
 ---
@@ -75,8 +75,8 @@ metadata:
   name: nestfs
   namespace: "nestfs"
   labels:
+    app.kubernetes.io/instance: nestfs
     app.kubernetes.io/name: nestfs
-    app.kubernetes.io/instance: "nestfs"
 rules:
   - {apiGroups: [""], resources: [services], verbs: [get]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update]}
@@ -88,8 +88,8 @@ metadata:
   name: nestfs-node
   namespace: "nestfs"
   labels:
+    app.kubernetes.io/instance: nestfs
     app.kubernetes.io/name: nestfs
-    app.kubernetes.io/instance: "nestfs"
 rules:
   # To report to doctor, and to find the servers.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, update]}
@@ -103,8 +103,8 @@ metadata:
   name: nestfs
   namespace: "nestfs"
   labels:
+    app.kubernetes.io/instance: nestfs
     app.kubernetes.io/name: nestfs
-    app.kubernetes.io/instance: "nestfs"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nestfs}
 subjects: [{kind: ServiceAccount, name: nestfs, namespace: "nestfs"}]
 ---
@@ -115,8 +115,8 @@ metadata:
   name: nestfs-node
   namespace: "nestfs"
   labels:
+    app.kubernetes.io/instance: nestfs
     app.kubernetes.io/name: nestfs
-    app.kubernetes.io/instance: "nestfs"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nestfs-node}
 subjects: [{kind: ServiceAccount, name: nestfs-node, namespace: "nestfs"}]
 
@@ -128,10 +128,9 @@ metadata:
   name: nestfs
   namespace: "nestfs"
   labels:
+    app.kubernetes.io/instance: nestfs
     app.kubernetes.io/name: nestfs
-    app.kubernetes.io/instance: "nestfs"
   annotations:
-    # PVs hold this Service's address for good, so it outlives an uninstall.
     helm.sh/resource-policy: keep
 spec:
   # A server that is stopping still serves the pods that are stopping with it.
@@ -157,8 +156,8 @@ metadata:
   name: nestfs-node
   namespace: "nestfs"
   labels:
+    app.kubernetes.io/instance: nestfs
     app.kubernetes.io/name: nestfs
-    app.kubernetes.io/instance: "nestfs"
 spec:
   selector:
     matchLabels:
@@ -168,8 +167,8 @@ spec:
   template:
     metadata:
       labels:
+        app.kubernetes.io/instance: nestfs
         app.kubernetes.io/name: nestfs
-        app.kubernetes.io/instance: "nestfs"
         nestfs.io/role: agent
     spec:
       enableServiceLinks: false
@@ -183,10 +182,10 @@ spec:
       tolerations: [{"operator":"Exists"}]
       containers:
         - name: agent
-          image: "nestfs:dev"
+          image: "docker.io/library/nestfs:dev"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
-          args: [node]
+          args: ["node"]
           env:
             - {name: NESTFS_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: NESTFS_KUBELET_DIR, value: "/var/lib/kubelet"}
@@ -214,8 +213,8 @@ metadata:
   name: nestfs
   namespace: "nestfs"
   labels:
+    app.kubernetes.io/instance: nestfs
     app.kubernetes.io/name: nestfs
-    app.kubernetes.io/instance: "nestfs"
 spec:
   replicas: 1
   serviceName: nestfs
@@ -228,10 +227,10 @@ spec:
     metadata:
       labels:
         app: nestfs
-        release: "nestfs"
+        app.kubernetes.io/instance: nestfs
         app.kubernetes.io/name: nestfs
-        app.kubernetes.io/instance: "nestfs"
         nestfs.io/role: server
+        release: nestfs
     spec:
       enableServiceLinks: false
       serviceAccountName: nestfs
@@ -244,10 +243,10 @@ spec:
       affinity: {}
       containers:
         - name: server
-          image: "nestfs:dev"
+          image: "docker.io/library/nestfs:dev"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
-          args: [serve]
+          args: ["serve"]
           env:
             - {name: NESTFS_PROVISIONER, value: "nestfs.nestfs.io/nestfs"}
             - {name: NESTFS_STATEFULSET_POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
@@ -273,7 +272,8 @@ spec:
           volumeMounts:
             - {name: data, mountPath: /export}
   volumeClaimTemplates:
-    - metadata: {name: data}
+    - metadata:
+        name: data
       spec:
         accessModes: [ReadWriteOnce]
         resources: {requests: {storage: "10Gi"}}
@@ -285,65 +285,10 @@ kind: CSIDriver
 metadata:
   name: block.nestfs.io
   labels:
+    app.kubernetes.io/instance: nestfs
     app.kubernetes.io/name: nestfs
-    app.kubernetes.io/instance: "nestfs"
 spec:
   # Attachments are what keeps a ReadWriteOnce device on one node.
   attachRequired: true
   podInfoOnMount: false
   volumeLifecycleModes: [Persistent]
----
-# Source: nestfs/templates/guards.yaml
-# This and its binding outlive an uninstall. Once the last policy that reads Leases
-# is deleted, the API server's cache of them stays frozen until it restarts.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: nestfs.nestfs
-  labels:
-    app.kubernetes.io/name: nestfs
-    app.kubernetes.io/instance: "nestfs"
-  annotations: {helm.sh/resource-policy: keep}
-spec:
-  failurePolicy: Ignore
-  paramKind: {apiVersion: coordination.k8s.io/v1, kind: Lease}
-  matchConstraints:
-    resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [namespaces], resourceNames: ["nestfs"]}
-      - {apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [statefulsets, statefulsets/scale], resourceNames: [nestfs]}
-  matchConditions:
-    - name: ours
-      expression: >-
-        request.namespace == 'nestfs' && params.metadata.annotations['nestfs.io/provisioner'] == 'nestfs.nestfs.io/nestfs'
-  variables:
-    - {name: server, expression: params.metadata.name}
-    - {name: consumers, expression: "params.metadata.annotations['nestfs.io/consumers']"}
-    - {name: volumes, expression: "params.metadata.annotations['nestfs.io/volumes']"}
-    - {name: ordinal, expression: "int(variables.server.substring(variables.server.lastIndexOf('-') + 1))"}
-  validations:
-    - expression: request.operation != 'DELETE' || variables.consumers == ''
-      messageExpression: >-
-        'these pods would hang without the server ' + variables.server + ', so delete them first: ' + variables.consumers
-        + ' (if the server is gone for good, delete its Lease)'
-    - expression: >-
-        request.operation != 'UPDATE' || variables.volumes == '0' || object.spec.?replicas.orValue(0) > variables.ordinal
-        || oldObject.spec.?replicas.orValue(0) <= variables.ordinal
-      messageExpression: >-
-        'the server ' + variables.server + ' holds ' + variables.volumes + ' volumes; delete or purge them before scaling down'
----
-# Source: nestfs/templates/guards.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: nestfs.nestfs
-  labels:
-    app.kubernetes.io/name: nestfs
-    app.kubernetes.io/instance: "nestfs"
-  annotations: {helm.sh/resource-policy: keep}
-spec:
-  policyName: nestfs.nestfs
-  validationActions: [Deny]
-  paramRef:
-    namespace: "nestfs"
-    selector: {matchLabels: {nestfs.io/role: server}}
-    parameterNotFoundAction: Allow

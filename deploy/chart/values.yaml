@@ -1,18 +1,31 @@
 image:
+  # Replaces the registry in repository, if it has one. global.imageRegistry overrides it.
+  registry: ""
+  # A bare name, such as this one, stands for docker.io/library/<name>.
   repository: nestfs
-  # The chart's appVersion if empty.
+  # The chart's appVersion if empty. Quote it: YAML reads 1.10 as 1.1.
   tag: ""
+  # sha256:..., which is used instead of the tag.
+  digest: ""
   pullPolicy: IfNotPresent
+# Names of Secrets. Those in global.imagePullSecrets are added.
 imagePullSecrets: []
 
 nameOverride: ""
 fullnameOverride: ""
 
+# For every object and every pod.
+commonLabels: {}
+commonAnnotations: {}
+# For the pods of the servers and the agents.
+podLabels: {}
+podAnnotations: {}
+
 # Each server has its own disk and Service, and each volume lives on one server.
 replicaCount: 1
 
 # The servers' own disks. A StatefulSet's disks cannot be changed afterwards, so
-# an upgrade keeps them as they are.
+# an upgrade keeps them as they are, and its notes say how to grow them.
 persistence:
   # If false, all data is lost whenever a server's pod is replaced.
   enabled: true
@@ -22,6 +35,8 @@ persistence:
   accessMode: ReadWriteOnce
   # A claim to use instead, for one server.
   existingClaim: ""
+  labels: {}
+  annotations: {}
 
 storageClass:
   create: true
@@ -35,10 +50,37 @@ storageClass:
   # uid, gid, mode, rootSquash, mountOptions, durability, enforceCapacity, onDelete
   parameters: {}
   mountOptions: []
+  labels: {}
+  annotations: {}
+
+# Further classes of the same servers. Each needs a name, and takes the keys of
+# storageClass other than create and provisionerName, with the same defaults.
+storageClasses: []
+#  - name: nestfs-retain
+#    reclaimPolicy: Retain
 
 service:
+  # ClusterIP, NodePort or LoadBalancer. PVs always name the cluster IP.
+  type: ClusterIP
   # Pins a Service, by its name, to an address. PVs hold their server's address for good.
   clusterIPs: {}
+  # The cluster's defaults if empty. PVs name the address of the first family.
+  ipFamilyPolicy: ""
+  ipFamilies: []
+  externalTrafficPolicy: ""
+  loadBalancerSourceRanges: []
+  labels: {}
+  annotations: {}
+
+# Limits who reaches the servers.
+networkPolicy:
+  enabled: false
+  # The peers that may mount; anyone if empty. Nodes mount, not pods, so give ipBlocks.
+  from: []
+  # The peers that may read the metrics and the status page; anyone if empty.
+  metricsFrom: []
+  # Further ingress rules.
+  extraIngress: []
 
 # The privileged agent on each node, for locks between nodes and for Block claims.
 node:
@@ -58,6 +100,10 @@ node:
     - operator: Exists
   resources:
     requests: {cpu: 5m, memory: 32Mi}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
 
 # Take over a release of the nfs-server-provisioner chart: its names, its
 # Service address and its data.
@@ -67,10 +113,17 @@ takeOverGanesha: false
 # a scale-down that would strand volumes.
 guards: true
 
+# The pods of helm test and of the check before an uninstall.
+hooks:
+  # If empty, they ask for 10m of CPU and 32Mi of memory, and have the servers' limits.
+  resources: {}
+
 rbac:
   create: true
   # The account to use if create is false.
   serviceAccountName: default
+serviceAccount:
+  annotations: {}
 
 monitoring:
   # These two need the Prometheus operator.
@@ -84,11 +137,12 @@ logLevel: info
 # Networks that may mount. Anyone in the cluster if empty.
 allow: []
 
+# The rest is for the servers' pods.
+
 # A node that shuts down gracefully stops critical pods last.
 priorityClassName: system-cluster-critical
 resources:
   requests: {cpu: 25m, memory: 64Mi}
-podAnnotations: {}
 podSecurityContext:
   seccompProfile: {type: RuntimeDefault}
 securityContext:
@@ -98,6 +152,14 @@ securityContext:
   capabilities:
     drop: [ALL]
     add: [CHOWN, DAC_OVERRIDE, FOWNER, FSETID, NET_BIND_SERVICE]
+# If this and affinity are empty, and the disks are of minikube's hostPath class,
+# the servers are kept on one node, since such a disk does not follow its pod.
 nodeSelector: {}
-tolerations: []
 affinity: {}
+tolerations: []
+topologySpreadConstraints: []
+# Flags of nestfs serve, such as --log-level=debug.
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []

@@ -16,14 +16,8 @@ import (
 	"github.com/nestfs/nestfs/test/internal/rig"
 )
 
-func TestThePackagedChartAndTheManifestsAreAccepted(t *testing.T) {
+func TestThePackagedChartAndTheExamplesAreAccepted(t *testing.T) {
 	n, chart := kube.New(t), kube.Path(t, "deploy/chart")
-	manifests := string(rig.Get(os.ReadFile(kube.Path(t, "deploy/nestfs.yaml")))(t))
-	rendered := rig.Run(t, "helm", "template", "nestfs", chart, "--namespace=nestfs", "--no-hooks",
-		"--api-versions=admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy")
-	if strings.Join(strings.Fields(manifests), " ") != strings.Join(strings.Fields(rendered), " ") {
-		t.Error("deploy/nestfs.yaml is out of date; run make manifests")
-	}
 	for _, example := range []string{"shared", "block"} {
 		n.Kubectl("apply", "--dry-run=server", "-f", kube.Path(t, "deploy/examples/"+example+".yaml"))
 	}

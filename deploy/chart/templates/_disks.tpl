@@ -1,18 +1,30 @@
 {{/* The storageClassName line of the servers' own claims, which must never wait for the servers. */}}
 {{- define "nestfs.diskClass" -}}
 {{- $class := .Values.persistence.storageClass -}}
-{{- if eq $class .Values.storageClass.name -}}
+{{- $ours := list .Values.storageClass.name -}}
+{{- range .Values.storageClasses }}{{ $ours = append $ours .name }}{{ end -}}
+{{- if has $class $ours -}}
   {{- fail (printf "persistence.storageClass is %s, so the server would wait for itself; name another class" $class) -}}
 {{- else if $class -}}
 storageClassName: {{ ternary "" $class (eq $class "-") | quote }}
-{{- else if .Values.storageClass.defaultClass -}}
-  {{- range (lookup "storage.k8s.io/v1" "StorageClass" "" "").items -}}
-    {{- if and (eq (dig "metadata" "annotations" "storageclass.kubernetes.io/is-default-class" "" .) "true") (ne .provisioner (include "nestfs.provisioner" $)) -}}
-      {{- $class = .metadata.name -}}
-    {{- end -}}
+{{- else if include "nestfs.isDefault" . -}}
+  {{- if not (lookup "storage.k8s.io/v1" "StorageClass" "" "") -}}
+    {{- fail (print "nestfs is to be the default class, and without a cluster to ask, as in helm template, "
+      "the chart cannot find another for the server's own disk; set persistence.storageClass") -}}
   {{- end -}}
-storageClassName: {{ $class | quote }}
+storageClassName: {{ include "nestfs.otherDefaultClass" . | quote }}
 {{- end -}}
+{{- end }}
+
+{{/* The name of the cluster's default class, leaving out those of this release. */}}
+{{- define "nestfs.otherDefaultClass" -}}
+{{- $name := "" -}}
+{{- range (lookup "storage.k8s.io/v1" "StorageClass" "" "").items -}}
+  {{- if and (include "nestfs.marksDefault" .metadata) (ne .provisioner (include "nestfs.provisioner" $)) -}}
+    {{- $name = .metadata.name -}}
+  {{- end -}}
+{{- end -}}
+{{- $name -}}
 {{- end }}
 
 {{/*
@@ -46,7 +58,8 @@ Takes the root, the spec of the StatefulSet if it exists, and whether claims com
       {{- end }}
     {{- end }}
   {{- end }}
-  {{- if and $templated $values.storageClass.defaultClass (not (hasKey (first .volumeClaimTemplates).spec "storageClassName")) }}
+  {{- $isDefault := include "nestfs.isDefault" $root }}
+  {{- if and $templated $isDefault (not (hasKey (first .volumeClaimTemplates).spec "storageClassName")) }}
     {{- range $i := until (int $values.replicaCount) }}
       {{- if ne (dig "status" "phase" "" (lookup "v1" "PersistentVolumeClaim" $root.Release.Namespace (printf "data-%s-%d" $name $i))) "Bound" }}
         {{- fail (printf "the disk of %s-%d would come from the default class, which is nestfs itself; set storageClass.defaultClass=false until it is bound" $name $i) }}

@@ -27,13 +27,28 @@ app.kubernetes.io/name: nestfs
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
-{{/* The name, namespace and labels of most objects. Takes the root and a suffix for the name. */}}
-{{- define "nestfs.metadata" -}}
-{{- $root := first . -}}
-name: {{ include "nestfs.fullname" $root }}{{ last . }}
-namespace: {{ $root.Release.Namespace | quote }}
+{{/*
+The labels and annotations of an object or a pod, with the common ones. Takes a dict of
+the root and, optionally, labels and annotations, each a list of maps in which later ones win.
+*/}}
+{{- define "nestfs.marks" -}}
+{{- $values := .root.Values -}}
+{{- $ours := include "nestfs.labels" .root | fromYaml -}}
+{{- $labels := concat (list $values.commonLabels) (.labels | default list) (list $ours) -}}
+{{- $annotations := concat (list $values.commonAnnotations) (.annotations | default list) -}}
 labels:
-  {{- include "nestfs.labels" $root | nindent 2 }}
+  {{- include "nestfs.stringMap" $labels | nindent 2 }}
+{{- with include "nestfs.stringMap" $annotations | fromYaml }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* The metadata of an object in the namespace. Takes what nestfs.marks does, and a suffix for the name. */}}
+{{- define "nestfs.metadata" -}}
+name: {{ include "nestfs.fullname" .root }}{{ .suffix | default "" }}
+namespace: {{ .root.Release.Namespace | quote }}
+{{ include "nestfs.marks" . }}
 {{- end }}
 
 {{/* These are the Ganesha chart's, since a StatefulSet's selector cannot change. */}}
@@ -42,24 +57,7 @@ app: {{ include "nestfs.name" . }}
 release: {{ .Release.Name | quote }}
 {{- end }}
 
-{{- define "nestfs.image" -}}
-image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
-imagePullPolicy: {{ .Values.image.pullPolicy }}
-terminationMessagePolicy: FallbackToLogsOnError
-{{- end }}
-
-{{- define "nestfs.podBasics" -}}
-enableServiceLinks: false
-{{- with .Values.imagePullSecrets }}
-imagePullSecrets: {{ toJson . }}
-{{- end }}
-{{- end }}
-
-{{- define "nestfs.unprivileged" -}}
-securityContext:
-  runAsNonRoot: true
-  runAsUser: 65534
-  allowPrivilegeEscalation: false
-  capabilities: {drop: [ALL]}
-  seccompProfile: {type: RuntimeDefault}
+{{/* The ports of a server's RPC programs, each for TCP and UDP. */}}
+{{- define "nestfs.rpcPorts" -}}
+{nfs: 2049, mountd: 20048, nlockmgr: 32803, rpcbind: 111}
 {{- end }}

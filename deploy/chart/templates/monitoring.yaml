@@ -1,10 +1,10 @@
+{{- include "nestfs.complete" . }}
 {{- if .Values.monitoring.serviceMonitor }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
-  {{- include "nestfs.metadata" (list . "") | nindent 2 }}
-    {{- with .Values.monitoring.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+  {{- include "nestfs.metadata" (dict "root" . "labels" (list .Values.monitoring.labels)) | nindent 2 }}
 spec:
   jobLabel: app.kubernetes.io/name
   selector:
@@ -17,8 +17,7 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  {{- include "nestfs.metadata" (list . "") | nindent 2 }}
-    {{- with .Values.monitoring.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+  {{- include "nestfs.metadata" (dict "root" . "labels" (list .Values.monitoring.labels)) | nindent 2 }}
 spec:
   {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}
@@ -27,8 +26,8 @@ spec:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  {{- include "nestfs.metadata" (list . "-dashboard") | nindent 2 }}
-    grafana_dashboard: "1"
+  {{- $labels := list (dict "grafana_dashboard" "1") }}
+  {{- include "nestfs.metadata" (dict "root" . "suffix" "-dashboard" "labels" $labels) | nindent 2 }}
 data:
   nestfs.json: {{ .Files.Get "files/dashboard.json" | quote }}
 {{- end }}

@@ -1,16 +1,17 @@
+{{- include "nestfs.complete" . }}
 {{- if .Values.rbac.create }}
 {{- $name := include "nestfs.fullname" . }}
+{{- $annotations := list .Values.serviceAccount.annotations }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "nestfs.metadata" (list . "") | nindent 2 }}
+  {{- include "nestfs.metadata" (dict "root" . "annotations" $annotations) | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ include "nestfs.globalName" . }}
-  labels:
-    {{- include "nestfs.labels" . | nindent 4 }}
+  {{- include "nestfs.marks" (dict "root" .) | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, update]}
@@ -31,15 +32,14 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: {{ include "nestfs.globalName" . }}
-  labels:
-    {{- include "nestfs.labels" . | nindent 4 }}
+  {{- include "nestfs.marks" (dict "root" .) | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "nestfs.globalName" . }}}
 subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "nestfs.metadata" (list . "") | nindent 2 }}
+  {{- include "nestfs.metadata" (dict "root" .) | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [services], verbs: [get]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update]}
@@ -47,7 +47,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  {{- include "nestfs.metadata" (list . "") | nindent 2 }}
+  {{- include "nestfs.metadata" (dict "root" .) | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}]
 {{- if .Values.node.enabled }}
@@ -55,12 +55,12 @@ subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Name
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "nestfs.metadata" (list . "-node") | nindent 2 }}
+  {{- include "nestfs.metadata" (dict "root" . "suffix" "-node" "annotations" $annotations) | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "nestfs.metadata" (list . "-node") | nindent 2 }}
+  {{- include "nestfs.metadata" (dict "root" . "suffix" "-node") | nindent 2 }}
 rules:
   # To report to doctor, and to find the servers.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, update]}
@@ -70,7 +70,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  {{- include "nestfs.metadata" (list . "-node") | nindent 2 }}
+  {{- include "nestfs.metadata" (dict "root" . "suffix" "-node") | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-node}
 subjects: [{kind: ServiceAccount, name: {{ $name }}-node, namespace: {{ .Release.Namespace | quote }}}]
 {{- end }}

@@ -1,13 +1,18 @@
+{{- include "nestfs.complete" . }}
 {{- $name := include "nestfs.fullname" . }}
 {{- $existing := (lookup "apps/v1" "StatefulSet" .Release.Namespace $name).spec }}
 {{- $templated := and .Values.persistence.enabled (not .Values.persistence.existingClaim) }}
+{{- if eq (toString .Values.enabled) "false" }}
+  {{- fail "enabled=false does nothing by itself; name it as the condition of the parent chart's dependency" }}
+{{- end }}
+{{- include "nestfs.checkTag" (list . $existing) }}
 {{- include "nestfs.checkDisks" (list . $existing $templated) }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
-  {{- include "nestfs.metadata" (list . "") | nindent 2 }}
+  {{- include "nestfs.metadata" (dict "root" .) | nindent 2 }}
 spec:
-  replicas: {{ .Values.replicaCount }}
+  replicas: {{ int .Values.replicaCount }}
   serviceName: {{ $name }}
   podManagementPolicy: {{ if $existing }}{{ $existing.podManagementPolicy }}{{ else }}{{ ternary "OrderedReady" "Parallel" .Values.takeOverGanesha }}{{ end }}
   selector:
@@ -15,13 +20,8 @@ spec:
       {{- include "nestfs.selector" . | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "nestfs.selector" . | nindent 8 }}
-        {{- include "nestfs.labels" . | nindent 8 }}
-        nestfs.io/role: server
-      {{- with .Values.podAnnotations }}
-      annotations: {{ toJson . }}
-      {{- end }}
+      {{- $selector := set (include "nestfs.selector" . | fromYaml) "nestfs.io/role" "server" }}
+      {{- include "nestfs.podMetadata" (list . $selector) | nindent 6 }}
     spec:
       {{- include "nestfs.podBasics" . | nindent 6 }}
       serviceAccountName: {{ include "nestfs.account" . }}
@@ -29,13 +29,16 @@ spec:
       terminationGracePeriodSeconds: 75
       priorityClassName: {{ .Values.priorityClassName | quote }}
       securityContext: {{ toJson .Values.podSecurityContext }}
-      nodeSelector: {{ toJson .Values.nodeSelector }}
+      nodeSelector: {{ include "nestfs.nodeSelector" (list . $existing) | fromYaml | toJson }}
       tolerations: {{ toJson .Values.tolerations }}
       affinity: {{ toJson .Values.affinity }}
+      {{- with .Values.topologySpreadConstraints }}
+      topologySpreadConstraints: {{ toJson . }}
+      {{- end }}
       containers:
         - name: server
           {{- include "nestfs.image" . | nindent 10 }}
-          args: [serve]
+          args: {{ prepend .Values.extraArgs "serve" | toJson }}
           env:
             - {name: NESTFS_PROVISIONER, value: {{ include "nestfs.provisioner" . | quote }}}
             - {name: NESTFS_STATEFULSET_POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
@@ -45,6 +48,7 @@ spec:
             {{- end }}
             - {name: SERVICE_NAME, value: {{ $name }}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            {{- with .Values.extraEnv }}{{ include "nestfs.env" . | trim | nindent 12 }}{{ end }}
           ports:
             - {name: nfs, containerPort: 2049}
             - {name: http, containerPort: 9180}
@@ -63,18 +67,30 @@ spec:
           resources: {{ toJson .Values.resources }}
           volumeMounts:
             - {name: data, mountPath: /export}
+            {{- with .Values.extraVolumeMounts }}{{ include "nestfs.items" . | trim | nindent 12 }}{{ end }}
+      {{- $volumes := .Values.extraVolumes }}
       {{- if not .Values.persistence.enabled }}
-      volumes:
-        - {name: data, emptyDir: {}}
+        {{- $volumes = prepend $volumes (dict "name" "data" "emptyDir" dict) }}
       {{- else if not $templated }}
+        {{- $claim := dict "claimName" (tpl .Values.persistence.existingClaim .) }}
+        {{- $volumes = prepend $volumes (dict "name" "data" "persistentVolumeClaim" $claim) }}
+      {{- end }}
+      {{- with $volumes }}
       volumes:
-        - {name: data, persistentVolumeClaim: {claimName: {{ tpl .Values.persistence.existingClaim . | quote }}}}
+        {{- include "nestfs.items" . | trim | nindent 8 }}
       {{- end }}
   {{- if and $templated $existing }}
   volumeClaimTemplates: {{ toJson $existing.volumeClaimTemplates }}
   {{- else if $templated }}
   volumeClaimTemplates:
-    - metadata: {name: data}
+    - metadata:
+        name: data
+        {{- /* The common labels are left out, because they may change and this template may not. */}}
+        {{- range $field := list "labels" "annotations" }}
+        {{- with include "nestfs.stringMap" (list (get $.Values.persistence $field)) | fromYaml }}
+        {{ $field }}: {{ toJson . }}
+        {{- end }}
+        {{- end }}
       spec:
         accessModes: [{{ .Values.persistence.accessMode }}]
         resources: {requests: {storage: {{ .Values.persistence.size | quote }}}}

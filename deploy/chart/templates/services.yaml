@@ -1,16 +1,26 @@
+{{- include "nestfs.complete" . }}
 {{- $name := include "nestfs.fullname" . }}
+{{- $service := .Values.service }}
+{{- /* PVs hold a Service's address for good, so it outlives an uninstall. */}}
+{{- $annotations := list $service.annotations (dict "helm.sh/resource-policy" "keep") }}
+{{- $marks := dict "root" . "labels" (list $service.labels) "annotations" $annotations }}
 {{- range $i := until (max 1 .Values.replicaCount | int) }}
 {{- $suffix := ternary "" (printf "-%d" $i) (eq $i 0) }}
 ---
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "nestfs.metadata" (list $ $suffix) | nindent 2 }}
-  annotations:
-    # PVs hold this Service's address for good, so it outlives an uninstall.
-    helm.sh/resource-policy: keep
+  {{- include "nestfs.metadata" (set $marks "suffix" $suffix) | nindent 2 }}
 spec:
-  {{- with get $.Values.service.clusterIPs (print $name $suffix) }}
+  {{- if ne $service.type "ClusterIP" }}
+  type: {{ $service.type }}
+  {{- end }}
+  {{- range $field := list "ipFamilyPolicy" "ipFamilies" "externalTrafficPolicy" "loadBalancerSourceRanges" }}
+  {{- with get $service $field }}
+  {{ $field }}: {{ toJson . }}
+  {{- end }}
+  {{- end }}
+  {{- with get $service.clusterIPs (print $name $suffix) }}
   clusterIP: {{ . | quote }}
   {{- end }}
   # A server that is stopping still serves the pods that are stopping with it.
@@ -18,7 +28,7 @@ spec:
   selector:
     statefulset.kubernetes.io/pod-name: {{ $name }}-{{ $i }}
   ports:
-    {{- range $port, $number := dict "nfs" 2049 "mountd" 20048 "nlockmgr" 32803 "rpcbind" 111 }}
+    {{- range $port, $number := include "nestfs.rpcPorts" $ | fromYaml }}
     - {name: {{ $port }}, port: {{ $number }}, targetPort: {{ $number }}, protocol: TCP}
     - {name: {{ $port }}-udp, port: {{ $number }}, targetPort: {{ $number }}, protocol: UDP}
     {{- end }}

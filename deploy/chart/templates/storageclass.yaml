@@ -1,30 +1,35 @@
-{{- if .Values.storageClass.create }}
-{{- $options := .Values.storageClass.mountOptions }}
-{{- if not (or .Values.node.enabled .Values.node.external (has "lock" $options) (has "nolock" $options)) }}
-  {{- $options = append $options "nolock" }}
+{{- include "nestfs.complete" . }}
+{{- $seen := dict }}
+{{- range $class := include "nestfs.classes" . | fromJsonArray }}
+{{- if hasKey $seen .name }}
+  {{- fail (printf "%s and %s both have the name %s; rename one" (get $seen .name) .where .name) }}
 {{- end }}
+{{- $_ := set $seen .name .where }}
+{{- include "nestfs.checkParameters" . }}
+{{- $live := lookup "storage.k8s.io/v1" "StorageClass" "" .name }}
+{{- $fixed := pick . "reclaimPolicy" "volumeBindingMode" }}
+{{- $_ := set $fixed "provisioner" (include "nestfs.provisioner" $) }}
+{{- $_ := set $fixed "parameters" (include "nestfs.stringMap" (list .parameters) | fromYaml) }}
+{{- include "nestfs.checkClassChange" (list $ $live $fixed) }}
+{{- $annotations := list .annotations }}
+{{- if .defaultClass }}
+  {{- $annotations = append $annotations (include "nestfs.defaultAnnotations" (list $ $live) | fromYaml) }}
+{{- end }}
+---
 apiVersion: storage.k8s.io/v1
 kind: StorageClass
 metadata:
-  name: {{ .Values.storageClass.name | quote }}
-  labels:
-    {{- include "nestfs.labels" . | nindent 4 }}
-  {{- if .Values.storageClass.defaultClass }}
-  annotations:
-    storageclass.kubernetes.io/is-default-class: "true"
-  {{- end }}
-provisioner: {{ include "nestfs.provisioner" . }}
-reclaimPolicy: {{ .Values.storageClass.reclaimPolicy }}
-volumeBindingMode: {{ .Values.storageClass.volumeBindingMode }}
-allowVolumeExpansion: {{ .Values.storageClass.allowVolumeExpansion }}
-{{- with .Values.storageClass.parameters }}
+  name: {{ .name | quote }}
+  {{- include "nestfs.marks" (dict "root" $ "labels" (list .labels) "annotations" $annotations) | nindent 2 }}
+provisioner: {{ $fixed.provisioner }}
+reclaimPolicy: {{ .reclaimPolicy }}
+volumeBindingMode: {{ .volumeBindingMode }}
+allowVolumeExpansion: {{ .allowVolumeExpansion }}
+{{- with $fixed.parameters }}
 parameters:
-  {{- range $key, $value := . }}
-  {{- /* YAML reads 1000000 as a float, which would print as 1e+06. */}}
-  {{ $key }}: {{ ternary (int64 $value) $value (kindIs "float64" $value) | quote }}
-  {{- end }}
+  {{- toYaml . | nindent 2 }}
 {{- end }}
-{{- with $options }}
+{{- with ternary (append .mountOptions "nolock") .mountOptions .nolock }}
 mountOptions: {{ toJson . }}
 {{- end }}
 {{- end }}

@@ -1,23 +1,24 @@
+{{- include "nestfs.complete" . }}
 apiVersion: v1
 kind: Pod
 metadata:
-  {{- include "nestfs.metadata" (list . "-test") | nindent 2 }}
-  annotations:
-    helm.sh/hook: test
-    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
-    helm.sh/hook-output-log-policy: hook-failed
+  {{- $hook := include "nestfs.hook" "test" | fromYaml }}
+  {{- include "nestfs.metadata" (dict "root" . "suffix" "-test" "annotations" (list $hook)) | nindent 2 }}
 spec:
   {{- include "nestfs.podBasics" . | nindent 2 }}
   automountServiceAccountToken: false
   restartPolicy: Never
   tolerations: {{ toJson .Values.tolerations }}
-  {{- $parameters := .Values.storageClass.parameters }}
+  {{- $class := include "nestfs.firstClass" . | fromJson }}
+  {{- $ids := dict }}
+  {{- range $key, $value := $class.parameters }}{{ $_ := set $ids (lower $key) $value }}{{ end }}
   securityContext:
-    runAsUser: {{ $parameters.uid | int64 | default 65534 }}
-    runAsGroup: {{ $parameters.gid | int64 | default 65534 }}
+    runAsUser: {{ $ids.uid | int64 | default 65534 }}
+    runAsGroup: {{ $ids.gid | int64 | default 65534 }}
   containers:
     - name: test
       {{- include "nestfs.image" . | nindent 6 }}
+      {{- include "nestfs.hookResources" . | nindent 6 }}
       args: [self-test, /volume]
       volumeMounts: [{name: volume, mountPath: /volume}]
   volumes:
@@ -25,6 +26,6 @@ spec:
       ephemeral:
         volumeClaimTemplate:
           spec:
-            storageClassName: {{ .Values.storageClass.name | quote }}
+            storageClassName: {{ $class.name | quote }}
             accessModes: [ReadWriteMany]
             resources: {requests: {storage: 10Mi}}

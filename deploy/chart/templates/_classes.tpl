@@ -1,0 +1,97 @@
+{{/*
+The classes that the chart makes, as a JSON list. Each has every key of storageClass, and also:
+  where    the value that describes it
+  nolock   whether the chart must add that option, for want of an agent
+*/}}
+{{- define "nestfs.classes" -}}
+{{- $defaults := (include "nestfs.defaults" . | fromYaml).storageClass -}}
+{{- $classes := list -}}
+{{- if .Values.storageClass.create -}}
+  {{- $classes = append $classes (set (deepCopy .Values.storageClass) "where" "storageClass") -}}
+{{- end -}}
+{{- range $i, $class := deepCopy .Values.storageClasses -}}
+  {{- include "nestfs.fill" (list $class $defaults) -}}
+  {{- $classes = append $classes (set $class "where" (printf "storageClasses[%d]" $i)) -}}
+{{- end -}}
+{{- $hasAgent := or .Values.node.enabled .Values.node.external -}}
+{{- range $class := $classes -}}
+  {{- $options := $class.mountOptions -}}
+  {{- range $key, $value := $class.parameters -}}
+    {{- if eq (lower $key) "mountoptions" }}{{ $options = append $options $value }}{{ end -}}
+  {{- end -}}
+  {{- $chosen := regexMatch `(?i)(^|[\s,])(no)?lock($|[\s,])` (join "," $options) -}}
+  {{- $_ := set $class "nolock" (not (or $hasAgent $chosen)) -}}
+  {{- $_ := set $class "defaultClass" (or $class.defaultClass (not (empty (include "nestfs.marksDefault" $class)))) -}}
+{{- end -}}
+{{- toJson $classes -}}
+{{- end }}
+
+{{/* The class that the notes and helm test use, as JSON. With create=false, someone else may have made it. */}}
+{{- define "nestfs.firstClass" -}}
+{{- include "nestfs.classes" . | fromJsonArray | first | default .Values.storageClass | toJson -}}
+{{- end }}
+
+{{/* Not empty if the annotations in this metadata make a class the default. */}}
+{{- define "nestfs.marksDefault" -}}
+{{- range $key, $value := .annotations -}}
+  {{- if regexMatch `^storageclass\.(beta\.)?kubernetes\.io/is-default-class$` $key -}}
+    {{- if eq (toString $value) "true" }}true{{ end -}}
+  {{- end -}}
+{{- end -}}
+{{- end }}
+
+{{/* Not empty if a class of this release is to be the default. */}}
+{{- define "nestfs.isDefault" -}}
+{{- if .Values.storageClass.defaultClass }}true{{ end -}}
+{{- range include "nestfs.classes" . | fromJsonArray -}}
+  {{- if .defaultClass }}true{{ end -}}
+{{- end -}}
+{{- end }}
+
+{{/* Refuses the parameters for which a server would refuse every claim. Takes a class. */}}
+{{- define "nestfs.checkParameters" -}}
+{{- $id := list `none|0*[0-9]{1,10}` "a number, or none" -}}
+{{- $boolean := list `true|false|t|f|1|0` "true or false" -}}
+{{- $rules := dict "uid" $id "gid" $id "rootsquash" $boolean "enforcecapacity" $boolean
+  "mode" (list `(0o)?0*[0-7]{1,4}` `an octal mode such as "2777"`)
+  "durability" (list `standard|strict|none` "standard, strict or none")
+  "ondelete" (list `delete|archive` "delete or archive")
+  "mountoptions" (list `(?s).*` "") -}}
+{{- $known := "durability, enforceCapacity, gid, mode, mountOptions, onDelete, rootSquash, uid" -}}
+{{- $seen := dict -}}
+{{- range $key, $text := include "nestfs.stringMap" (list .parameters) | fromYaml -}}
+  {{- $name := printf "%s.parameters.%s" $.where $key -}}
+  {{- $rule := get $rules (lower $key) -}}
+  {{- if not $rule -}}
+    {{- fail (printf "%s is unknown; the parameters are %s" $name $known) -}}
+  {{- else if hasKey $seen (lower $key) -}}
+    {{- fail (printf "%s repeats %s; remove one" $name (get $seen (lower $key))) -}}
+  {{- else if and (eq (lower $key) "mode") (not (kindIs "string" (get $.parameters $key))) -}}
+    {{- fail (printf "%s was read as the number %s; put the octal mode in quotes, or use --set-string" $name $text) -}}
+  {{- else if not (regexMatch (printf "^(%s)$" (first $rule)) ($text | trim | lower)) -}}
+    {{- fail (printf "%s is %q; use %s" $name $text (last $rule)) -}}
+  {{- end -}}
+  {{- $_ := set $seen (lower $key) $key -}}
+{{- end -}}
+{{- end }}
+
+{{/*
+Gives the step for a change that Kubernetes forbids in a class of this release.
+Takes the root, the class as it is in the cluster, and the fixed fields as they are to be.
+*/}}
+{{- define "nestfs.checkClassChange" -}}
+{{- $root := index . 0 }}{{ $live := index . 1 }}{{ $wanted := index . 2 -}}
+{{- $marks := dig "metadata" "annotations" dict $live -}}
+{{- $owner := printf "%s/%s" (get $marks "meta.helm.sh/release-namespace") (get $marks "meta.helm.sh/release-name") -}}
+{{- if eq $owner (printf "%s/%s" $root.Release.Namespace $root.Release.Name) -}}
+  {{- range $field, $value := $wanted -}}
+    {{- $now := get $live $field | default dict -}}
+    {{- if ne (toJson $now) (toJson $value) -}}
+      {{- $name := $live.metadata.name -}}
+      {{- fail (print "the class " $name " has the " $field " " (toJson $now) ", which Kubernetes cannot change to "
+        (toJson $value) ". Its volumes keep their data and settings without it, so run this and upgrade again: "
+        "kubectl delete storageclass " $name) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- end }}

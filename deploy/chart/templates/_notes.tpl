@@ -1,0 +1,27 @@
+{{/* What an upgrade could not do to the servers' disks. Takes the root and the spec of the claim template. */}}
+{{- define "nestfs.diskNotes" -}}
+{{- $root := first . }}{{ $template := last . }}{{ $wanted := $root.Values.persistence -}}
+{{- $namespace := $root.Release.Namespace -}}
+{{- $wantedBytes := include "nestfs.bytes" $wanted.size | float64 -}}
+{{- range $i := until (int $root.Values.replicaCount) }}
+  {{- $name := printf "data-%s-%d" (include "nestfs.fullname" $root) $i }}
+  {{- $claim := (lookup "v1" "PersistentVolumeClaim" $namespace $name).spec | default $template }}
+  {{- $size := $claim.resources.requests.storage }}
+  {{- $class := $claim.storageClassName | default "-" }}
+  {{- if lt (include "nestfs.bytes" $size | float64) $wantedBytes }}
+
+The disk {{ $name }} stays at {{ $size }}, since an upgrade cannot change it.
+If its class allows expansion, this grows it:
+    {{- $patch := printf `{"spec":{"resources":{"requests":{"storage":%q}}}}` $wanted.size }}
+  kubectl patch pvc -n {{ $namespace }} {{ $name }} -p '{{ $patch }}'
+  {{- end }}
+  {{- if and $wanted.storageClass (ne $wanted.storageClass $class) }}
+
+The disk {{ $name }} keeps its class; persistence.storageClass only applies to a new install.
+  {{- end }}
+  {{- if not (has $wanted.accessMode $claim.accessModes) }}
+
+The disk {{ $name }} keeps its access mode; persistence.accessMode only applies to a new install.
+  {{- end }}
+{{- end }}
+{{- end }}
