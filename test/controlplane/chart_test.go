@@ -114,6 +114,7 @@ func TestAnUpgradeThatChangesAClassGivesTheStep(t *testing.T) {
 }
 
 func TestTheNotesGiveTheCommandThatGrowsTheDisk(t *testing.T) {
+	skipIfShort(t)
 	n := kube.New(t)
 	n.Apply(fmt.Sprintf(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: %[1]s},
 		provisioner: example.com/disks, allowVolumeExpansion: true}

@@ -44,24 +44,6 @@ func awaitFinding(t *testing.T, check, text string) (found string) {
 	return found
 }
 
-func lacks(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if strings.Contains(text, part) {
-			t.Fatalf("there is %q in:\n%s", part, text)
-		}
-	}
-}
-
-// addNode makes a Node that no kubelet stands behind, and returns its name.
-func addNode(n kube.Namespace, suffix string) string {
-	name := n.Name + suffix
-	n.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Node, spec: {unschedulable: true},
-		metadata: {name: %[1]s, labels: {kubernetes.io/hostname: %[1]s}}}`, name))
-	n.T.Cleanup(func() { _, _ = n.Try("delete", "node/"+name) })
-	return name
-}
-
 func TestDoctorSaysWhatANodeThatIsDownHoldsUp(t *testing.T) {
 	r, s := running(t, "node.enabled=true")
 	node := addNode(r.Namespace, "")

@@ -84,6 +84,12 @@ func mount(t testing.TB, s *rig.Server, pv string) (*nfsclient.Client, nfsclient
 	return rig.Connect(t, s.Addr(), "/export/"+pv)
 }
 
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs Helm many times")
+	}
+}
+
 func nestfs(t testing.TB, args ...string) (string, error) {
 	return kube.Combined(exec.Command(rig.Binary(t), args...))
 }
@@ -117,4 +123,22 @@ func volumeDirs(t testing.TB, s *rig.Server) (names []string) {
 		names = append(names, filepath.Base(path))
 	}
 	return names
+}
+
+func lacks(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			t.Fatalf("there is %q in:\n%s", part, text)
+		}
+	}
+}
+
+// addNode makes a Node that no kubelet stands behind, and returns its name.
+func addNode(n kube.Namespace, suffix string) string {
+	name := n.Name + suffix
+	n.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Node, spec: {unschedulable: true},
+		metadata: {name: %[1]s, labels: {kubernetes.io/hostname: %[1]s}}}`, name))
+	n.T.Cleanup(func() { _, _ = n.Try("delete", "node/"+name) })
+	return name
 }

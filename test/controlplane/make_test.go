@@ -36,7 +36,7 @@ func newLaptop(t *testing.T, context string) laptop {
 }
 
 // noWait is for a cluster in which no pod ever runs.
-const noWait = "--wait=hookOnly"
+const noWait = "--wait=false"
 
 func (l laptop) make(target, helmFlags string) {
 	l.T.Helper()
@@ -54,6 +54,7 @@ func (l laptop) install(target string, env ...string) (string, error) {
 }
 
 func TestMakeKindKeepsValuesAndUndoesARefusedUninstall(t *testing.T) {
+	skipIfShort(t)
 	l := newLaptop(t, "kind-kind")
 	l.make("kind", "--set replicaCount=2")
 	rig.Get(l.install("kind"))(t)
@@ -63,12 +64,16 @@ func TestMakeKindKeepsValuesAndUndoesARefusedUninstall(t *testing.T) {
 	rig.Contains(t, rig.Get(l.install("kind"))(t), "rolled back first", "STATUS: deployed")
 	rig.Equal(t, "replicas", l.Get("statefulset/nestfs", ".spec.replicas"), "2")
 
+	l.make("kind", "--reset-values")
+	rig.Equal(t, "replicas after a reset", l.Get("statefulset/nestfs", ".spec.replicas"), "1")
+
 	rig.Refused(t, "no kind cluster named other")(l.install("kind", "KIND_CLUSTER_NAME=other"))
 }
 
 func TestMakeMinikubeFollowsTheProfileAndNoticesAFailedLoad(t *testing.T) {
 	l := newLaptop(t, "work")
-	l.make("minikube", "")
+	l.make("minikube", `--set-string 'nodeSelector.kubernetes\.io/hostname=work-m02'`)
+	rig.Contains(t, l.Get("statefulset/nestfs", ".spec.template.spec.nodeSelector"), "work-m02")
 	image := l.Get("statefulset/nestfs", ".spec.template.spec.containers[0].image")
 	rig.Contains(t, rig.Run(t, "tar", "-xOf", l.archive, "manifest.json"), `"RepoTags":["`+image+`"]`)
 

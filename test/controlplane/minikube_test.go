@@ -44,6 +44,7 @@ func TestOurClassStaysTheDefaultAcrossMinikubeStart(t *testing.T) {
 }
 
 func TestAServerStaysOnTheNodeOfItsMinikubeDisk(t *testing.T) {
+	skipIfShort(t)
 	n := kube.New(t)
 	addMinikubeClass(n)
 	first, second := addNode(n, ""), addNode(n, "-m02")
