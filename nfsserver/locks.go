@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/locks"
 )
@@ -45,16 +44,11 @@ func (s *Server) Locks() []Lock {
 }
 
 // ReleaseLocks frees all of a client's locks and returns how many there were.
-// The client is not told, so it must be dead or cut off for good.
+// The client is not told, so it must be dead or cut off for good. The server also
+// forgets that the client has an agent, until that next reports.
 func (s *Server) ReleaseLocks(client string) int {
-	return s.locks.Release(func(_ locks.File, l locks.Lock) bool { return l.Client == client })
-}
-
-// clientRestarted frees the locks that a client took before it last started.
-func (s *Server) clientRestarted(client string, uptime time.Duration) {
-	started := time.Now().Add(-uptime).UnixMilli()
-	n := s.locks.Release(func(_ locks.File, l locks.Lock) bool { return l.Client == client && l.Asked <= started })
-	if n > 0 {
-		s.log.Info("freed the locks of a client that has restarted", "client", client, "locks", n)
+	if err := s.agents.remove(client); err != nil {
+		s.log.Warn("cannot record that a client has gone", "client", client, "error", err)
 	}
+	return s.locks.Release(func(_ locks.File, l locks.Lock) bool { return l.Client == client })
 }

@@ -49,6 +49,7 @@ type Server struct {
 	state    *state
 	pool     *volume.Pool
 	locks    *locks.Manager
+	agents   agents
 	exports  export.Table
 	ports    portmap.Registry
 	programs map[Service][]rpc.Program
@@ -83,6 +84,9 @@ func Open(c Config) (_ *Server, err error) {
 	if s.locks, err = locks.Open(s.state.path("locks.journal"), s.log); err != nil {
 		return nil, err
 	}
+	if err := s.agents.load(s.state.path("agents.json")); err != nil {
+		return nil, err
+	}
 	m := newMetrics(s)
 	s.programs = map[Service][]rpc.Program{
 		NFS:     {m.observe(nfs3.New(&s.exports, s.log), nfs3.StatusName)},
@@ -90,7 +94,7 @@ func Open(c Config) (_ *Server, err error) {
 		Portmap: {m.observe(s.ports.Program(), nfs3.StatusName)},
 		Locks: {
 			m.observe(nlm.New(&s.exports, s.locks), nlm.StatusName),
-			m.observe(nsm.New(nsm.Handlers{Restarted: s.clientRestarted}), nlm.StatusName),
+			m.observe(nsm.New(nsm.Handlers{Restarted: s.clientRestarted, Introduced: s.agentStarted}), nlm.StatusName),
 		},
 	}
 	s.rpc = rpc.NewServer(s.log, c.Allow, slices.Concat(s.programs[NFS], s.programs[Mount], s.programs[Locks], s.programs[Portmap])...)

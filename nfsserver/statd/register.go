@@ -3,53 +3,36 @@
 package statd
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
-	"time"
 
-	"golang.org/x/sync/singleflight"
-
-	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
 	"github.com/nestfs/nestfs/nfsserver/statefile"
 )
 
 const (
 	registerFormat = 1
 	maxServers     = 1024
-	// notifyFor is how long after a start we go on trying a server that is down.
-	notifyFor = 24 * time.Hour
 )
 
-// A register remembers in which start of this machine each server was last
-// used. A server is told of a restart before the first new lock goes to it and
-// never after. If the machine's own statd has let new locks go first, the
-// uptime in the notice spares them.
+// A register maps servers to starts of this machine, in a file.
 type register struct {
-	path    string
-	start   string
-	log     *slog.Logger
-	notices singleflight.Group
+	path string
 
 	mu            sync.Mutex
 	startByServer map[string]string
 }
 
-func openRegister(stateDir, runDir string, log *slog.Logger) (*register, error) {
-	if err := errors.Join(os.MkdirAll(stateDir, 0o700), os.MkdirAll(runDir, 0o700)); err != nil {
+func openRegister(dir, name string) (*register, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	start, err := startID(filepath.Join(runDir, "start"))
-	if err != nil {
-		return nil, fmt.Errorf("identify this start of the node: %w", err)
-	}
-	r := &register{path: filepath.Join(stateDir, "servers.json"), start: start, log: log, startByServer: map[string]string{}}
+	r := &register{path: filepath.Join(dir, name), startByServer: map[string]string{}}
 	saved, err := statefile.Load[map[string]string](r.path, registerFormat)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -58,78 +41,17 @@ func openRegister(stateDir, runDir string, log *slog.Logger) (*register, error) 
 	return r, nil
 }
 
-// monitor is called before the kernel takes its first lock on a server.
-func (r *register) monitor(ctx context.Context, server string) error {
-	err := r.notify(ctx, server)
-	// The server may be restarting too, and the kernel would fail the lock.
-	for deadline := time.Now().Add(time.Minute); err != nil && ctx.Err() == nil && time.Now().Before(deadline); {
-		time.Sleep(time.Second)
-		err = r.notify(ctx, server)
-	}
-	if err == nil {
-		err = r.set(server, r.start)
-	}
-	if err != nil {
-		r.log.Warn("refused a lock, as the server may still hold this node's old ones", "server", server, "error", err)
-	}
-	return err
-}
-
-// notifyAll tells each server of an earlier start, until all have heard.
-func (r *register) notifyAll(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, notifyFor)
-	defer cancel()
+// get returns a server's start, or "" if it has none.
+func (r *register) get(server string) string {
 	r.mu.Lock()
-	servers := maps.Clone(r.startByServer)
-	r.mu.Unlock()
-	var wg sync.WaitGroup
-	for server := range servers {
-		wg.Go(func() {
-			for pause := time.Second; r.notify(ctx, server) != nil; pause = min(2*pause, 15*time.Second) {
-				select {
-				case <-ctx.Done():
-					return
-				case <-time.After(pause):
-				}
-			}
-		})
-	}
-	wg.Wait()
+	defer r.mu.Unlock()
+	return r.startByServer[server]
 }
 
-// notify tells a server of the restart, if it has yet to hear.
-func (r *register) notify(ctx context.Context, server string) error {
-	_, err, _ := r.notices.Do(server, func() (any, error) {
-		r.mu.Lock()
-		start, known := r.startByServer[server]
-		r.mu.Unlock()
-		if !known || start == r.start {
-			return nil, nil
-		}
-		if err := sendNotice(ctx, server); err != nil {
-			return nil, err
-		}
-		r.log.Info("told a server that this node has restarted", "server", server)
-		return nil, r.set(server, "")
-	})
-	return err
-}
-
-func sendNotice(ctx context.Context, server string) error {
-	name, err := os.Hostname()
-	if err != nil {
-		return err
-	}
-	monitor, err := dialMonitor(ctx, server)
-	if err != nil {
-		return err
-	}
-	defer monitor.Close()
-	up, err := uptime()
-	if err != nil {
-		return err
-	}
-	return nsm.Notify(monitor, name, uint32(time.Now().Unix())|1, up)
+func (r *register) servers() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(maps.Keys(r.startByServer))
 }
 
 // set records a server's start, or forgets the server if start is "".
@@ -140,7 +62,8 @@ func (r *register) set(server, start string) error {
 		return nil
 	}
 	next := maps.Clone(r.startByServer)
-	if next[server] = start; start == "" {
+	next[server] = start
+	if start == "" {
 		delete(next, server)
 	}
 	if len(next) > maxServers {

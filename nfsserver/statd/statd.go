@@ -41,18 +41,29 @@ type Config struct {
 	// RunDir must be emptied by a restart of the machine, and by nothing else.
 	// That is how a container that acts as a machine knows that it has restarted.
 	RunDir string
+	// Servers, if not nil, is called every few seconds for the addresses of servers
+	// on which this machine may hold locks, or may have held them before it restarted.
+	// Without it, only those are known that were first used while we stood in.
+	Servers func(context.Context) []string
+	// NoticesOnly stands in for nothing, and only tells servers of restarts.
+	NoticesOnly bool
 	// Logger is slog.Default() by default.
 	Logger *slog.Logger
 }
 
 // Run stands in until ctx ends. Once for each start of the machine, it tells
-// the servers to free the locks that the machine held before. It takes the start
-// of process 1 for the machine's, so it must share the machine's processes.
+// the servers to free the locks that the machine held before, whichever statd the
+// machine runs. It takes the start of process 1 for the machine's, so it must
+// share the machine's processes.
 func Run(ctx context.Context, c Config) error {
 	log := cmp.Or(c.Logger, slog.Default())
-	servers, err := openRegister(c.StateDir, c.RunDir, log)
+	servers, err := newNotifier(c.StateDir, c.RunDir, log)
 	if err != nil {
 		return err
+	}
+	if c.NoticesOnly {
+		servers.run(ctx, c.Servers)
+		return nil
 	}
 	s := &standIn{log: log}
 	monitor := nsm.New(nsm.Handlers{Monitor: func(server string) error { return servers.monitor(ctx, server) }})
@@ -60,7 +71,7 @@ func Run(ctx context.Context, c Config) error {
 	if s.port, err = s.listen(0); err == nil {
 		s.ports.Set(monitor, s.port)
 		s.ports.Set(s.ports.Program(), portmap.Port)
-		go servers.notifyAll(ctx)
+		go servers.run(ctx, c.Servers)
 		s.keepUp(ctx)
 	}
 	stopCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
@@ -94,10 +105,8 @@ func (s *standIn) keepUp(ctx context.Context) {
 			last = err.Error()
 			s.log.Warn("locks will not work on this node", "error", err)
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep(ctx, checkPeriod) {
 			return
-		case <-time.After(checkPeriod):
 		}
 	}
 }

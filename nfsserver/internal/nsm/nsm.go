@@ -6,6 +6,7 @@
 package nsm
 
 import (
+	"errors"
 	"math"
 	"time"
 
@@ -23,6 +24,8 @@ const (
 	procUnmonAll
 	_
 	procNotify
+	// procIntroduce is our own, so that only a server which heeds an uptime acts on it.
+	procIntroduce
 )
 
 const (
@@ -33,20 +36,23 @@ const (
 	state = 1
 )
 
-// Handlers say what the program does. Either may be nil.
+// Handlers say what the program does. Any may be nil.
 type Handlers struct {
 	// Monitor is called before this machine takes its first lock on a server.
 	Monitor func(server string) error
 	// Restarted is called when a client says that it has lost its locks. Its
 	// uptime is 0 unless the notice comes from Notify.
 	Restarted func(client string, uptime time.Duration)
+	// Introduced is called when a client's agent says how long the client has
+	// been up. The agent undertakes to say so after each restart.
+	Introduced func(client string, uptime time.Duration) error
 }
 
 // New returns the program.
 func New(h Handlers) rpc.Program {
 	return rpc.Program{
 		Name: "statd", Number: Number, Low: Version, High: Version, Datagram: true,
-		Procedures: []string{"null", "stat", "mon", "unmon", "unmon_all", "", "notify"}, Serve: h.serve,
+		Procedures: []string{"null", "stat", "mon", "unmon", "unmon_all", "", "notify", "introduce"}, Serve: h.serve,
 	}
 }
 
@@ -72,10 +78,40 @@ func (h Handlers) serve(c *rpc.Call) error {
 	case procNotify:
 		if h.Restarted != nil {
 			c.Args.Uint32() // its new state
-			h.Restarted(name, time.Duration(min(c.Args.Uint64(), math.MaxInt64)))
+			h.Restarted(name, decodeUptime(&c.Args))
 		}
+	case procIntroduce:
+		if h.Introduced == nil {
+			return rpc.ErrNoProcedure
+		}
+		uptime := decodeUptime(&c.Args)
+		if err := c.Args.Err(); err != nil {
+			return err
+		}
+		c.Detach()
+		if h.Introduced(name, uptime) != nil {
+			c.Status = failed
+		}
+		c.Reply.Uint32(c.Status)
 	}
 	return nil
+}
+
+func decodeUptime(d *xdr.Decoder) time.Duration { return time.Duration(min(d.Uint64(), math.MaxInt64)) }
+
+// Introduce tells a nestfs server that a client has an agent, and how long the
+// client has been up. From any other server it gets rpc.ErrNoProcedure.
+func Introduce(c *rpc.Client, client string, uptime time.Duration) error {
+	var status uint32
+	err := c.Do(rpc.Request{
+		Procedure: rpc.Procedure{Program: Number, Version: Version, Number: procIntroduce},
+		Args:      func(e *xdr.Encoder) { e.Text(client); e.Uint64(uint64(uptime)) },
+		Results:   func(d *xdr.Decoder) { status = d.Uint32() },
+	})
+	if err == nil && status != succeeded {
+		return errors.New("the server could not record the notice; its log says why")
+	}
+	return err
 }
 
 // Notify tells a server's status monitor that a client has restarted. The

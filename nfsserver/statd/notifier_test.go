@@ -1,0 +1,153 @@
+//go:build linux
+
+package statd
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
+	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+)
+
+var discard = slog.New(slog.DiscardHandler)
+
+// A peer is a server's status monitor, which counts what it hears.
+type peer struct {
+	address            string
+	notices, greetings chan time.Duration
+}
+
+func newPeer(t *testing.T, isNestfs bool) *peer {
+	p := &peer{notices: make(chan time.Duration, 8), greetings: make(chan time.Duration, 8)}
+	handlers := nsm.Handlers{Restarted: func(_ string, uptime time.Duration) { p.notices <- uptime }}
+	if isNestfs {
+		handlers.Introduced = func(_ string, uptime time.Duration) error {
+			p.greetings <- uptime
+			return nil
+		}
+	}
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.ParseIP(loopback)})
+	must(t, err)
+	server := rpc.NewServer(discard, nil, nsm.New(handlers))
+	server.ServeTCP(listener)
+	t.Cleanup(func() { must(t, server.Shutdown(context.Background())) })
+	p.address = listener.Addr().String()
+	return p
+}
+
+func (p *peer) heard(t *testing.T, when string, wantNotices, wantGreetings int) {
+	t.Helper()
+	if len(p.notices) != wantNotices || len(p.greetings) != wantGreetings {
+		t.Fatalf("%s: %d plain notices and %d with an uptime, want %d and %d",
+			when, len(p.notices), len(p.greetings), wantNotices, wantGreetings)
+	}
+}
+
+// agent returns the notifier of a new agent. A new runDir stands for a restart of the node.
+func agent(t *testing.T, stateDir, runDir string) *notifier {
+	n, err := newNotifier(stateDir, runDir, discard)
+	must(t, err)
+	n.dial = func(ctx context.Context, server string) (*rpc.Client, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", server)
+		if err != nil {
+			return nil, err
+		}
+		return rpc.NewClient(conn, patience), nil
+	}
+	return n
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestALockWaitsForTheNoticeOnlyAfterTheNodeRestarts(t *testing.T) {
+	state, run := t.TempDir(), t.TempDir()
+	// With its context ended, any attempt to reach the server fails at once.
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := agent(t, state, run).monitor(ended, loopback); err != nil {
+		t.Errorf("at the first lock: %v", err)
+	}
+	if err := agent(t, state, run).monitor(ended, loopback); err != nil {
+		t.Errorf("after the agent restarted: %v", err)
+	}
+	if agent(t, state, t.TempDir()).monitor(ended, loopback) == nil {
+		t.Error("after the node restarted, a lock went ahead of the notice")
+	}
+}
+
+func TestANestfsServerHearsOnceOfEachStartWhoeverIsStatd(t *testing.T) {
+	state, run, server := t.TempDir(), t.TempDir(), newPeer(t, true)
+	must(t, agent(t, state, run).notify(t.Context(), server.address))
+	must(t, agent(t, state, run).notify(t.Context(), server.address))
+	server.heard(t, "after the agent restarted", 0, 1)
+
+	// Nothing mounts the server in this start, and the kernel has never asked us to monitor it.
+	ctx, cancel := context.WithCancel(t.Context())
+	stopped, restarted := make(chan struct{}), agent(t, state, t.TempDir())
+	go func() {
+		defer close(stopped)
+		restarted.run(ctx, nil)
+	}()
+	defer func() { cancel(); <-stopped }()
+	for range 2 {
+		select {
+		case uptime := <-server.greetings:
+			if uptime <= 0 {
+				t.Fatalf("the uptime is %v", uptime)
+			}
+		case <-time.After(time.Minute):
+			t.Fatal("the server did not hear of the restart")
+		}
+	}
+}
+
+func TestAnotherServerIsToldOnlyBeforeNewLocksGoToIt(t *testing.T) {
+	state, server := t.TempDir(), newPeer(t, false)
+	if err := agent(t, state, t.TempDir()).notify(t.Context(), server.address); !errors.Is(err, rpc.ErrNoProcedure) {
+		t.Fatalf("greeting it gave %v", err)
+	}
+	n := agent(t, state, t.TempDir())
+	must(t, n.monitor(t.Context(), server.address))
+	server.heard(t, "while the node's own statd had it", 0, 0)
+
+	n = agent(t, state, t.TempDir())
+	must(t, n.monitor(t.Context(), server.address))
+	server.heard(t, "at the first lock after a restart", 1, 0)
+	_ = n.notify(t.Context(), server.address) // judged by what the server hears
+	server.heard(t, "after that lock", 1, 0)
+}
+
+func TestUptimeIsThatOfProcessOne(t *testing.T) {
+	var machine unix.Sysinfo_t
+	up, err := start{marked: time.Now()}.uptime()
+	err = errors.Join(err, unix.Sysinfo(&machine))
+	if err != nil || up <= 0 || up.Seconds() > float64(machine.Uptime+1) {
+		t.Fatalf("%v, on a kernel that is %d s old: %v", up, machine.Uptime, err)
+	}
+}
+
+func TestUptimeCountsTheTimeThatAMachineWasSuspended(t *testing.T) {
+	const longAgo = 10 * 365 * 24 * time.Hour
+	mark := filepath.Join(t.TempDir(), "start")
+	must(t, os.WriteFile(mark, nil, 0o600))
+	must(t, os.Chtimes(mark, time.Time{}, time.Now().Add(-longAgo)))
+	s, err := thisStart(mark)
+	must(t, err)
+	if up, err := s.uptime(); err != nil || up < longAgo {
+		t.Fatalf("the uptime is %v: %v", up, err)
+	}
+}
