@@ -70,13 +70,24 @@ func attach(ctx context.Context, file string, o AttachOptions) (Loop, error) {
 		return Loop{}, err
 	}
 	for _, l := range existing {
-		if attribute(l.Name, "loop/autoclear") == "1" {
+		if attribute(l.Name, "loop/autoclear") == "1" && !l.hasHolder() {
 			return Loop{}, fmt.Errorf("%s is being detached, but %w", l.Name, ErrBusy)
 		} else if l.ReadOnly == o.ReadOnly {
 			return finish(l.Device, o)
 		}
 	}
-	d, err := attachFree(ctx, control, file, o)
+	mode := os.O_RDWR
+	if o.ReadOnly {
+		mode = os.O_RDONLY
+	}
+	var info unix.LoopInfo64
+	copy(info.File_name[:], tagPrefix+o.Tag)
+	dev, err := attachFree(ctx, control, file, mode, info)
+	if err != nil {
+		return Loop{}, err
+	}
+	dev.Close()
+	d, err := Stat(dev.Name())
 	if err != nil {
 		return Loop{}, err
 	}
@@ -100,29 +111,28 @@ func openControl() (*os.File, error) {
 	return control, err
 }
 
-// attachFree binds the file to a free device, which others may take first.
-func attachFree(ctx context.Context, control *os.File, file string, o AttachOptions) (d Device, err error) {
-	mode := os.O_RDWR
-	if o.ReadOnly {
-		mode = os.O_RDONLY
-	}
+// attachFree binds the file to a free device, which others may take first, and returns that device, open.
+func attachFree(ctx context.Context, control *os.File, file string, mode int, info unix.LoopInfo64) (*os.File, error) {
 	backing, err := os.OpenFile(file, mode, 0)
 	if err != nil {
-		return d, err
+		return nil, err
 	}
 	defer backing.Close()
+	var dev *os.File
 	err = poll(ctx, func() (bool, error) {
 		n, err := unix.IoctlRetInt(int(control.Fd()), unix.LOOP_CTL_GET_FREE)
 		if err != nil {
 			return false, err
 		}
-		var ok bool
-		if d, ok = readDevice("loop" + strconv.Itoa(n)); !ok {
+		d, ok := readDevice("loop" + strconv.Itoa(n))
+		if !ok {
 			return false, nil
 		}
-		dev, err := d.open(mode)
+		dev, err = d.open(mode)
 		if err == nil {
-			err = bind(int(dev.Fd()), int(backing.Fd()), o)
+			err = bind(int(dev.Fd()), int(backing.Fd()), info)
+		}
+		if err != nil {
 			dev.Close()
 		}
 		if errors.Is(err, unix.EBUSY) || errors.Is(err, unix.ENXIO) {
@@ -130,13 +140,12 @@ func attachFree(ctx context.Context, control *os.File, file string, o AttachOpti
 		}
 		return true, err
 	})
-	return d, err
+	return dev, err
 }
 
-func bind(dev, backing int, o AttachOptions) error {
+func bind(dev, backing int, info unix.LoopInfo64) error {
 	// Naming the sector size keeps it the same with direct I/O on any disk.
-	config := unix.LoopConfig{Fd: uint32(backing), Size: 512}
-	copy(config.Info.File_name[:], tagPrefix+o.Tag)
+	config := unix.LoopConfig{Fd: uint32(backing), Size: 512, Info: info}
 	if err := unix.IoctlLoopConfigure(dev, &config); err != unix.EINVAL && err != unix.ENOTTY {
 		return err
 	}

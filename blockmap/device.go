@@ -63,8 +63,12 @@ func (d Device) Path() (string, error) {
 	return path, failed("make a device file for", d.Name, err)
 }
 
+func spareName(name string, number uint64) string {
+	return fmt.Sprintf("%s-%d-%d", name, unix.Major(number), unix.Minor(number))
+}
+
 func deviceFile(name string, kind uint32, number uint64) (string, error) {
-	spare := fmt.Sprintf("%s-%d-%d", name, unix.Major(number), unix.Minor(number))
+	spare := spareName(name, number)
 	for _, path := range []string{"/dev/" + name, "/dev/" + spare} {
 		var st unix.Stat_t
 		err := unix.Stat(path, &st)

@@ -28,6 +28,9 @@ func (o *doctorOptions) examineHere(ctx context.Context, hasCluster bool) (findi
 		// The nodes do the mounting, and their agents report on them.
 		findings = slices.DeleteFunc(findings, func(f doctor.Finding) bool { return f.Remedy != "" })
 	}
+	if os.Getenv("NESTFS_DIR") == "" {
+		findings = append(findings, doctor.Host()...)
+	}
 	if _, err := os.Stat(defaultDir); o.dir == "" && err == nil {
 		o.dir = defaultDir
 	}

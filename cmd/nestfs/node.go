@@ -3,9 +3,12 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/netip"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -24,9 +27,8 @@ func nodeCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if config.NodeName == "" {
 				return errors.New("--node-name is missing; give the Node's name, which need not be the host's")
-			} else if !statd {
-				config.RunDir = ""
 			}
+			config.NoticesOnly = !statd
 			if config.Logger, err = newLogger(logLevel); err != nil {
 				return err
 			}
@@ -44,8 +46,37 @@ func nodeCommand() *cobra.Command {
 	flags.StringVar(&config.KubeletDir, "kubelet-dir", "/var/lib/kubelet", "kubelet's root `directory`")
 	flags.StringVar(&config.RunDir, "run-dir", "/run/nestfs", "a `directory` that is emptied when the node restarts")
 	flags.BoolVar(&statd, "statd", true, "stand in for the port mapper and statd where the node runs none")
-	cmd.AddCommand(unmountCommand())
+	flags.BoolVar(&config.Lifeline, "lifeline", true, "where the node is a container, fail its NFS calls once it has died")
+	flags.StringVar(&config.DaemonSet, "daemonset", "", "the `name` of the agent's DaemonSet, to tell an uninstall by")
+	cmd.AddCommand(unmountCommand(), rescueCommand())
 	return cmd
+}
+
+func rescueCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "rescue", Short: "On a host, free the hung mounts and loop devices of dead nodes; unsynced data is lost",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			// A connection that the kernel cannot destroy takes up to two minutes to end.
+			ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Minute)
+			defer cancel()
+			r, err := node.Rescue(ctx)
+			out := cmd.OutOrStdout()
+			for _, mount := range r.Mounts {
+				fmt.Fprintf(out, "Cut off %s: what a dead node wrote there but had not synced is lost.\n", mount)
+			}
+			if len(r.Processes) > 0 {
+				fmt.Fprintf(out, "These programs were waiting: %s.\n", strings.Join(r.Processes, ", "))
+			}
+			for _, volume := range r.Volumes {
+				fmt.Fprintf(out, "Detached the Block volume %s: writes to it that were not synced are lost.\n", volume)
+			}
+			if err == nil && len(r.Mounts)+len(r.Volumes) == 0 {
+				fmt.Fprintln(out, "No dead node has left anything here.")
+			}
+			return err
+		},
+	}
 }
 
 func unmountCommand() *cobra.Command {

@@ -68,7 +68,7 @@ func (s source) mount(ctx context.Context, dir string) error {
 // returns them. Programs that wait on them get errors, and unwritten data is lost.
 func Unmount(ctx context.Context, server string) ([]string, error) {
 	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
-		return m.FSType != "nfs" || mountopt.Value(mountopt.Split(m.VFSOptions), "addr") != server, false
+		return m.FSType != "nfs" || serverOf(m) != server, false
 	})
 	if err != nil {
 		return nil, err

@@ -2,8 +2,9 @@
 
 // Package node is the agent that runs on each node. It serves Block volumes to
 // kubelet, as a CSI driver that needs no sidecar, stands in for the daemons that
-// locks need, and helps mounts follow a server to its new pod. All that it knows
-// about volumes it reads from the kernel.
+// locks need, helps mounts follow a server to its new pod, and sees to it that a
+// node which is a container can die. All that it knows about volumes it reads
+// from the kernel.
 package node
 
 import (
@@ -36,8 +37,16 @@ type Config struct {
 	NodeName string
 	// KubeletDir is kubelet's root, at the same path for us as for kubelet.
 	KubeletDir string
-	// RunDir, if not empty, turns on the stand-in for statd. See [statd.Config].
-	RunDir string
+	// RunDir, if not empty, turns on the stand-in for statd and the notices of the
+	// node's restarts. With NoticesOnly it turns on only those. See [statd.Config].
+	RunDir      string
+	NoticesOnly bool
+	// Lifeline makes the node's NFS calls fail once the node has died, if it is a
+	// container. Without it, such a node can hang its host's kernel.
+	Lifeline bool
+	// DaemonSet, if not empty, names the agent's own, in Namespace. An agent that
+	// finds it gone as it stops removes the lifeline.
+	DaemonSet string
 	// Client, if not nil, is used to report to doctor, in a Lease in Namespace.
 	Client    kubernetes.Interface
 	Namespace string
@@ -59,10 +68,12 @@ func Run(ctx context.Context, c Config) error {
 	}
 	home := filepath.Join(c.KubeletDir, "plugins", names.Driver)
 	// Not in kubelet's staging directory, which it empties without looking for mounts.
-	volumes := &volumes{mountDir: filepath.Join(home, "mounts"), suffix: names.ImageSuffix(c.NodeName), log: log}
+	volumes := &volumes{mountDir: filepath.Join(c.KubeletDir, names.StagingDir), suffix: names.ImageSuffix(c.NodeName), log: log}
 	if err := os.MkdirAll(volumes.mountDir, 0o750); err != nil {
 		return err
 	}
+	keeper := newLineKeeper(c, registry, log)
+	volumes.line = keeper.line
 
 	group, ctx := errgroup.WithContext(ctx)
 	driver := grpc.NewServer(grpc.UnaryInterceptor(logFailures(log)))
@@ -89,13 +100,20 @@ func Run(ctx context.Context, c Config) error {
 	})
 	go volumes.sweep(ctx)
 	go unpin(ctx, log)
+	if keeper.isOn() {
+		go (&loopKeeper{volumes: volumes, kubeletDir: c.KubeletDir}).run(ctx)
+		group.Go(func() error { keeper.run(ctx); return nil })
+	}
 	if c.RunDir != "" {
 		group.Go(func() error {
-			return statd.Run(ctx, statd.Config{StateDir: filepath.Join(home, "statd"), RunDir: c.RunDir, Logger: log})
+			return statd.Run(ctx, statd.Config{
+				StateDir: filepath.Join(home, "statd"), RunDir: c.RunDir, NoticesOnly: c.NoticesOnly,
+				Servers: (&serverFinder{config: c}).find, Logger: log,
+			})
 		})
 	}
 	if c.Client != nil {
-		group.Go(func() error { report(ctx, c, log); return nil })
+		group.Go(func() error { report(ctx, c, keeper, log); return nil })
 	}
 	return group.Wait()
 }
@@ -130,7 +148,7 @@ func logFailures(log *slog.Logger) grpc.UnaryServerInterceptor {
 }
 
 // report tells doctor that we are running, and what we find on the node.
-func report(ctx context.Context, c Config, log *slog.Logger) {
+func report(ctx context.Context, c Config, keeper *lineKeeper, log *slog.Logger) {
 	select {
 	case <-ctx.Done():
 	case <-time.After(2 * time.Second): // the stand-in starts first
@@ -139,8 +157,9 @@ func report(ctx context.Context, c Config, log *slog.Logger) {
 		Client: c.Client.CoordinationV1().Leases(c.Namespace), Name: fmt.Sprintf("nestfs-node-%.200s", c.NodeName),
 		Identity: c.NodeName, Role: names.RoleAgent, Poll: 15 * time.Second, Duration: 90 * time.Second, Log: log,
 		Annotations: func() map[string]string {
-			findings, _ := json.Marshal(doctor.Node(ctx, doctor.HostRoot)) // they are only strings
-			return map[string]string{names.Findings: string(findings)}
+			findings := append(doctor.Node(ctx, doctor.HostRoot), keeper.findings()...)
+			text, _ := json.Marshal(findings) // they are only strings
+			return map[string]string{names.Findings: string(text)}
 		},
 	}.Run(ctx)
 }

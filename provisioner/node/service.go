@@ -72,7 +72,7 @@ func (s *nodeService) NodePublishVolume(ctx context.Context, r *csi.NodePublishV
 
 func (s *nodeService) NodeUnpublishVolume(ctx context.Context, r *csi.NodeUnpublishVolumeRequest) (*csi.NodeUnpublishVolumeResponse, error) {
 	return &csi.NodeUnpublishVolumeResponse{}, s.run(ctx, r.GetVolumeId(), r.GetTargetPath(), func(string) error {
-		return blockmap.Unmap(r.GetTargetPath())
+		return s.volumes.unpublish(r.GetTargetPath())
 	})
 }
 

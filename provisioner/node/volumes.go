@@ -12,8 +12,11 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/nestfs/nestfs/blockmap"
 	"github.com/nestfs/nestfs/provisioner/internal/keylock"
+	"github.com/nestfs/nestfs/provisioner/internal/lifeline"
 )
 
 const (
@@ -33,6 +36,8 @@ type volumes struct {
 	suffix   string // of this node's images
 	log      *slog.Logger
 	busy     keylock.Locks
+	// line holds what loop devices are tied to. It is nil on a node that can have none.
+	line *lifeline.Line
 }
 
 func (v *volumes) dir(id string) string   { return filepath.Join(v.mountDir, id) }
@@ -66,6 +71,11 @@ func (v *volumes) unstage(ctx context.Context, id string) error {
 	for _, l := range loops {
 		if filepath.Base(l.File) != id+v.suffix {
 			continue
+		}
+		if v.line != nil {
+			if err := v.line.Release(l.Name); err != nil {
+				return err
+			}
 		}
 		if err := detach(ctx, l); err != nil {
 			return err
@@ -120,6 +130,18 @@ func (v *volumes) publish(ctx context.Context, id, target string, readOnly, shar
 		return err
 	}
 	return blockmap.Map(device, target)
+}
+
+func (v *volumes) unpublish(target string) error {
+	// A tie keeps the device open. So do here what its last close would: write out
+	// what is in its cache, and forget the rest. Like that close, it reports no error.
+	if _, err := blockmap.Stat(target); err == nil && v.line != nil {
+		if device, err := os.Open(target); err == nil {
+			_ = unix.IoctlSetInt(int(device.Fd()), unix.BLKFLSBUF, 0)
+			device.Close()
+		}
+	}
+	return blockmap.Unmap(target)
 }
 
 func (v *volumes) grow(ctx context.Context, id string, wanted int64) (size int64, err error) {

@@ -1,0 +1,139 @@
+//go:build linux
+
+// Package deadnode finds, from their host, what nested nodes have left in the
+// kernel by dying with volumes in use, and frees it.
+package deadnode
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nestfs/nestfs/blockmap"
+	"github.com/nestfs/nestfs/provisioner/internal/lifeline"
+	"github.com/nestfs/nestfs/provisioner/internal/names"
+	"github.com/nestfs/nestfs/provisioner/internal/namespace"
+)
+
+// Remains are what dead nodes have left.
+type Remains struct {
+	// Mounts are the hung mounts: as SERVER:PATH where a waiting process still
+	// shows that, and otherwise as "a volume of SERVER".
+	Mounts []string
+	// Processes names the programs that have been killed and cannot end.
+	Processes []string
+	// Loops are the devices of Block volumes that no live node has mounted.
+	Loops []blockmap.Loop
+
+	// networks are files that stand for the dead nodes' network namespaces.
+	networks []string
+}
+
+// Find looks for remains. It touches no mount and no device, so it cannot hang.
+func Find() (Remains, error) {
+	if os.Geteuid() != 0 {
+		return Remains{}, errors.New("only root can see other users' mounts")
+	}
+	c, err := takeCensus()
+	if err != nil {
+		return Remains{}, err
+	}
+	var r Remains
+	// Without a process that is stuck, a network may only seem dead because we cannot see its processes.
+	if len(c.dying) > 0 {
+		r.findMounts(c)
+	}
+	if namespace.SeesEveryProcess() {
+		r.Loops, err = orphanedLoops(c)
+	}
+	return r, err
+}
+
+func (r *Remains) findMounts(c *census) {
+	for id, path := range c.networkPaths {
+		if c.liveNetworks[id] {
+			continue
+		}
+		serverByDevice := nfsMountsOf(path)
+		inUse := false
+		for device := range serverByDevice {
+			inUse = inUse || c.liveDevices[device]
+		}
+		if inUse || len(serverByDevice) == 0 {
+			continue
+		}
+		r.networks = append(r.networks, path)
+		for device, server := range serverByDevice {
+			source := ""
+			for _, task := range c.dying {
+				if found := task.sourceByDevice[device]; found != "" {
+					source = found
+					r.Processes = append(r.Processes, task.name)
+				}
+			}
+			r.Mounts = append(r.Mounts, cmp.Or(source, "a volume of "+server))
+		}
+	}
+	r.Mounts, r.Processes = sortedSet(r.Mounts), sortedSet(r.Processes)
+}
+
+func sortedSet(list []string) []string {
+	slices.Sort(list)
+	return slices.Compact(list)
+}
+
+func orphanedLoops(c *census) ([]blockmap.Loop, error) {
+	loops, err := blockmap.Loops()
+	return slices.DeleteFunc(loops, func(l blockmap.Loop) bool {
+		volume, isImage := names.ImageVolume(filepath.Base(l.File))
+		staged := func(dir string) bool { return strings.HasSuffix(dir, names.StagingDir+"/"+volume) }
+		return !isImage || slices.ContainsFunc(c.liveMountpoints, staged)
+	}), err
+}
+
+// Free fails the calls that the hung mounts wait on, and detaches the loop
+// devices. What the dead nodes had not yet sent to their servers is lost.
+func (r Remains) Free(ctx context.Context) error {
+	for _, network := range r.networks {
+		if err := lifeline.Cut(ctx, network); err != nil && !errors.Is(err, os.ErrNotExist) {
+			return fmt.Errorf("cut off a dead node: %w", err)
+		}
+	}
+	if err := detach(ctx, r.Loops); err != nil {
+		return err
+	}
+	for {
+		left, err := Find()
+		if err != nil || len(left.Mounts) == 0 {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%s still hang; try again, or restart this machine", strings.Join(left.Mounts, ", "))
+		case <-time.After(200 * time.Millisecond):
+		}
+	}
+}
+
+// detach frees loops, and first the devices that kubelet attached to them.
+func detach(ctx context.Context, loops []blockmap.Loop) error {
+	if len(loops) == 0 {
+		return nil
+	}
+	all, err := blockmap.Tagged(ctx)
+	for _, l := range loops {
+		for _, other := range all {
+			if other.Over == l.Name {
+				err = errors.Join(err, blockmap.Detach(ctx, other.Loop))
+			}
+		}
+		err = errors.Join(err, blockmap.Detach(ctx, l))
+	}
+	return err
+}

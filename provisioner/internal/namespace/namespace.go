@@ -1,0 +1,57 @@
+//go:build linux
+
+// Package namespace runs a function in another of the kernel's namespaces.
+package namespace
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+)
+
+// hostPIDs is the inode of the kernel's first process namespace (PROC_PID_INIT_INO).
+const hostPIDs = "pid:[4026531836]"
+
+// SeesEveryProcess reports whether this process is in the kernel's first process namespace.
+func SeesEveryProcess() bool {
+	own, _ := os.Readlink("/proc/self/ns/pid") // a kernel without the link has no other namespace
+	return own == hostPIDs || own == ""
+}
+
+// Enter runs do in the mount or network namespace that the file at path stands
+// for. Goroutines that do starts are not in it.
+func Enter(path string, do func() error) error {
+	target, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	return OnOwnThread(func() error {
+		// A thread cannot change its mounts while it shares its root with others.
+		if err := unix.Unshare(unix.CLONE_FS); err != nil {
+			return fmt.Errorf("enter %s: %w", path, err)
+		}
+		if err := unix.Setns(int(target.Fd()), 0); err != nil {
+			return fmt.Errorf("enter %s: %w", path, err)
+		}
+		return do()
+	})
+}
+
+// OnOwnThread runs do on a thread that ends with it, so that do may change namespaces.
+func OnOwnThread(do func() error) error {
+	done := make(chan error, 1)
+	go func() {
+		runtime.LockOSThread()
+		if unix.Gettid() != unix.Getpid() {
+			done <- do()
+			return
+		}
+		// Go never ends the main thread. While we hold it, the next try gets another.
+		defer runtime.UnlockOSThread()
+		done <- OnOwnThread(do)
+	}()
+	return <-done
+}

@@ -1,0 +1,120 @@
+//go:build linux
+
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nestfs/nestfs/provisioner/doctor"
+	"github.com/nestfs/nestfs/provisioner/internal/lifeline"
+)
+
+const (
+	// mendPeriod is how soon a lifeline that something else has damaged is put right.
+	mendPeriod = 5 * time.Second
+	// askWithin bounds a question to the API server, which may be dying with this node.
+	askWithin = 5 * time.Second
+)
+
+// A lineKeeper keeps the node's lifeline as the configuration wants it.
+type lineKeeper struct {
+	config Config
+	log    *slog.Logger
+	// line is nil if the node can have none.
+	line *lifeline.Line
+	// trouble says why the line does not work, or is nil.
+	trouble atomic.Pointer[error]
+}
+
+// newLineKeeper puts the line in place or takes it away, and returns when that is done.
+func newLineKeeper(c Config, landmark string, log *slog.Logger) *lineKeeper {
+	k := &lineKeeper{config: c, log: log}
+	var err error
+	k.line, err = lifeline.Find(landmark)
+	switch {
+	case errors.Is(err, lifeline.ErrNotNested):
+	case c.Lifeline && err != nil:
+		k.note(err)
+	case c.Lifeline:
+		k.note(k.line.Ensure())
+	case err == nil:
+		k.remove()
+	}
+	return k
+}
+
+func (k *lineKeeper) isOn() bool { return k.config.Lifeline && k.line != nil }
+
+// run mends the line until ctx ends, and then removes it if nestfs has been uninstalled.
+func (k *lineKeeper) run(ctx context.Context) {
+	k.log.Info("keeping a lifeline, so that this node's NFS calls fail once it has died")
+	sawDaemonSet := false
+	for ctx.Err() == nil {
+		sawDaemonSet = sawDaemonSet || k.getDaemonSet(ctx) == nil
+		select {
+		case <-ctx.Done():
+		case <-time.After(mendPeriod):
+			k.note(k.line.Ensure())
+		}
+	}
+	reconnect()
+	// An upgrade and a stop of the node end us too, and the line must outlast those.
+	// An uninstall takes our rights with it, so a refusal counts if we once had them.
+	err := k.getDaemonSet(context.WithoutCancel(ctx))
+	refused := apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err)
+	if apierrors.IsNotFound(err) || errors.Is(err, errBeingDeleted) || refused && sawDaemonSet {
+		k.log.Info("removing the lifeline, as the agent has been uninstalled")
+		k.remove()
+	}
+}
+
+var errBeingDeleted = errors.New("the DaemonSet is being deleted")
+
+// getDaemonSet returns nil if the agent's DaemonSet is there, or if none is known.
+func (k *lineKeeper) getDaemonSet(ctx context.Context) error {
+	c := k.config
+	if c.Client == nil || c.DaemonSet == "" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, askWithin)
+	defer cancel()
+	set, err := c.Client.AppsV1().DaemonSets(c.Namespace).Get(ctx, c.DaemonSet, metav1.GetOptions{})
+	if err == nil && set.DeletionTimestamp != nil {
+		return errBeingDeleted
+	}
+	return err
+}
+
+func (k *lineKeeper) remove() {
+	if err := k.line.Remove(); err != nil {
+		k.log.Warn("cannot remove the lifeline; it goes when the node restarts", "error", err)
+	}
+}
+
+// note records an outcome, and logs the first of a run of failures.
+func (k *lineKeeper) note(err error) {
+	if err == nil {
+		k.trouble.Store(nil)
+	} else if k.trouble.Swap(&err) == nil {
+		k.log.Warn("this node may hang its host when it is removed or restarted", "error", err)
+	}
+}
+
+// findings tells doctor of the trouble.
+func (k *lineKeeper) findings() []doctor.Finding {
+	err := k.trouble.Load()
+	if err == nil {
+		return nil
+	}
+	return []doctor.Finding{{
+		Check: "lifeline", Status: doctor.Warning, Detail: (*err).Error(),
+		Remedy: "until that is mended, delete the pods that use volumes before you remove or restart this node",
+	}}
+}

@@ -1,0 +1,88 @@
+//go:build linux
+
+package node
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nestfs/nestfs/provisioner/internal/lease"
+	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
+	"github.com/nestfs/nestfs/provisioner/internal/names"
+)
+
+// leasePeriod is how often the release's servers are listed.
+const leasePeriod = time.Minute
+
+// serverFinder names the servers on which this node may hold locks, or may have
+// held them before it restarted.
+type serverFinder struct {
+	config Config
+	listed time.Time
+}
+
+// find returns the servers that the node has mounted with locks. Now and then it
+// adds the release's own, since an earlier start may have used one with no agent to see it.
+func (f *serverFinder) find(ctx context.Context) (addresses []string) {
+	for _, m := range nfsMounts() {
+		options := mountopt.Split(m.VFSOptions)
+		if mountopt.Value(options, "vers") == "3" && mountopt.Value(options, "lock") != "nolock" {
+			addresses = append(addresses, serverOf(m))
+		}
+	}
+	if f.config.Client == nil || time.Since(f.listed) < leasePeriod {
+		return addresses
+	}
+	f.listed = time.Now()
+	ctx, cancel := context.WithTimeout(ctx, askWithin)
+	defer cancel()
+	servers := metav1.ListOptions{LabelSelector: lease.Selector(names.RoleServer)}
+	leases, err := f.config.Client.CoordinationV1().Leases(f.config.Namespace).List(ctx, servers)
+	if err != nil {
+		return addresses // the mounts must do until the next try
+	}
+	for _, l := range leases.Items {
+		if address := l.Annotations[names.Address]; address != "" {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
+}
+
+func nfsMounts() []*mountinfo.Info {
+	mounts, _ := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { // the caller looks again
+		return !strings.HasPrefix(m.FSType, "nfs") || serverOf(m) == "", false
+	})
+	return mounts
+}
+
+func serverOf(m *mountinfo.Info) string { return mountopt.Value(mountopt.Split(m.VFSOptions), "addr") }
+
+// reconnect makes the kernel open a connection to each server that it has none to.
+// The agent calls it as it stops, because the node may be stopping too, and a
+// dead node's last writes can only leave by a connection that is open already.
+func reconnect() {
+	var wg sync.WaitGroup
+	asked := map[string]bool{}
+	for _, m := range nfsMounts() {
+		if server := serverOf(m); !asked[server] {
+			asked[server] = true
+			wg.Go(func() { _ = unix.Statfs(m.Mountpoint, &unix.Statfs_t{}) }) // any answer will do
+		}
+	}
+	answered := make(chan struct{})
+	go func() {
+		wg.Wait()
+		close(answered)
+	}()
+	select {
+	case <-answered:
+	case <-time.After(2 * time.Second):
+	}
+}
