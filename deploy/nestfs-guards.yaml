@@ -16,12 +16,21 @@ spec:
   paramKind: {apiVersion: coordination.k8s.io/v1, kind: Lease}
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [namespaces], resourceNames: ["nestfs"]}
-      - {apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [statefulsets, statefulsets/scale], resourceNames: [nestfs]}
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [DELETE]
+        resources: [namespaces]
+        resourceNames: ["nestfs"]
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [statefulsets, statefulsets/scale]
+        resourceNames: [nestfs]
   matchConditions:
     - name: ours
       expression: >-
-        request.namespace == 'nestfs' && params.metadata.annotations['nestfs.io/provisioner'] == 'nestfs.nestfs.io/nestfs'
+        request.namespace == 'nestfs'
+        && params.metadata.annotations['nestfs.io/provisioner'] == 'nestfs.nestfs.io/nestfs'
   variables:
     - {name: server, expression: params.metadata.name}
     - {name: consumers, expression: "params.metadata.annotations['nestfs.io/consumers']"}
@@ -30,13 +39,15 @@ spec:
   validations:
     - expression: request.operation != 'DELETE' || variables.consumers == ''
       messageExpression: >-
-        'these pods would hang without the server ' + variables.server + ', so delete them first: ' + variables.consumers
-        + ' (if the server is gone for good, delete its Lease)'
+        'these pods would hang without the server ' + variables.server + ', so delete them first: '
+        + variables.consumers + ' (if the server is gone for good, delete its Lease)'
     - expression: >-
-        request.operation != 'UPDATE' || variables.volumes == '0' || object.spec.?replicas.orValue(0) > variables.ordinal
+        request.operation != 'UPDATE' || variables.volumes == '0'
+        || object.spec.?replicas.orValue(0) > variables.ordinal
         || oldObject.spec.?replicas.orValue(0) <= variables.ordinal
       messageExpression: >-
-        'the server ' + variables.server + ' holds ' + variables.volumes + ' volumes; delete or purge them before scaling down'
+        'the server ' + variables.server + ' holds ' + variables.volumes
+        + ' volumes; delete or purge them before scaling down'
 ---
 # Source: nestfs/templates/admission.yaml
 apiVersion: admissionregistration.k8s.io/v1

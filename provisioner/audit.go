@@ -41,8 +41,8 @@ func (p *Provisioner) audit(ctx context.Context) {
 			continue
 		}
 		if err := reorderModes(ctx, p.client, pv); err != nil && ctx.Err() == nil {
-			p.events.warn(pv, "AccessModesUnordered", "Nodes obey only the first access mode, so put the widest first. "+
-				"The server could not: "+err.Error())
+			p.events.warn(pv, "AccessModesUnordered",
+				"Nodes obey only the first access mode, so put the widest first. The server could not: "+err.Error())
 		}
 		if pv.Status.Phase == corev1.VolumeBound {
 			p.auditPV(pv, here)

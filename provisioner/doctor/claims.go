@@ -52,7 +52,8 @@ func (v *view) deadAddress(pv *corev1.PersistentVolume) (detail, remedy string) 
 		return "", ""
 	}
 	return fmt.Sprintf("it names %s, which is no Service's or pod's address, and does not answer from here", address),
-		"make the server's Service again with clusterIP: " + address + "; or, if the server is outside the cluster, start it"
+		"make the server's Service again with clusterIP: " + address +
+			"; or, if the server is outside the cluster, start it"
 }
 
 func (v *view) checkClaims() []Finding {

@@ -39,7 +39,7 @@ func (v *view) checkDisks() (found []Finding) {
 		}
 		if slices.ContainsFunc(objects.Claims(&pod), func(claim string) bool { return v.unpinnedDisks[claim] }) {
 			found = append(found, warning("server "+nameOf(&pod),
-				"its disk is a directory on "+pod.Spec.NodeName+", and its next pod may start on an empty one elsewhere",
+				"its disk is a directory on "+pod.Spec.NodeName+", and its next pod may get an empty one elsewhere",
 				"set the chart's nodeSelector to "+corev1.LabelHostname+": "+pod.Spec.NodeName))
 		}
 	}

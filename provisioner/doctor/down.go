@@ -38,7 +38,8 @@ func (v *view) isDown(node string) bool {
 func (v *view) checkDownNode(node *corev1.Node, since time.Time) Finding {
 	check := "node " + node.Name
 	detail := "it is down (NotReady since " + since.UTC().Format(time.RFC3339) + ")"
-	if slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }) {
+	outOfService := func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }
+	if slices.ContainsFunc(node.Spec.Taints, outOfService) {
 		return warning(check, detail+", and marked out of service, which frees its locks and pods",
 			"remove that taint once the node has restarted, or delete the Node")
 	}

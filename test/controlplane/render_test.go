@@ -118,7 +118,7 @@ func TestValuesThatCannotBeObeyedAreRefusedByName(t *testing.T) {
 		"image: {digest: abc}":                                  "digest",
 		"storageClass: {parameters: {Mode: 0770}}":              "storageClass.parameters.Mode was read as the number",
 		"storageClass: {parameters: {mode: '0999'}}":            `parameters.mode is "0999"; use an octal mode`,
-		"storageClass: {parameters: {ondelete: archvie}}":       `parameters.ondelete is "archvie"; use delete or archive`,
+		"storageClass: {parameters: {ondelete: archvie}}":       `parameters.ondelete is "archvie"; use delete`,
 		"storageClass: {parameters: {uid: -1}}":                 `parameters.uid is "-1"`,
 		"storageClass: {parameters: {gid: 1, GID: 2}}":          "parameters.gid repeats GID",
 		"storageClasses: [{name: b, parameters: {sqash: 'y'}}]": "storageClasses[0].parameters.sqash is unknown",
