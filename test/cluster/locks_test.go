@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
 )
@@ -107,13 +106,7 @@ func TestADeadNodesLocksAreFreed(t *testing.T) {
 	rig.Contains(t, nestfs(system, "locks", "release", onNode(t, 2, "hostname")), "Freed 1 ")
 	takeOver("byHand")
 
-	if isNested() {
-		// The kernel outlives such a node and unlocks for it, so this stands for a lock whose unlock was lost.
-		c, root := rig.Connect(t, system.Get("service/nestfs", ".spec.clusterIP")+":2049", "/export/"+n.AwaitBound("data"))
-		rig.Must(t, c.Lock(rig.Put(t, c, root, "restart", ""), nfsclient.Lock{Client: onNode(t, 2, "hostname"), Owner: 1 << 20, Exclusive: true}, false))
-	} else {
-		hold(n, "b", "flock", "restart")
-	}
+	holdUntilRestart(system, n, "restart")
 	rigDo(t, "crash", "2")
 	n.Await("node/node2", `.status.conditions[?(@.type=="Ready")].status`, "Unknown")
 	expectBusy(n, "a", "flock", "restart") // for all the server knows, it is only cut off
@@ -137,7 +130,6 @@ func TestLocksWithANodesOwnDaemons(t *testing.T) {
 	system, n := installed(t)
 	n.Bind(kube.Claim{Name: "data"})
 	run(n, pod{name: "a"})
-	const units = " rpcbind.socket rpcbind rpc-statd"
 	setAgent := func(running bool) {
 		selector := map[bool]string{true: "null", false: `"node1"`}[running]
 		system.Kubectl("patch", "daemonset/nestfs-node", "--field-manager=helm", "-p", `{"spec":{"template":{"spec":{"nodeSelector":{"kubernetes.io/hostname":`+selector+`}}}}}`)
@@ -148,7 +140,7 @@ func TestLocksWithANodesOwnDaemons(t *testing.T) {
 			awaitOnNode(t, 2, "! pgrep -x nestfs")
 		}
 	}
-	t.Cleanup(func() { onNode(t, 2, "systemctl mask --now"+units+"; pkill rpc.statd; true"); setAgent(true) })
+	t.Cleanup(func() { onNode(t, 2, "systemctl mask --now"+statdUnits+"; pkill rpc.statd; true"); setAgent(true) })
 
 	t.Log("a pod that starts before the agent waits for it")
 	setAgent(false)
@@ -161,7 +153,7 @@ func TestLocksWithANodesOwnDaemons(t *testing.T) {
 
 	t.Log("the node's own rpcbind and statd are left alone")
 	setAgent(false)
-	onNode(t, 2, "systemctl unmask"+units+" && systemctl start"+units)
+	onNode(t, 2, "systemctl unmask"+statdUnits+" && systemctl start"+statdUnits)
 	setAgent(true)
 	run(n, pod{name: "b", node: 2})
 	exclude(n, "own")

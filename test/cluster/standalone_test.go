@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"testing"
@@ -23,7 +24,7 @@ func TestTheImageRunsUnderDocker(t *testing.T) {
 	// Docker would otherwise stop the node from forwarding its pods' traffic.
 	onNode(t, 1, "systemctl start docker && iptables -P FORWARD ACCEPT")
 	t.Cleanup(func() { onNode(t, 1, "umount -fl /mnt; docker rm -f nestfs; systemctl stop docker docker.socket") })
-	feedNode(t, kube.Path(t, "dist/nestfs.tar"), "docker load && docker load -i /opt/images/busybox.tar")
+	feed(t, 1, kube.Path(t, "dist/nestfs.tar"), "docker load && docker load -i /opt/images/busybox.tar")
 
 	for flags, owner := range map[string]string{"": "5", "--cap-drop ALL": "0", "--user 1000": "1000"} {
 		onNode(t, 1, "docker rm -fv nestfs 2>/dev/null; docker run -d --name nestfs -p 127.0.0.1:2049:2049 "+flags+" nestfs:dev")
@@ -34,8 +35,8 @@ func TestTheImageRunsUnderDocker(t *testing.T) {
 	}
 
 	t.Run("the Compose example", func(t *testing.T) {
-		feedNode(t, rig.Get(exec.LookPath("docker-compose"))(t), "install -D /dev/stdin /usr/local/lib/docker/cli-plugins/docker-compose")
-		feedNode(t, kube.Path(t, "deploy/examples/compose.yaml"), "install -D /dev/stdin example/compose.yaml")
+		feed(t, 1, rig.Get(exec.LookPath("docker-compose"))(t), "install -D /dev/stdin /usr/local/lib/docker/cli-plugins/docker-compose")
+		feed(t, 1, kube.Path(t, "deploy/examples/compose.yaml"), "install -D /dev/stdin example/compose.yaml")
 		t.Cleanup(func() { onNode(t, 1, "cd example && docker compose down -v") })
 		onNode(t, 1, "docker tag busybox:rig busybox:1.36") // nothing can be pulled
 		const typed = "docker compose up -d nestfs && docker compose run --rm app"
@@ -46,12 +47,12 @@ func TestTheImageRunsUnderDocker(t *testing.T) {
 	})
 }
 
-// feedNode runs a script on node1, with a file of this machine as its input.
-func feedNode(t *testing.T, path, script string) {
+// feed runs a script on a node, with a file of this machine as its input.
+func feed(t *testing.T, node int, path, script string) {
 	t.Helper()
 	file := rig.Get(os.Open(path))(t)
 	defer file.Close()
-	cmd := exec.Command(kube.Path(t, "test/rig/cluster"), "node", "1", script)
+	cmd := exec.Command(kube.Path(t, "test/rig/cluster"), "node", fmt.Sprint(node), script)
 	cmd.Stdin = file
 	rig.Output(t, cmd)
 }

@@ -1,0 +1,57 @@
+//go:build kind
+
+package kind
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/nestfs/nestfs/test/internal/busy"
+	"github.com/nestfs/nestfs/test/internal/kube"
+	"github.com/nestfs/nestfs/test/internal/rig"
+)
+
+// typed runs a command of the README's, in the checkout.
+func typed(t *testing.T, command string) string {
+	t.Helper()
+	rig.Contains(t, string(rig.Get(os.ReadFile(kube.Path(t, "README.md")))(t)), "\n"+command)
+	cmd := exec.Command("sh", "-c", command)
+	cmd.Dir = kube.Path(t, ".")
+	return rig.Output(t, cmd)
+}
+
+func TestTheReadmeWorksInKind(t *testing.T) {
+	n := kube.In(t, "default")
+	rig.Need(t, "kind", "docker", "helm", "make")
+	if rig.Run(t, "kind", "get", "clusters") == "" {
+		rig.Run(t, "kind", "create", "cluster", "--retain", "--config", kube.Path(t, "test/rig/kind.d/cluster.yaml"))
+	}
+	n.Kubectl("wait", "--for=condition=Ready", "nodes", "--all", "--timeout=6m")
+	rig.Run(t, "docker", "exec", "kind-worker", "sh", "-ec",
+		`command -v mount.nfs; test "$(systemctl is-enabled rpc-statd)" != masked; ! pgrep 'rpcbind|rpc.statd'
+		ctr -n k8s.io image tag --force docker.io/library/busybox:rig docker.io/library/busybox:1.36`) // nothing can be pulled
+
+	t.Log(typed(t, "make kind"))
+	typed(t, "kubectl apply -f deploy/examples/shared.yaml")
+	n.Kubectl("rollout", "status", "deployment/shared", "--timeout=6m")
+	pods := strings.Fields(n.Kubectl("get", "pods", "-l", "app=shared", "-o", "jsonpath={..metadata.name}"))
+	rig.Equal(t, "pods", len(pods), 2)
+	n.AwaitOutput(pods[0], "logs", pods[1])
+	n.AwaitOutput(pods[1], "logs", pods[0])
+	report := typed(t, "kubectl exec -n nestfs nestfs-0 -- nestfs doctor")
+	t.Log("\n" + report)
+	if strings.Contains(report, "WARN") {
+		t.Error("doctor warns about a healthy install")
+	}
+
+	rig.Run(t, "kind", "load", "image-archive", kube.Path(t, "dist/tools.tar"))
+	load := busy.Start(n, "kind-worker", "kind-control-plane")
+	// One at a time and in the order of their addresses, which kubeadm has written down.
+	order := strings.Fields(rig.Run(t, "sh", "-c", `docker inspect kind-control-plane kind-worker \
+		-f '{{.NetworkSettings.Networks.kind.IPAddress}} {{.Name}}' | sort | cut -d/ -f2`))
+	load.Survives(func() { rig.Run(t, "docker", append([]string{"restart"}, order...)...) })
+	load.Peak()
+	rig.Must(t, busy.DeleteCluster(t))
+}

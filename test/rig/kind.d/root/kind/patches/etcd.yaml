@@ -1,0 +1,2 @@
+spec:
+  containers: [{name: etcd, livenessProbe: null, readinessProbe: null, startupProbe: null}]

@@ -1,0 +1,2 @@
+spec:
+  containers: [{name: kube-apiserver, livenessProbe: null, readinessProbe: null, startupProbe: null}]

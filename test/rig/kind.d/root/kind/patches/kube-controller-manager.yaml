@@ -1,0 +1,2 @@
+spec:
+  containers: [{name: kube-controller-manager, livenessProbe: null, readinessProbe: null, startupProbe: null}]

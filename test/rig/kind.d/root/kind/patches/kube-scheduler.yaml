@@ -1,0 +1,2 @@
+spec:
+  containers: [{name: kube-scheduler, livenessProbe: null, readinessProbe: null, startupProbe: null}]
