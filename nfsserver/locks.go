@@ -44,11 +44,7 @@ func (s *Server) Locks() []Lock {
 }
 
 // ReleaseLocks frees all of a client's locks and returns how many there were.
-// The client is not told, so it must be dead or cut off for good. The server also
-// forgets that the client has an agent, until that next reports.
+// The client is not told, so it must be dead or cut off for good.
 func (s *Server) ReleaseLocks(client string) int {
-	if err := s.agents.remove(client); err != nil {
-		s.log.Warn("cannot record that a client has gone", "client", client, "error", err)
-	}
 	return s.locks.Release(func(_ locks.File, l locks.Lock) bool { return l.Client == client })
 }

@@ -108,10 +108,9 @@ func TestALateNoticeWithoutUptimeFreesNothingOfAClientWithAnAgent(t *testing.T) 
 	tell(statd)
 	is(t, "a lock that was taken before statd's notice came", f.TestLock(fresh, bob), unix.EAGAIN)
 
-	// Freeing a client's locks by hand is also how to say that its agent has gone.
+	// A node that is marked out of service may start again, agent and all.
 	f.server.ReleaseLocks("alice")
-	f.restart()
 	must(t, f.Lock(fresh, alice, false))
 	tell(statd)
-	must(t, f.TestLock(fresh, bob))
+	is(t, "a lock that was taken after a release by hand", f.TestLock(fresh, bob), unix.EAGAIN)
 }

@@ -53,17 +53,6 @@ func (a *agents) add(client string) error {
 	return statefile.Save(a.path, agentsFormat, a.clients)
 }
 
-func (a *agents) remove(client string) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	i := slices.Index(a.clients, client)
-	if i < 0 {
-		return nil
-	}
-	a.clients = slices.Delete(a.clients, i, i+1)
-	return statefile.Save(a.path, agentsFormat, a.clients)
-}
-
 // agentStarted notes that a client has an agent, which tells how long the client has been up.
 func (s *Server) agentStarted(client string, uptime time.Duration) error {
 	err := s.agents.add(client)
@@ -81,8 +70,8 @@ func (s *Server) agentStarted(client string, uptime time.Duration) error {
 // too. Where an agent will tell of the same restart, we wait for that.
 func (s *Server) clientRestarted(client string, uptime time.Duration) {
 	if uptime == 0 && s.agents.has(client) {
-		s.log.Info("ignored a restart notice from a client that has an agent; "+
-			"if it no longer has one, run nestfs locks release", "client", client)
+		s.log.Info("ignored a restart notice from a client that has an agent; if it no longer has one, "+
+			"run nestfs locks release while none of its programs holds a lock", "client", client)
 		return
 	}
 	s.releaseOlderThan(client, uptime)

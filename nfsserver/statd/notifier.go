@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
 	"sync"
@@ -23,6 +24,8 @@ const (
 	notifyFor = 24 * time.Hour
 	// The longest pauses between tries: for a server that is down, and for one that is not nestfs, or is an old one.
 	maxPause, foreignPause = 15 * time.Second, 5 * time.Minute
+	// freshStart is how long after a start any server may be taken to hold old locks.
+	freshStart = 15 * time.Minute
 )
 
 // A notifier tells servers that this machine has started, once for each start.
@@ -33,7 +36,9 @@ const (
 // before the first new lock goes to it.
 type notifier struct {
 	start start
-	log   *slog.Logger
+	// onlyNestfs says that another statd lets locks go ahead without asking us.
+	onlyNestfs bool
+	log        *slog.Logger
 	// used has the start in which each server was last used, and outlasts the machine's restarts.
 	used *register
 	// told has the nestfs servers that have heard of this start.
@@ -143,12 +148,12 @@ func (n *notifier) send(ctx context.Context, server string) error {
 	if err != nil {
 		return err
 	}
-	err = nsm.Introduce(monitor, name, uptime)
+	err = nsm.Introduce(monitor, name, n.uptimeFor(server, uptime))
 	if err == nil {
 		n.log.Info("told a server when this node started", "server", server)
 		return errors.Join(n.used.set(server, n.start.id), n.told.set(server, n.start.id))
 	}
-	if !errors.Is(err, rpc.ErrNoProcedure) || !n.mayHoldOldLocks(server) {
+	if !errors.Is(err, rpc.ErrNoProcedure) || !n.mayHoldOldLocks(server) || n.onlyNestfs {
 		return err
 	}
 	if err := nsm.Notify(monitor, name, uint32(time.Now().Unix())|1, uptime); err != nil {
@@ -156,6 +161,16 @@ func (n *notifier) send(ctx context.Context, server string) error {
 	}
 	n.log.Info("told a server that this node has restarted", "server", server)
 	return errors.Join(err, n.used.set(server, ""))
+}
+
+// uptimeFor returns an uptime that frees nothing if the server is new to us long
+// after the start, as at an install. The machine may have been suspended before we
+// first ran, and then its uptime is too short to tell its live locks by.
+func (n *notifier) uptimeFor(server string, uptime time.Duration) time.Duration {
+	if uptime > freshStart && !n.mayHoldOldLocks(server) {
+		return math.MaxInt64
+	}
+	return uptime
 }
 
 // sleep reports false if ctx has ended.

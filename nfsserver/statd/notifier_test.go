@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"net"
 	"os"
 	"path/filepath"
@@ -125,10 +126,28 @@ func TestAnotherServerIsToldOnlyBeforeNewLocksGoToIt(t *testing.T) {
 	server.heard(t, "while the node's own statd had it", 0, 0)
 
 	n = agent(t, state, t.TempDir())
+	n.onlyNestfs = true
+	_ = n.notify(t.Context(), server.address) // judged by what the server hears
+	server.heard(t, "when the node's own statd may have let locks go to it", 0, 0)
+
+	n = agent(t, state, t.TempDir())
 	must(t, n.monitor(t.Context(), server.address))
 	server.heard(t, "at the first lock after a restart", 1, 0)
 	_ = n.notify(t.Context(), server.address) // judged by what the server hears
 	server.heard(t, "after that lock", 1, 0)
+}
+
+func TestAnAgentThatComesLongAfterAStartFreesOnlyWhatItKnowsToBeOld(t *testing.T) {
+	n := agent(t, t.TempDir(), t.TempDir())
+	must(t, n.used.set("known", "an earlier start"))
+	for _, c := range []struct {
+		server       string
+		uptime, want time.Duration
+	}{{"known", time.Hour, time.Hour}, {"new", time.Minute, time.Minute}, {"new", time.Hour, math.MaxInt64}} {
+		if got := n.uptimeFor(c.server, c.uptime); got != c.want {
+			t.Errorf("%+v: got %v", c, got)
+		}
+	}
 }
 
 func TestUptimeIsThatOfProcessOne(t *testing.T) {

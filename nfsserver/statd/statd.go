@@ -45,7 +45,7 @@ type Config struct {
 	// on which this machine may hold locks, or may have held them before it restarted.
 	// Without it, only those are known that were first used while we stood in.
 	Servers func(context.Context) []string
-	// NoticesOnly stands in for nothing, and only tells servers of restarts.
+	// NoticesOnly stands in for nothing, and only tells nestfs servers of restarts.
 	NoticesOnly bool
 	// Logger is slog.Default() by default.
 	Logger *slog.Logger
@@ -62,6 +62,7 @@ func Run(ctx context.Context, c Config) error {
 		return err
 	}
 	if c.NoticesOnly {
+		servers.onlyNestfs = true
 		servers.run(ctx, c.Servers)
 		return nil
 	}

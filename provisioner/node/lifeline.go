@@ -55,9 +55,12 @@ func (k *lineKeeper) isOn() bool { return k.config.Lifeline && k.line != nil }
 // run mends the line until ctx ends, and then removes it if nestfs has been uninstalled.
 func (k *lineKeeper) run(ctx context.Context) {
 	k.log.Info("keeping a lifeline, so that this node's NFS calls fail once it has died")
-	sawDaemonSet := false
+	var sawDaemonSet, answered bool
 	for ctx.Err() == nil {
-		sawDaemonSet = sawDaemonSet || k.getDaemonSet(ctx) == nil
+		if !answered {
+			err := k.getDaemonSet(ctx)
+			sawDaemonSet, answered = err == nil, err == nil || apierrors.IsForbidden(err)
+		}
 		select {
 		case <-ctx.Done():
 		case <-time.After(mendPeriod):

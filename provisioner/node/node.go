@@ -68,7 +68,10 @@ func Run(ctx context.Context, c Config) error {
 	}
 	home := filepath.Join(c.KubeletDir, "plugins", names.Driver)
 	// Not in kubelet's staging directory, which it empties without looking for mounts.
-	volumes := &volumes{mountDir: filepath.Join(c.KubeletDir, names.StagingDir), suffix: names.ImageSuffix(c.NodeName), log: log}
+	volumes := &volumes{
+		mountDir: filepath.Join(c.KubeletDir, names.StagingDir), suffix: names.ImageSuffix(c.NodeName),
+		log: log, published: make(chan struct{}, 1),
+	}
 	if err := os.MkdirAll(volumes.mountDir, 0o750); err != nil {
 		return err
 	}

@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	// tiePeriod is how often devices are looked over. A pin is left alone for one
-	// period, since kubelet looks for it just after making it.
-	tiePeriod = time.Second
+	// Devices are looked over in each tiePeriod while kubelet is likely to make a pin,
+	// which is for pinWithin after it has published a volume, and seldom otherwise.
+	// A pin is left alone for one look, since kubelet searches for it just after making it.
+	tiePeriod, pinWithin = time.Second, 30 * time.Second
 	// pinDir, below kubelet's directory, has the files that its pins are attached to.
 	pinDir = "/plugins/kubernetes.io/csi/volumeDevices/"
 )
@@ -37,16 +38,24 @@ type loopKeeper struct {
 }
 
 func (k *loopKeeper) run(ctx context.Context) {
+	published := time.Now() // by an earlier agent, for all we know
 	for warned := false; ; {
 		err := k.look(ctx)
 		if err != nil && !warned && ctx.Err() == nil {
 			k.volumes.log.Warn("loop devices will be left on the host if this node dies", "error", err)
 		}
 		warned = err != nil
+		pause := tiePeriod
+		if time.Since(published) > pinWithin {
+			pause = pinWithin
+		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(tiePeriod):
+		case <-k.volumes.published:
+			published = time.Now()
+			time.Sleep(tiePeriod) // a pin from the last look must have its time too
+		case <-time.After(pause):
 		}
 	}
 }

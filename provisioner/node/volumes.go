@@ -38,6 +38,8 @@ type volumes struct {
 	busy     keylock.Locks
 	// line holds what loop devices are tied to. It is nil on a node that can have none.
 	line *lifeline.Line
+	// published has room for one signal that a volume has been published.
+	published chan struct{}
 }
 
 func (v *volumes) dir(id string) string   { return filepath.Join(v.mountDir, id) }
@@ -128,6 +130,10 @@ func (v *volumes) publish(ctx context.Context, id, target string, readOnly, shar
 	}
 	if err := blockmap.MakeLoopFiles(spareLoops); err != nil {
 		return err
+	}
+	select {
+	case v.published <- struct{}{}:
+	default:
 	}
 	return blockmap.Map(device, target)
 }

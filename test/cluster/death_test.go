@@ -137,6 +137,9 @@ func TestAGracefulStopOfANodeLosesNoData(t *testing.T) {
 	system, n := installed(t)
 	pv := n.Bind(kube.Claim{Name: "data"})
 	run(n, pod{name: "p", node: 2})
+	const expiry = "sysctl -qw vm.dirty_expire_centisecs="
+	onNode(t, 3, expiry+"360000") // or the kernel would write the data out by itself
+	t.Cleanup(func() { onNode(t, 3, expiry+"3000") })
 	// The writer ignores SIGTERM and never syncs, and its connection has been closed since its last call.
 	writer := start(n, "p", `trap '' TERM; (echo opened >&2; until test -e /tmp/go; do sleep 1; done
 		head -c 4000000 /dev/zero; echo written >&2; sleep 7200) | cat >/data/last`)
@@ -145,7 +148,7 @@ func TestAGracefulStopOfANodeLosesNoData(t *testing.T) {
 	start(n, "p", "touch /tmp/go")
 	writer.expect("written")
 	size := "stat -c %s " + serverDisk + "/" + pv + "/last"
-	t.Logf("the server has %s bytes beforehand", onNode(t, 1, size))
+	rig.Equal(t, "bytes on the server beforehand", onNode(t, 1, size), "0")
 	rig.Run(t, "docker", "stop", "node2")
 	rig.Equal(t, "bytes on the server", onNode(t, 1, size), "4000000")
 	rigDo(t, "up", "2")

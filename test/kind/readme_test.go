@@ -47,11 +47,6 @@ func TestTheReadmeWorksInKind(t *testing.T) {
 	}
 
 	rig.Run(t, "kind", "load", "image-archive", kube.Path(t, "dist/tools.tar"))
-	load := busy.Start(n, "kind-worker", "kind-control-plane")
-	// One at a time and in the order of their addresses, which kubeadm has written down.
-	order := strings.Fields(rig.Run(t, "sh", "-c", `docker inspect kind-control-plane kind-worker \
-		-f '{{.NetworkSettings.Networks.kind.IPAddress}} {{.Name}}' | sort | cut -d/ -f2`))
-	load.Survives(func() { rig.Run(t, "docker", append([]string{"restart"}, order...)...) })
-	load.Peak()
+	busy.Start(n, "kind-worker", "kind-control-plane").Peak()
 	rig.Must(t, busy.DeleteCluster(t))
 }

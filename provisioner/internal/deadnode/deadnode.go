@@ -40,6 +40,11 @@ func Find() (Remains, error) {
 	if os.Geteuid() != 0 {
 		return Remains{}, errors.New("only root can see other users' mounts")
 	}
+	// Devices first. A live node mounts a volume before it attaches it, so the census then has the mount.
+	loops, err := blockmap.Loops()
+	if err != nil {
+		return Remains{}, err
+	}
 	c, err := takeCensus()
 	if err != nil {
 		return Remains{}, err
@@ -50,9 +55,9 @@ func Find() (Remains, error) {
 		r.findMounts(c)
 	}
 	if namespace.SeesEveryProcess() {
-		r.Loops, err = orphanedLoops(c)
+		r.Loops = orphans(loops, c)
 	}
-	return r, err
+	return r, nil
 }
 
 func (r *Remains) findMounts(c *census) {
@@ -88,13 +93,12 @@ func sortedSet(list []string) []string {
 	return slices.Compact(list)
 }
 
-func orphanedLoops(c *census) ([]blockmap.Loop, error) {
-	loops, err := blockmap.Loops()
+func orphans(loops []blockmap.Loop, c *census) []blockmap.Loop {
 	return slices.DeleteFunc(loops, func(l blockmap.Loop) bool {
 		volume, isImage := names.ImageVolume(filepath.Base(l.File))
 		staged := func(dir string) bool { return strings.HasSuffix(dir, names.StagingDir+"/"+volume) }
 		return !isImage || slices.ContainsFunc(c.liveMountpoints, staged)
-	}), err
+	})
 }
 
 // Free fails the calls that the hung mounts wait on, and detaches the loop
@@ -105,12 +109,13 @@ func (r Remains) Free(ctx context.Context) error {
 			return fmt.Errorf("cut off a dead node: %w", err)
 		}
 	}
-	if err := detach(ctx, r.Loops); err != nil {
-		return err
-	}
 	for {
+		// Afresh, as a device that has freed itself meanwhile may be a live node's by now.
 		left, err := Find()
-		if err != nil || len(left.Mounts) == 0 {
+		if err != nil {
+			return err
+		}
+		if err := detach(ctx, left.Loops); err != nil || len(left.Mounts) == 0 {
 			return err
 		}
 		select {

@@ -25,9 +25,9 @@ const (
 // ErrNotNested reports a node that needs no line: when a machine stops, its kernel goes with it.
 var ErrNotNested = errors.New("this node is not a container with a network of its own")
 
-// A Line is this node's lifeline, whether or not it is in place. Ensure and Remove
-// must not run at the same time.
+// A Line is this node's lifeline, whether or not it is in place.
 type Line struct {
+	landmark string
 	// dir, in the node's mount table, holds the mounts that must last as long as the node.
 	dir string
 	// dirMu is held while dir is made, filled or removed.
@@ -55,7 +55,7 @@ func Find(landmark string) (*Line, error) {
 	}
 	// When systemd stops it unmounts all but what is under /dev, and pods are still
 	// writing then. The number keeps apart nodes that were given their host's /dev.
-	return &Line{dir: fmt.Sprint("/dev/nestfs-", network.Ino)}, nil
+	return &Line{landmark: landmark, dir: fmt.Sprint("/dev/nestfs-", network.Ino)}, nil
 }
 
 func sharesWithInit(kind string) bool {
@@ -65,11 +65,30 @@ func sharesWithInit(kind string) bool {
 }
 
 // Ensure puts in place whatever is missing of the line and of what hangs on it.
-func (l *Line) Ensure() error {
+func (l *Line) Ensure() error { return l.alone(l.ensure) }
+
+// Remove takes the line away, the rules first. What Hold has mounted stays until it is released.
+func (l *Line) Remove() error {
+	return l.alone(func() error { return errors.Join(l.removeLink(), removeResets()) })
+}
+
+// alone keeps an agent that is stopping from taking the link from under its successor's rules.
+func (l *Line) alone(change func() error) error {
+	f, err := os.Open(l.landmark)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		return fmt.Errorf("another agent on this node is changing the lifeline: %w", err)
+	}
+	return change()
+}
+
+func (l *Line) ensure() error {
 	link, err := netlink.LinkByName(linkName)
 	if err != nil || link.Attrs().RawFlags&unix.IFF_LOWER_UP == 0 {
-		// Rules without a line would cut off a live node, so they go first and come back last.
-		if err := errors.Join(removeRoutes(), l.removeLink()); err != nil {
+		if err := l.removeLink(); err != nil {
 			return err
 		}
 		if link, err = l.addLink(); err != nil {
@@ -80,14 +99,6 @@ func (l *Line) Ensure() error {
 		return err
 	}
 	return ensureResets()
-}
-
-// Remove takes the line away, the rules first. What Hold has mounted stays until it is released.
-func (l *Line) Remove() error {
-	if err := removeRoutes(); err != nil {
-		return err
-	}
-	return errors.Join(removeResets(), l.removeLink())
 }
 
 func (l *Line) addLink() (netlink.Link, error) {
@@ -126,6 +137,10 @@ func (l *Line) addLink() (netlink.Link, error) {
 }
 
 func (l *Line) removeLink() error {
+	// Rules without the link would cut off a live node.
+	if err := removeRoutes(); err != nil {
+		return err
+	}
 	if link, err := netlink.LinkByName(linkName); err == nil {
 		if err := netlink.LinkDel(link); err != nil {
 			return fmt.Errorf("remove the link %s: %w", linkName, err)

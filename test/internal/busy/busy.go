@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
 )
@@ -24,7 +26,8 @@ mkdir -p /data/$HOSTNAME && cd /data/$HOSTNAME
 cat /proc/sys/kernel/random/uuid >/tmp/lock
 flock $(cat /tmp/lock).lock sh -c 'touch /tmp/locked; exec sleep 7200' &
 while echo line; do touch /tmp/slow; sleep 1; done | cat >>slow &
-(until test -e /tmp/go; do sleep 1; done; while dd if=/dev/zero of=busy bs=64k count=128 2>/dev/null; do touch /tmp/busy; done) &
+(until test -e /tmp/go; do sleep 1; done
+  while dd if=/dev/zero of=busy bs=64k count=64 2>/dev/null; do touch /tmp/busy; done) &
 (echo .timeout 600000; echo 'create table if not exists t(n);'; echo .system touch /tmp/database
   while echo 'insert into t values(1);'; do sleep 1; done) | sqlite3 -bail db
 `
@@ -148,11 +151,14 @@ func (l Load) GoesOn() {
 // Peak starts the busy writers, and returns once they are at work.
 func (l Load) Peak() {
 	l.n.T.Helper()
-	for _, pod := range []string{"block", "near", "far"} {
-		l.sh(pod, "touch /tmp/go")
+	l.sh("block", "touch /tmp/go")
+	// Both at once, as little else gets done after the first.
+	var group errgroup.Group
+	for _, pod := range []string{"near", "far"} {
+		const start = "touch /tmp/go; timeout 300 sh -c 'until test -e /tmp/busy; do sleep 1; done'"
+		group.Go(l.n.Command("exec", pod, "--", "sh", "-ec", start).Run)
 	}
-	l.await("near", "test -e /tmp/busy")
-	l.await("far", "test -e /tmp/busy")
+	rig.Must(l.n.T, group.Wait())
 }
 
 // OnHost runs a script in the guest whose Docker holds the nodes.
