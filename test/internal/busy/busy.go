@@ -176,7 +176,8 @@ func DeleteCluster(t testing.TB) error {
 	}
 	took := time.Since(began).Round(100 * time.Millisecond)
 	t.Logf("kind delete cluster took %v", took)
-	left, err := OnHost(t, `docker ps -aq; cat /sys/block/loop*/loop/backing_file 2>/dev/null; pgrep -l 'lockd|sqlite3|sleep'; true`)
+	left, err := OnHost(t, `docker ps -aq; cat /sys/block/loop*/loop/backing_file 2>/dev/null
+		ps -eo comm | grep -xE 'lockd|sqlite3|sleep'; true`) // lockd runs while any NFS mount is left
 	if err == nil && (left != "" || took > limit) {
 		return fmt.Errorf("deleting the cluster took %v, and left:\n%s", took, left)
 	}
