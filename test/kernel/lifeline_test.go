@@ -40,6 +40,12 @@ func busyPair(t *testing.T, agentFlags string) (server, client *nestedNode) {
 	return server, client
 }
 
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes minutes")
+	}
+}
+
 func expectNoLoops(t *testing.T) {
 	t.Helper()
 	rig.Eventually(t, mayTake, func() error {
@@ -72,6 +78,7 @@ func TestANestedNodeCanAlwaysDie(t *testing.T) {
 		})
 
 		t.Run("after its server has fallen silent, and its agent has been killed", func(t *testing.T) {
+			skipIfShort(t)
 			server, client := busyPair(t, "")
 			client.killNestfs()
 			server.kill()
@@ -84,6 +91,7 @@ func TestANestedNodeCanAlwaysDie(t *testing.T) {
 		})
 
 		t.Run("before its server, which gets what it had not yet written", func(t *testing.T) {
+			skipIfShort(t)
 			server, client := newNode(t), newNode(t)
 			server.startServer()
 			client.startAgent("")
@@ -107,6 +115,7 @@ func TestANestedNodeCanAlwaysDie(t *testing.T) {
 }
 
 func TestTheLifelineLeavesALiveNodeAlone(t *testing.T) {
+	skipIfShort(t)
 	rig.Guest{}.Run(t, func(t *testing.T) {
 		server, client := busyPair(t, "")
 		goesOn := func(when string) {
@@ -115,8 +124,10 @@ func TestTheLifelineLeavesALiveNodeAlone(t *testing.T) {
 			for _, sign := range []string{"slow", "busy", "block"} {
 				client.awaitFile(sign)
 			}
-			if log := string(rig.Get(os.ReadFile(client.dir + "/log"))(t)); strings.Contains(log, "rror") {
-				t.Fatalf("%s, a pod or the agent met an error:\n%s", when, log)
+			for line := range strings.Lines(string(rig.Get(os.ReadFile(client.dir + "/log"))(t))) {
+				if !strings.Contains(line, "level=INFO") {
+					t.Fatalf("%s, a pod or the agent said: %s", when, line)
+				}
 			}
 		}
 		serverAway := func() {
@@ -146,6 +157,7 @@ func TestTheLifelineLeavesALiveNodeAlone(t *testing.T) {
 }
 
 func TestAHostIsRescuedFromANodeThatHadNoLifeline(t *testing.T) {
+	skipIfShort(t)
 	rig.Guest{}.Run(t, func(t *testing.T) {
 		nestfs := func(args ...string) (string, error) {
 			out, err := exec.Command(rig.Binary(t), args...).CombinedOutput()
