@@ -163,9 +163,9 @@ func TestAHostIsRescuedFromANodeThatHadNoLifeline(t *testing.T) {
 			out, err := exec.Command(rig.Binary(t), args...).CombinedOutput()
 			return string(out), err
 		}
-		server, client := busyPair(t, "--lifeline=false")
 		bystander := newNode(t)
 		bystander.startAgent("")
+		server, client := busyPair(t, "--lifeline=false")
 		bystander.mountVolume(server)
 		bystander.mapDevice(server)
 		rig.Contains(t, rig.Get(nestfs("node", "rescue"))(t), "No dead node")
