@@ -40,7 +40,7 @@ func (v *view) checkDownNode(node *corev1.Node, since time.Time) Finding {
 	detail := "it is down (NotReady since " + since.UTC().Format(time.RFC3339) + ")"
 	outOfService := func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }
 	if slices.ContainsFunc(node.Spec.Taints, outOfService) {
-		return warning(check, detail+", and marked out of service, which frees its locks and pods",
+		return warning(check, detail+", and marked out of service, which frees its locks and deletes its pods",
 			"remove that taint once the node has restarted, or delete the Node")
 	}
 	var pods []string
@@ -59,7 +59,7 @@ func (v *view) checkDownNode(node *corev1.Node, since time.Time) Finding {
 	if locks == 0 && len(pods) == 0 {
 		return warning(check, detail, "start the node again, or delete the Node")
 	}
-	return failure(check, detail, "start the node again; or, if it is surely off, free its locks and pods with: "+
+	return failure(check, detail, "start the node again; or, if it is surely off, free its locks and delete its pods with: "+
 		"kubectl taint node "+node.Name+" "+corev1.TaintNodeOutOfService+"=nodeshutdown:NoExecute")
 }
 

@@ -59,7 +59,7 @@ func TestDoctorSaysWhatANodeThatIsDownHoldsUp(t *testing.T) {
 		`{"status":{"conditions":[{"type":"Ready","status":"Unknown","lastTransitionTime":%q}]}}`,
 		time.Now().Format(time.RFC3339)))
 	found := awaitFinding(t, "node "+node, "locks that it still holds: 2")
-	rig.Contains(t, found, "fail: it is down", "stuck there: "+r.Name+"/db")
+	rig.Contains(t, found, "fail: it is down", "stuck there: "+r.Name+"/db", "delete its pods")
 	lacks(t, found, "node.enabled")
 
 	t.Log("the remedy works as printed")
