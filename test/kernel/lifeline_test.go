@@ -93,7 +93,7 @@ func TestANestedNodeCanAlwaysDie(t *testing.T) {
 			expectDeath(t, client)
 		})
 
-		t.Run("after its server has fallen silent, and its agent has been killed", func(t *testing.T) {
+		t.Run("long after its server has fallen silent, and its agent has been killed", func(t *testing.T) {
 			skipIfShort(t)
 			server, client := busyPair(t, "3", "")
 			client.killNestfs()
@@ -102,6 +102,7 @@ func TestANestedNodeCanAlwaysDie(t *testing.T) {
 			sh(t, "/", "ip link del "+server.name)
 			client.run("ip neigh replace " + server.address + " dev eth0 lladdr 02:00:00:00:00:01")
 			client.await("ss -Htn state syn-sent dport 2049 | grep .")
+			time.Sleep(70 * time.Second) // left to itself, TCP would by now send its next SYN a minute later
 			client.kill()
 			expectDeath(t, server, client)
 		})
@@ -156,6 +157,14 @@ func TestTheLifelineLeavesALiveNodeAlone(t *testing.T) {
 		client.killNestfs()
 		serverAway()
 		goesOn("with no agent")
+
+		server.killNestfs()
+		client.await("! ss -Htn state established dst " + server.address + " | grep .")
+		client.run("ip neigh replace " + server.address + " dev eth0 lladdr 02:00:00:00:00:01")
+		server.startServer()
+		time.Sleep(30 * time.Second) // for several attempts to be refused as too old
+		client.run("ip neigh del " + server.address + " dev eth0")
+		goesOn("after the server was silent")
 
 		client.startAgent("")
 		client.run("ip link del nestfs-alive")

@@ -35,6 +35,14 @@
 // still reach a server that lives.
 //
 // Only IPv4 is covered, because an IPv6 rule cannot tell a new connection from an open one.
+//
+// # Keeping attempts short
+//
+// An attempt that is under way meets its reset only when it sends its next SYN.
+// TCP doubles the pause between SYNs, up to a minute, and Docker waits for a killed
+// container for about ten seconds. So one rule acts on a live node too: it refuses
+// an attempt that has had no answer for seven seconds. A Service without a pod
+// refuses in the same way, and the client then begins again, with short pauses.
 package lifeline
 
 // The ports of a server.

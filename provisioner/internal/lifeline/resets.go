@@ -3,40 +3,68 @@
 package lifeline
 
 import (
-	"encoding/binary"
+	"errors"
 	"fmt"
-	"slices"
+	"time"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
-	"golang.org/x/sys/unix"
 )
 
-// A firewall rule cannot ask whether a link exists, so it asks for a route. In the terms of nft(8):
+// A firewall rule cannot ask whether a link exists, so it asks for a route. Nor can it
+// ask how old an attempt to connect is, so it keeps two sets, whose entries expire.
+// In the terms of nft(8):
 //
-//	chain probe   route hook output   tcp dport PORT tcp flags syn meta mark 0 meta mark set 0x20
-//	chain refuse  filter hook output  meta mark 0x20 rt nexthop 192.0.0.8 reject with tcp reset
-//	                                  meta mark 0x20 meta mark set 0
+//	chain probe   route hook output
+//		tcp dport PORT tcp flags syn meta mark 0 meta mark set 0x20
+//	chain refuse  filter hook output
+//		meta mark 0x20 rt nexthop 192.0.0.8 reject with tcp reset
+//		meta mark 0x20 tcp sequence != @begun add @young { tcp sequence } add @begun { tcp sequence }
+//		meta mark 0x20 tcp sequence @begun tcp sequence != @young reject with tcp reset
+//		meta mark 0x20 meta mark set 0
 //
-// Both come before every other chain, so that no other sees the mark.
+// Both chains come before every other, so that no other sees the mark.
 var resetTable = &nftables.Table{Family: nftables.TableFamilyIPv4, Name: "nestfs"}
 
-const firstPriority = -400
+const (
+	firstPriority = -400
+	// youngFor is how long an attempt is left alone. TCP's next SYN, which is refused, comes after 7 seconds.
+	youngFor = 5 * time.Second
+	// begunFor must last until that SYN.
+	begunFor = 30 * time.Second
+	// maxAttempts is the size of each set. An attempt that finds no room is left alone.
+	maxAttempts = 4096
+)
 
 var serverPorts = []uint16{nfsPort, portmapPort, lockPort}
 
+func attemptSet(name string, keep time.Duration) *nftables.Set {
+	return &nftables.Set{
+		Table: resetTable, Name: name, KeyType: nftables.TypeInteger, Size: maxAttempts,
+		Dynamic: true, HasTimeout: true, Timeout: keep,
+	}
+}
+
 func ensureResets() error {
 	var conn nftables.Conn
-	if _, err := conn.ListTableOfFamily(resetTable.Name, resetTable.Family); err == nil {
+	young, begun := attemptSet("young", youngFor), attemptSet("begun", begunFor)
+	if _, err := conn.GetSetByName(resetTable, begun.Name); err == nil {
 		return nil
 	}
+	// An older agent's table has no sets. It is replaced in the same transaction.
+	conn.DelTable(conn.AddTable(resetTable))
 	conn.AddTable(resetTable)
+	if err := errors.Join(conn.AddSet(young, nil), conn.AddSet(begun, nil)); err != nil {
+		return fmt.Errorf("describe the nftables sets: %w", err)
+	}
 	probe := outputChain(&conn, resetTable, "probe", nftables.ChainTypeRoute, firstPriority)
 	for _, port := range serverPorts {
 		probe(toPort(port), isSYN(), hasMark(0), setMark(probeMark))
 	}
 	refuse := outputChain(&conn, resetTable, "refuse", nftables.ChainTypeFilter, firstPriority+1)
 	refuse(hasMark(probeMark), equal(&expr.Rt{Key: expr.RtNexthop4, Register: 1}, deadGateway), reset())
+	refuse(hasMark(probeMark), attemptNotIn(begun), addAttempt(young), addAttempt(begun))
+	refuse(hasMark(probeMark), attemptIn(begun), attemptNotIn(young), reset())
 	refuse(hasMark(probeMark), setMark(0))
 	if err := conn.Flush(); err != nil {
 		return fmt.Errorf("add the nftables table %s; run modprobe nft_reject_ipv4 on the host: %w",
@@ -64,53 +92,3 @@ func resetEverything() error {
 	}
 	return conn.Flush()
 }
-
-// A clause is a match or an action in a rule.
-type clause = []expr.Any
-
-// outputChain adds a chain, and returns the function that adds a rule to it.
-func outputChain(conn *nftables.Conn, table *nftables.Table, name string, kind nftables.ChainType,
-	priority nftables.ChainPriority,
-) func(...clause) {
-	chain := conn.AddChain(&nftables.Chain{
-		Table: table, Name: name, Type: kind, Hooknum: nftables.ChainHookOutput, Priority: &priority,
-	})
-	return func(clauses ...clause) {
-		conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: slices.Concat(clauses...)})
-	}
-}
-
-// equal compares what load puts in register 1.
-func equal(load expr.Any, value []byte) clause {
-	return clause{load, &expr.Cmp{Register: 1, Op: expr.CmpOpEq, Data: value}}
-}
-
-func tcpField(offset, length uint32) expr.Any {
-	return &expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: offset, Len: length}
-}
-
-func toPort(port uint16) clause {
-	return slices.Concat(
-		equal(&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1}, []byte{unix.IPPROTO_TCP}),
-		equal(tcpField(2, 2), binary.BigEndian.AppendUint16(nil, port)),
-	)
-}
-
-func isSYN() clause {
-	const syn = 0x02
-	onlySYN := &expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 1, Mask: []byte{syn}, Xor: []byte{0}}
-	return append(clause{tcpField(13, 1)}, equal(onlySYN, []byte{syn})...)
-}
-
-func hasMark(mark uint32) clause {
-	return equal(&expr.Meta{Key: expr.MetaKeyMARK, Register: 1}, binary.NativeEndian.AppendUint32(nil, mark))
-}
-
-func setMark(mark uint32) clause {
-	return clause{
-		&expr.Immediate{Register: 1, Data: binary.NativeEndian.AppendUint32(nil, mark)},
-		&expr.Meta{Key: expr.MetaKeyMARK, Register: 1, SourceRegister: true},
-	}
-}
-
-func reset() clause { return clause{&expr.Reject{Type: unix.NFT_REJECT_TCP_RST}} }
