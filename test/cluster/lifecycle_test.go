@@ -18,7 +18,11 @@ func second(own kube.Namespace, settings ...string) {
 	settings = append(settings, "node.external=true", "storageClass.name="+own.Name,
 		`nodeSelector.kubernetes\.io/hostname=node1`)
 	own.Helm("upgrade", "--install", own.Name, kube.Path(own.T, "deploy/chart"), "--set", strings.Join(settings, ","))
-	own.T.Cleanup(func() { _, _ = own.TryHelm("uninstall", own.Name, "--no-hooks") })
+	own.T.Cleanup(func() {
+		_, _ = own.TryHelm("uninstall", own.Name, "--no-hooks")
+		// The Lease may still name a pod that has just gone, and the guard would then keep the namespace.
+		own.Kubectl("delete", "leases", "--all")
+	})
 }
 
 func TestUninstallAndReinstall(t *testing.T) {
@@ -137,7 +141,8 @@ func TestTheChartTakesOverAGaneshaRelease(t *testing.T) {
 	second(own, "takeOverGanesha=true")
 	own.Await("pod/"+name+"-0", ".spec.containers[0].name", "server")
 	rig.Equal(t, "data", sh(n, "p", "flock -w 60 /data/file cat /data/file"), "old")
-	n.Bind(kube.Claim{Name: "new", Class: own.Name})
+	newPV := n.Bind(kube.Claim{Name: "new", Class: own.Name})
 	n.Kubectl("delete", "pods,pvc", "--all")
 	n.AwaitGone("pv/" + pv)
+	n.AwaitGone("pv/" + newPV)
 }
