@@ -63,10 +63,12 @@ func TestVersion4LocksNeedNoAgentAndNoMountHelper(t *testing.T) {
 
 // hideMountHelpers takes them from a node that has any, until the test ends.
 func hideMountHelpers(t *testing.T, node int) {
-	onNode(t, node, `mkdir -p /usr/sbin/hidden
-		find /usr/sbin -maxdepth 1 -name '*mount.nfs*' -exec mv -t /usr/sbin/hidden {} +
-		! command -v mount.nfs`)
-	t.Cleanup(func() { onNode(t, node, "find /usr/sbin/hidden -mindepth 1 -exec mv -t /usr/sbin {} +") })
+	if !isNested() { // a nested node has none, and cannot change its /usr
+		onNode(t, node, `mkdir -p /usr/sbin/hidden
+			find /usr/sbin -maxdepth 1 -name '*mount.nfs*' -exec mv -t /usr/sbin/hidden {} +`)
+		t.Cleanup(func() { onNode(t, node, "find /usr/sbin/hidden -mindepth 1 -exec mv -t /usr/sbin {} +") })
+	}
+	onNode(t, node, "! command -v mount.nfs")
 }
 
 func errOf(_ string, err error) error { return err }
