@@ -59,8 +59,9 @@ func (v *view) checkDownNode(node *corev1.Node, since time.Time) Finding {
 	if locks == 0 && len(pods) == 0 {
 		return warning(check, detail, "start the node again, or delete the Node")
 	}
-	return failure(check, detail, "start the node again; or, if it is surely off, free its locks and delete its pods with: "+
-		"kubectl taint node "+node.Name+" "+corev1.TaintNodeOutOfService+"=nodeshutdown:NoExecute")
+	return failure(check, detail,
+		"start the node again; or, if it is surely off, free its locks and delete its pods with: "+
+			"kubectl taint node "+node.Name+" "+corev1.TaintNodeOutOfService+"=nodeshutdown:NoExecute")
 }
 
 // locksOf returns how many locks the live servers keep for a node that is not ready.
