@@ -61,6 +61,9 @@ func TestAttributesCountAndLeaveNoRoomToCreep(t *testing.T) {
 
 func TestARecountDoesNotQueueBehindOtherVolumesWalks(t *testing.T) {
 	f := open(t, &fixture{})
+	// The first use may have asked for a count, and no recount starts during one or soon after.
+	within(t, "the first walks", f.volume.walker.request(namesOnly).done)
+	f.ahead.Add(int64(maxRecountPause))
 	for range maxBackgroundWalks {
 		f.pool.walkTurns <- struct{}{}
 	}
