@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/nftables"
+
 	"github.com/nestfs/nestfs/blockmap"
 	"github.com/nestfs/nestfs/test/internal/rig"
 )
@@ -138,8 +140,8 @@ func TestTheLifelineLeavesALiveNodeAlone(t *testing.T) {
 		server, client := busyPair(t, "3", "")
 		goesOn := func(when string) {
 			t.Helper()
-			client.run("rm slow busy block")
-			for _, sign := range []string{"slow", "busy", "block"} {
+			client.run("rm slow busy database block")
+			for _, sign := range []string{"slow", "busy", "database", "block"} {
 				client.awaitFile(sign)
 			}
 			for line := range strings.Lines(string(rig.Get(os.ReadFile(client.dir + "/log"))(t))) {
@@ -180,6 +182,24 @@ func TestTheLifelineLeavesALiveNodeAlone(t *testing.T) {
 		goesOn("with the lifeline turned off")
 		client.kill()
 		expectDeath(t, client)
+	})
+}
+
+func TestTheLifelineFollowsCallsButNotAnswers(t *testing.T) {
+	skipIfShort(t)
+	rig.Guest{}.Run(t, func(t *testing.T) {
+		node := newNode(t)
+		node.startAgent("")
+		network := rig.Get(os.Open("/run/netns/" + node.name))(t)
+		defer network.Close()
+		firewall := rig.Get(nftables.New(nftables.WithNetNSFd(int(network.Fd()))))(t)
+		table := &nftables.Table{Family: nftables.TableFamilyIPv4, Name: "nestfs"}
+		begun := rig.Get(firewall.GetSetByName(table, "begun"))(t)
+		firewall.FlushSet(begun)
+		rig.Must(t, firewall.Flush())
+		// The call goes to the port mapper's port, and its answer to the lock port.
+		node.run("echo 32803 32803 >/proc/sys/net/ipv4/ip_local_port_range; </dev/tcp/127.0.0.1/111")
+		rig.Equal(t, "attempts followed", len(rig.Get(firewall.GetSetElements(begun))(t)), 1)
 	})
 }
 

@@ -42,10 +42,11 @@ func toPort(port uint16) clause {
 	)
 }
 
+// isSYN does not match the answer to a SYN: any caller may happen to have the lock port's number as its own.
 func isSYN() clause {
-	const syn = 0x02
-	onlySYN := &expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 1, Mask: []byte{syn}, Xor: []byte{0}}
-	return append(clause{tcpField(13, 1)}, equal(onlySYN, []byte{syn})...)
+	const syn, ack = 0x02, 0x10
+	flags := &expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 1, Mask: []byte{syn | ack}, Xor: []byte{0}}
+	return append(clause{tcpField(13, 1)}, equal(flags, []byte{syn})...)
 }
 
 func hasMark(mark uint32) clause {

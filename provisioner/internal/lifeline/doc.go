@@ -29,7 +29,7 @@
 //   - A SYN to those ports or to the lock port is answered with a reset. That
 //     ends an attempt that was under way, which would otherwise take two minutes.
 //     An UNLOCK needs it too: the kernel repeats that call for ever on EINVAL, but a
-//     refusal sends it to the port mapper, and it gives up when that fails.
+//     refusal sends it to the port mapper, and it gives up at EINVAL there.
 //
 // Connections that are open are left alone, so that a dead node's last writes
 // still reach a server that lives.

@@ -16,7 +16,7 @@ import (
 // In the terms of nft(8):
 //
 //	chain probe   route hook output
-//		tcp dport PORT tcp flags syn meta mark 0 meta mark set 0x20
+//		tcp dport PORT tcp flags syn / syn,ack meta mark 0 meta mark set 0x20
 //	chain refuse  filter hook output
 //		meta mark 0x20 rt nexthop 192.0.0.8 reject with tcp reset
 //		meta mark 0x20 tcp sequence != @begun add @young { tcp sequence } add @begun { tcp sequence }
@@ -28,8 +28,8 @@ var resetTable = &nftables.Table{Family: nftables.TableFamilyIPv4, Name: "nestfs
 
 const (
 	firstPriority = -400
-	// youngFor is how long an attempt is left alone. TCP's next SYN, which is refused, comes after 7 seconds.
-	youngFor = 5 * time.Second
+	// youngFor is how long an attempt is left alone. It ends between TCP's SYNs at 5 (since Linux 6.5) and 7 seconds.
+	youngFor = 6 * time.Second
 	// begunFor must last until that SYN.
 	begunFor = 30 * time.Second
 	// maxAttempts is the size of each set. An attempt that finds no room is left alone.
