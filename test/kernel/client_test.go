@@ -209,9 +209,17 @@ func testPrograms(t *testing.T, version string) {
 // Postgres wants a user that has a name.
 const nobody = "65534"
 
-// startPostgres returns a function that checks the database and stops it.
+// startPostgres returns a function that checks the database and stops it. No checkpoint
+// starts by the clock: a checkpoint renames a file, and Postgres panics if a kill of the
+// server makes that happen twice.
 func startPostgres(t *testing.T, dir string) (stop func()) {
-	sh(t, dir, `chmod 700 .; initdb -k -A trust .; pg_ctl -D . -t 600 -l /tmp/postgres.log -o "-k /tmp -h ''" start
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("Postgres's log:\n%s", rig.Get(os.ReadFile("/tmp/postgres.log"))(t))
+		}
+	})
+	sh(t, dir, `chmod 700 .; initdb -k -A trust .
+		pg_ctl -D . -t 600 -l /tmp/postgres.log -o "-k /tmp -h '' -c checkpoint_timeout=1d" start
 		pgbench -h /tmp -qi postgres`, nobody)
 	return func() {
 		sh(t, dir, `pg_ctl -D . -t 600 -l /tmp/postgres.log restart
