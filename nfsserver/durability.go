@@ -9,28 +9,27 @@ import (
 )
 
 // Durability says what survives a power cut. Killing the process loses nothing
-// that was acknowledged, in any mode.
+// that was acknowledged, in either mode.
 type Durability string
 
 const (
-	// Standard syncs committed data with the names that lead to it, and renames.
-	Standard Durability = "standard"
-	// Strict syncs every change, and every lock.
+	// Strict syncs every change and every lock before it is answered. Only
+	// an unstable write waits for its commit.
 	Strict Durability = "strict"
 	// None syncs nothing.
 	None Durability = "none"
 )
 
-var durabilities = map[Durability]volume.Durability{
-	Standard: volume.Standard,
-	Strict:   volume.Strict,
-	None:     volume.None,
-}
+var durabilities = map[Durability]volume.Durability{Strict: volume.Strict, None: volume.None}
 
-// ParseDurability returns the mode with a name.
+// ParseDurability returns the mode with a name. Classes, PVs and volumes'
+// records may also say "standard", which means the default.
 func ParseDurability(name string) (Durability, error) {
-	if _, ok := durabilities[Durability(name)]; !ok {
-		return "", fmt.Errorf("there is no durability %q; use standard, strict or none", name)
+	switch mode := Durability(name); mode {
+	case Strict, None:
+		return mode, nil
+	case "standard":
+		return Strict, nil
 	}
-	return Durability(name), nil
+	return "", fmt.Errorf("there is no durability %q; use strict or none", name)
 }

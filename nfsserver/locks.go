@@ -4,10 +4,43 @@ package nfsserver
 
 import (
 	"cmp"
+	"errors"
+	"io/fs"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/nestfs/nestfs/nfsserver/internal/locks"
+	"github.com/nestfs/nestfs/nfsserver/internal/nlm"
+	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
+	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 )
+
+// locking is the part of a server that keeps locks.
+type locking struct {
+	locks  *locks.Manager
+	agents agents
+}
+
+func (s *Server) openLocks() (err error) {
+	if err := s.agents.load(s.state.path("agents.json")); err != nil {
+		return err
+	}
+	s.locks, err = locks.Open(s.state.path("locks.journal"), s.log)
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EROFS) {
+		return stateDirError(err)
+	}
+	return err
+}
+
+// lockPrograms returns version 3's programs for locks and for restart notices.
+func (s *Server) lockPrograms(m *metrics) []rpc.Program {
+	freeAll := func(client string) { s.clientRestarted(client, 0) }
+	return []rpc.Program{
+		m.observe(nlm.New(&s.exports, s.locks, freeAll), nlm.StatusName),
+		m.observe(nsm.New(nsm.Handlers{Restarted: s.clientRestarted, Introduced: s.agentStarted}), nlm.StatusName),
+	}
+}
 
 // Locks returns the locks that are held, by volume, path and offset.
 func (s *Server) Locks() []Lock {

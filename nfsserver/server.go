@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 	"log/slog"
 	"maps"
 	"net"
@@ -16,15 +15,11 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
-	"github.com/nestfs/nestfs/nfsserver/internal/locks"
 	"github.com/nestfs/nestfs/nfsserver/internal/mount"
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs3"
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4"
-	"github.com/nestfs/nestfs/nfsserver/internal/nlm"
-	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
 	"github.com/nestfs/nestfs/nfsserver/internal/portmap"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
@@ -58,8 +53,7 @@ type Server struct {
 	readOnly bool
 	state    *state
 	pool     *volume.Pool
-	locks    *locks.Manager
-	agents   agents
+	locking
 	version4 *version4 // nil if it is off
 	exports  export.Table
 	ports    portmap.Registry
@@ -98,11 +92,7 @@ func Open(c Config) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s.locks, err = locks.Open(s.state.path("locks.journal"), s.log)
-	if errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EROFS) {
-		return nil, stateDirError(err)
-	}
-	if err != nil {
+	if err := s.openLocks(); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -110,19 +100,12 @@ func Open(c Config) (_ *Server, err error) {
 			err = errors.Join(err, s.locks.Close())
 		}
 	}()
-	if err := s.agents.load(s.state.path("agents.json")); err != nil {
-		return nil, err
-	}
 	m := newMetrics(s)
-	freeAll := func(client string) { s.clientRestarted(client, 0) }
 	s.programs = map[Service][]rpc.Program{
 		NFS:     {m.observe(nfs3.New(&s.exports, s.log), nfs3.StatusName)},
 		Mount:   {m.observe(mount.New(&s.exports, s.log), nfs3.StatusName)},
 		Portmap: {m.observe(s.ports.Program(), nfs3.StatusName)},
-		Locks: {
-			m.observe(nlm.New(&s.exports, s.locks, freeAll), nlm.StatusName),
-			m.observe(nsm.New(nsm.Handlers{Restarted: s.clientRestarted, Introduced: s.agentStarted}), nlm.StatusName),
-		},
+		Locks:   s.lockPrograms(m),
 	}
 	if !c.NoNFS4 {
 		s.version4 = s.newVersion4(lease)

@@ -34,7 +34,7 @@ type VolumeConfig struct {
 	// Devices lets root make device files, unless it is squashed. They are real
 	// ones on the server's disk, and making them needs CAP_MKNOD.
 	Devices bool
-	// Durability is Standard by default.
+	// Durability is Strict by default.
 	Durability Durability
 }
 
@@ -52,7 +52,7 @@ type Volume struct {
 
 // OpenVolume opens a directory that exists, and exports nothing yet.
 func (s *Server) OpenVolume(c VolumeConfig) (*Volume, error) {
-	mode, err := ParseDurability(string(cmp.Or(c.Durability, Standard)))
+	mode, err := ParseDurability(string(cmp.Or(c.Durability, Strict)))
 	if err != nil {
 		return nil, err
 	}

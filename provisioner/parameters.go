@@ -98,7 +98,7 @@ func parseBool(v string, b *bool) (err error) {
 }
 
 func parseClass(class *storagev1.StorageClass, h habits, servesNFS4 bool) (parameters, error) {
-	p := parameters{root: catalog.Root{UID: -1, GID: -1}, enforce: true, durability: nfsserver.Standard}
+	p := parameters{root: catalog.Root{UID: -1, GID: -1}, enforce: true, durability: nfsserver.Strict}
 	if err := p.setAll(class.Parameters); err != nil {
 		return p, err
 	}

@@ -18,7 +18,8 @@ func TestClassParameters(t *testing.T) {
 		habits              habits
 		want                string
 	}{
-		{"", "", own, "-1:-1 2777 squash:false enforce:true archive:false standard"},
+		{"", "", own, "-1:-1 2777 squash:false enforce:true archive:false strict"},
+		{"durability=standard", "", own, "-1:-1 2777 squash:false enforce:true archive:false strict"},
 		{
 			"UID=5;Gid= 6 ;MODE=0750;rootsquash=True;ENFORCECAPACITY=false;onDelete=Archive;durability=None", "", own,
 			"5:6 750 squash:true enforce:false archive:true none",

@@ -58,8 +58,8 @@ func (o *serveOptions) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.readOnly, "read-only", false, "refuse every change")
 	flags.BoolVar(&o.rootSquash, "root-squash", false, "treat root on clients as nobody")
 	flags.BoolVar(&o.devices, "devices", false, "let root on clients make device files, which needs CAP_MKNOD")
-	flags.StringVar(&o.durability, "durability", string(nfsserver.Standard),
-		"what survives a power cut, as a `mode`: standard, strict or none")
+	flags.StringVar(&o.durability, "durability", string(nfsserver.Strict),
+		"what survives a power cut, as a `mode`: strict or none")
 	flags.StringArrayVar(&o.allow, "allow", nil, "answer only these `networks`, such as 10.0.0.0/8,192.168.1.5")
 	flags.StringVar(&o.provisioner, "provisioner", "", "provision the claims of classes with this provisioner `name`")
 	flags.StringVar(&o.serverHostname, "server-hostname", "",

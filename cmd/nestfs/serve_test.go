@@ -130,7 +130,7 @@ func TestEachMistakeEndsInOneClearLine(t *testing.T) {
 		"another nestfs is serving":                     serve("--dir", s.dir),
 		"choose another with --nfs-port":                serve("--nfs-port", s.port),
 		"such as 500Mi or 10Gi":                         serve("--size=10GB"),
-		"use standard, strict or none":                  serve("--durability=fast"),
+		"use strict or none":                            serve("--durability=fast"),
 		"such as 10.0.0.0/8":                            serve("--allow=10.0.0.0/33"),
 		"use a claim's size":                            serve("--provisioner=a/b", "--size=1Gi"),
 		"use the class parameter devices":               serve("--provisioner=a/b", "--devices"),

@@ -95,7 +95,7 @@ The classes that the chart makes, as a JSON list. Each has every key of storageC
 {{- $rules := dict "uid" $id "gid" $id "rootsquash" $boolean "enforcecapacity" $boolean "devices" $boolean
   "csi" $boolean "template" (list `[a-z0-9-]+/[a-z0-9.-]+` "a claim, as namespace/name")
   "mode" (list `(0o)?0*[0-7]{1,4}` `an octal mode such as "2777"`)
-  "durability" (list `standard|strict|none` "standard, strict or none")
+  "durability" (list `standard|strict|none` "strict or none")
   "ondelete" (list `delete|archive` "delete or archive")
   "mountoptions" (list `(?s).*` "") -}}
 {{- $known := "csi, devices, durability, enforceCapacity, gid, mode, mountOptions, onDelete, rootSquash, template, uid" -}}

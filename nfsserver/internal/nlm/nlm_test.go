@@ -178,7 +178,7 @@ func (f *fixture) call(procedure uint32, r request, want []byte) {
 // rules runs each case on a new server, with and without synced locks.
 func rules(t *testing.T, cases map[string]func(*fixture)) {
 	for name, check := range cases {
-		for _, durability := range []nfsserver.Durability{nfsserver.Standard, nfsserver.Strict} {
+		for _, durability := range []nfsserver.Durability{nfsserver.None, nfsserver.Strict} {
 			t.Run(fmt.Sprint(name, "/", durability), func(t *testing.T) { check(serve(t, durability)) })
 		}
 	}
@@ -286,7 +286,7 @@ func TestUNLOCK(t *testing.T) {
 }
 
 func TestAFullFileRefusesMoreRanges(t *testing.T) {
-	f := serve(t, nfsserver.Standard)
+	f := serve(t, nfsserver.Strict)
 	const limit = 4096
 	for i := range uint64(limit - 1) {
 		f.call(lock, alice.at(10*i, 9), result(granted))
@@ -298,7 +298,7 @@ func TestAFullFileRefusesMoreRanges(t *testing.T) {
 }
 
 func TestAnExportThatIsGoneHasNothingToFree(t *testing.T) {
-	f := serve(t, nfsserver.Standard)
+	f := serve(t, nfsserver.Strict)
 	f.call(lock, alice, result(granted))
 	f.volume.Unexport("/")
 	f.call(test, alice, result(staleHandle))
@@ -308,7 +308,7 @@ func TestAnExportThatIsGoneHasNothingToFree(t *testing.T) {
 }
 
 func TestBadCallsAreRefused(t *testing.T) {
-	f := serve(t, nfsserver.Standard)
+	f := serve(t, nfsserver.Strict)
 	f.exchange(0, nil, accepted(success))
 	f.call(lockMessage, alice, accepted(procedureUnavailable))
 	f.call(lock, request{client: strings.Repeat("x", 256)}, accepted(garbageArguments))

@@ -22,8 +22,7 @@ const (
 
 // syncs reports whether the change is synced before it returns.
 func (ch *change) syncs() bool {
-	mode := ch.volume.durability
-	return ch.sync == syncNow && mode != None || ch.sync == syncIfStrict && mode == Strict
+	return ch.sync != syncAtCommit && ch.volume.durability == Strict
 }
 
 // makeDurable syncs what the change touched, as far as its rule says. No lock is held.

@@ -18,10 +18,8 @@ import (
 type Durability uint8
 
 const (
-	// Standard syncs committed data with the names that lead to it, and renames.
-	Standard Durability = iota
-	// Strict syncs every change.
-	Strict
+	// Strict syncs every change but an unstable write, which waits for its Commit.
+	Strict Durability = iota
 	// None syncs nothing.
 	None
 )
