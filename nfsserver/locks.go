@@ -6,23 +6,35 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"net/netip"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
+	"golang.org/x/time/rate"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/export"
 	"github.com/nestfs/nestfs/nfsserver/internal/locks"
 	"github.com/nestfs/nestfs/nfsserver/internal/nlm"
 	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume"
 )
 
 // locking is the part of a server that keeps locks.
 type locking struct {
-	locks  *locks.Manager
-	agents agents
+	locks       *locks.Manager
+	locksOpened time.Time
+	agents      agents
+	agentKeys   atomic.Pointer[func(client string) []string] // nil without TrustAgents
+	// Anyone can send the notices that these lines are about.
+	impostorLog, ignoredLog rate.Sometimes
 }
 
 func (s *Server) openLocks() (err error) {
+	s.locksOpened = time.Now()
+	s.impostorLog.Interval, s.ignoredLog.Interval = time.Minute, time.Minute
 	if err := s.agents.load(s.state.path("agents.json")); err != nil {
 		return err
 	}
@@ -35,11 +47,25 @@ func (s *Server) openLocks() (err error) {
 
 // lockPrograms returns version 3's programs for locks and for restart notices.
 func (s *Server) lockPrograms(m *metrics) []rpc.Program {
-	freeAll := func(client string) { s.clientRestarted(client, 0) }
+	clients := nlm.Clients{ExpectsAgent: s.expectsAgent, Restarted: func(client string, from netip.Addr) {
+		s.clientRestarted(nsm.Notice{Client: client, From: from, Started: time.Now()})
+	}}
 	return []rpc.Program{
-		m.observe(nlm.New(&s.exports, s.locks, freeAll), nlm.StatusName),
-		m.observe(nsm.New(nsm.Handlers{Restarted: s.clientRestarted, Introduced: s.agentStarted}), nlm.StatusName),
+		m.observe(nlm.New(&s.exports, s.locks, clients), nlm.StatusName),
+		m.observe(nsm.New(nsm.Handlers{Restarted: s.clientRestarted, Introduced: s.agentIntroduced}), nlm.StatusName),
 	}
+}
+
+// isDeleted reports whether a locked file is known to exist no more.
+func (s *Server) isDeleted(f locks.File) bool {
+	handle := export.HandleOf(f.Export, f.Ref)
+	e, ref, err := s.exports.Enter(handle[:])
+	if err != nil {
+		return false // it may have yet to be exported
+	}
+	defer e.Leave()
+	_, err = e.As(volume.Cred{}, nil).Stat(ref)
+	return errors.Is(err, unix.ESTALE)
 }
 
 // Locks returns the locks that are held, by volume, path and offset.

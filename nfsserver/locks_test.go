@@ -90,31 +90,3 @@ func TestARestartedClientLosesOnlyItsOwnLocks(t *testing.T) {
 	equal(t, "alice's locks", f.server.ReleaseLocks("alice"), 0)
 	equal(t, "bob's locks", f.server.ReleaseLocks("bob"), 2)
 }
-
-func TestALateNoticeWithoutUptimeFreesNothingOfAClientWithAnAgent(t *testing.T) {
-	f := serve(t, &fixture{})
-	old, fresh := f.file(f.root, "old", ""), f.file(f.root, "fresh", "")
-	tell := func(send func(*rpc.Client) error) {
-		monitor := rpc.NewClient(get(net.Dial("tcp", f.addr))(t), time.Minute)
-		defer monitor.Close()
-		must(t, send(monitor))
-	}
-	statd := func(c *rpc.Client) error { return nsm.Notify(c, "alice", 3, 0) }
-
-	must(t, f.Lock(old, alice, false))
-	tell(func(c *rpc.Client) error { return nsm.Introduce(c, "alice", time.Hour) })
-	is(t, "a lock that is newer than its client's start", f.TestLock(old, bob), unix.EAGAIN)
-	tell(func(c *rpc.Client) error { return nsm.Introduce(c, "alice", 0) })
-	must(t, f.TestLock(old, bob))
-
-	must(t, f.Lock(fresh, alice, false))
-	f.restart()
-	tell(statd)
-	is(t, "a lock that was taken before statd's notice came", f.TestLock(fresh, bob), unix.EAGAIN)
-
-	// A node that is marked out of service may start again, agent and all.
-	f.server.ReleaseLocks("alice")
-	must(t, f.Lock(fresh, alice, false))
-	tell(statd)
-	is(t, "a lock that was taken after a release by hand", f.TestLock(fresh, bob), unix.EAGAIN)
-}

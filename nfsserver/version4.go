@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/locks"
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4"
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/clients"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
@@ -29,14 +30,15 @@ func checkLease(lease time.Duration) error {
 
 // version4 is the part of a server that only NFSv4 needs.
 type version4 struct {
-	clients *clients.Table
-	program rpc.Program
-	cancel  context.CancelFunc
-	running sync.WaitGroup
+	clients   *clients.Table
+	program   rpc.Program
+	isDeleted func(locks.File) bool
+	cancel    context.CancelFunc
+	running   sync.WaitGroup
 }
 
 func (s *Server) newVersion4(lease time.Duration) *version4 {
-	v := &version4{clients: clients.New(s.locks, lease, s.log)}
+	v := &version4{clients: clients.New(s.locks, lease, s.log), isDeleted: s.isDeleted}
 	v.clients.RestoreReplies(takeReplies[clients.SavedReply](s.state, slotRepliesFile, s.log))
 	identity := s.state.exportID("server") // no export has this ID, as their paths are absolute
 	v.program = nfs4.New(nfs4.Config{Exports: &s.exports, Clients: v.clients, Identity: identity[:], Log: s.log})
@@ -47,6 +49,7 @@ func (v *version4) start() {
 	ctx, cancel := context.WithCancel(context.Background())
 	v.cancel = cancel
 	v.running.Go(func() { v.clients.Run(ctx) })
+	v.running.Go(func() { v.clients.Sweep(ctx, v.isDeleted) })
 }
 
 func (v *version4) stop() {

@@ -5,12 +5,12 @@ package nfsserver
 import (
 	"fmt"
 	"net/netip"
-	"os"
 	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 )
@@ -26,7 +26,7 @@ func TestTheVersionsKeepEachOtherOut(t *testing.T) {
 	is(t, "version 3, beside version 4", f.Lock(file, alice, false), unix.EAGAIN)
 
 	f.restart()
-	f.server.clientRestarted("carol", 0) // as its statd says, which knows nothing of version 4
+	must(t, nsm.Notify(f.monitorAt("127.0.0.1"), "carol", 3, 0)) // as its statd says, which knows nothing of version 4
 	held := f.server.Locks()
 	equal(t, "locks after a restart", len(held), 1)
 	equal(t, "whose", fmt.Sprint(held[0].Client, held[0].Version), "carol4")
@@ -43,18 +43,6 @@ func TestWithVersion4OffItsLocksGiveWay(t *testing.T) {
 	f.restart()
 	is(t, "a session", errOf(f.Version41("carol")), rpc.ErrNoVersion)
 	must(t, f.Lock(file, alice, false))
-}
-
-func TestTheJournalKeepsItsFormatUntilVersion4Locks(t *testing.T) {
-	f := serve(t, &fixture{})
-	format := func() byte { return get(os.ReadFile(f.path(DefaultStateDir, "locks.journal")))(t)[len("nestlock")+3] }
-	must(t, f.Lock(f.file(f.root, "a", ""), alice, false))
-	equal(t, "the format", format(), 1)
-	must(t, get(f.Version41("carol"))(t).Lock(f.file(f.root, "b", ""), nfsclient.Lock{}, false))
-	equal(t, "with a leased lock", format(), 2)
-	f.restart()
-	equal(t, "once it is rewritten", format(), 2)
-	equal(t, "locks", len(f.server.Locks()), 2)
 }
 
 func TestVersion4HasTheSameWalls(t *testing.T) {

@@ -33,13 +33,15 @@ type lockServer interface {
 
 // A nodeWatch frees the locks of nodes that are deleted or marked out of service.
 // One that is merely not ready may still be writing, and keeps them. One that
-// restarts says so itself, since only it knows when its new locks begin.
+// restarts says so itself, since only it knows when its new locks begin. The
+// watch tells the server by which key it may know that node.
 type nodeWatch struct {
 	server   lockServer
 	path     string
 	log      *slog.Logger
 	nodes    corelisters.NodeLister // once it runs
 	stranded strandedLocks
+	keys     agentKeys
 
 	mu         sync.Mutex
 	hostByNode map[string]string
@@ -57,7 +59,8 @@ func newNodeWatch(server lockServer, stateDir string, log *slog.Logger) *nodeWat
 }
 
 func (w *nodeWatch) run(ctx context.Context, c *cluster) {
-	if err := w.load(); err != nil {
+	known, err := w.load()
+	if err != nil {
 		w.log.Error("the locks of nodes that are gone will not be freed", "error", err)
 		return
 	}
@@ -67,17 +70,21 @@ func (w *nodeWatch) run(ctx context.Context, c *cluster) {
 		informer: nodes.Informer(),
 		keyOf:    (*corev1.Node).GetName,
 		step:     w.check,
-		initial:  slices.Collect(maps.Keys(w.saved)),
+		initial:  known,
 	}.run(ctx, c)
 }
 
-func (w *nodeWatch) load() (err error) {
-	w.saved, err = statefile.Load[map[string]string](w.path, nodesFormat)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+// load returns the nodes that the last process knew.
+func (w *nodeWatch) load() ([]string, error) {
+	saved, err := statefile.Load[map[string]string](w.path, nodesFormat)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
 	}
-	maps.Copy(w.hostByNode, w.saved)
-	return err
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.saved = saved
+	maps.Copy(w.hostByNode, saved)
+	return slices.Collect(maps.Keys(saved)), nil
 }
 
 // check acts on one node. It fails for as long as the disk lacks any node's change.
@@ -102,7 +109,8 @@ func (w *nodeWatch) check(_ context.Context, name string) error {
 func (w *nodeWatch) checkPresent(node *corev1.Node) {
 	host := hostName(node, w.hostByNode[node.Name])
 	w.hostByNode[node.Name] = host
-	if hasTaint(node, corev1.TaintNodeOutOfService) {
+	w.keys.set(node.Name, host, names.AgentKey(nodeID(node, names.FileDriver), host))
+	if hasTaint(node, corev1.TaintNodeOutOfService) && !w.isInService(host) {
 		w.release(host, "is out of service")
 	}
 	w.stranded.recount(node, host, w.server)
@@ -115,11 +123,19 @@ func (w *nodeWatch) checkDeleted(name string) {
 	}
 	delete(w.hostByNode, name)
 	w.stranded.forget(name)
+	w.keys.set(name, host, "")
 	host = cmp.Or(host, name)
-	// A node may have been replaced by one with another name on the same machine.
-	if !slices.Contains(slices.Collect(maps.Values(w.hostByNode)), host) {
+	if !w.isInService(host) {
 		w.release(host, "was deleted")
 	}
+}
+
+// isInService reports whether any Node that may be writing has a host name. It may be
+// a namesake, or have replaced a Node of another name on the same machine.
+func (w *nodeWatch) isInService(host string) bool {
+	return slices.ContainsFunc(listAll(w.nodes.List), func(node *corev1.Node) bool {
+		return hostName(node, w.hostByNode[node.Name]) == host && !hasTaint(node, corev1.TaintNodeOutOfService)
+	})
 }
 
 // nodeOf returns the Node that has a host name, or "".
@@ -147,7 +163,11 @@ func hasTaint(node *corev1.Node, keys ...string) bool {
 // hostName returns the name on a node's locks, which need not be the Node's.
 // The agent tells it, but kubelet withdraws that while the agent is down.
 func hostName(node *corev1.Node, known string) string {
+	return cmp.Or(nodeID(node, names.BlockDriver), known, node.Name)
+}
+
+func nodeID(node *corev1.Node, driver string) string {
 	var idByDriver map[string]string
 	_ = json.Unmarshal([]byte(node.Annotations[names.NodeIDs]), &idByDriver) // it is absent without an agent
-	return cmp.Or(idByDriver[names.BlockDriver], known, node.Name)
+	return idByDriver[driver]
 }

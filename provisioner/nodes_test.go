@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/nestfs/nestfs/nfsserver"
+	"github.com/nestfs/nestfs/nfsserver/statefile"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 )
 
@@ -40,7 +42,8 @@ func watchNodes(t *testing.T, stateDir string) *watchedNodes {
 	w := &watchedNodes{store: newStore()}
 	w.nodeWatch = newNodeWatch(&w.freed, stateDir, slog.New(slog.DiscardHandler))
 	w.nodes = corelisters.NewNodeLister(w.store)
-	must(t, w.load())
+	_, err := w.load()
+	must(t, err)
 	return w
 }
 
@@ -52,7 +55,7 @@ func (w *watchedNodes) wantFreed(t *testing.T, want ...string) {
 }
 
 func nodeOn(name, host string, taints ...corev1.Taint) *corev1.Node {
-	ids := fmt.Sprintf("{%q:%q}", names.BlockDriver, host)
+	ids := fmt.Sprintf("{%q:%q,%q:%q}", names.BlockDriver, host, names.FileDriver, names.FileNodeID(host, "key of "+name))
 	return &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{names.NodeIDs: ids}},
 		Spec:       corev1.NodeSpec{Taints: taints},
@@ -95,6 +98,7 @@ func TestOnlyANodeThatCannotWriteLosesItsLocks(t *testing.T) {
 		nodeOn("switched off", "b", corev1.Taint{Key: corev1.TaintNodeOutOfService}),
 		nodeOn("old name", "c"),
 		nodeOn("new name", "c"),
+		nodeOn("its namesake, switched off", "c", corev1.Taint{Key: corev1.TaintNodeOutOfService}),
 	} {
 		must(t, w.store.Add(node))
 		must(t, w.check(t.Context(), node.Name))
@@ -102,4 +106,45 @@ func TestOnlyANodeThatCannotWriteLosesItsLocks(t *testing.T) {
 	must(t, w.store.Delete(nodeOn("old name", "c")))
 	must(t, w.check(t.Context(), "old name"))
 	w.wantFreed(t, "b")
+}
+
+func TestANodeVouchesForItsAgentsKey(t *testing.T) {
+	w := watchNodes(t, t.TempDir())
+	keyless := nodeOn("keyless", "c")
+	keyless.Annotations[names.NodeIDs] = fmt.Sprintf(`{%q:"c",%q:"c"}`, names.BlockDriver, names.FileDriver)
+	for _, node := range []*corev1.Node{nodeOn("one", "a"), nodeOn("two", "a"), nodeOn("gone", "b"), keyless} {
+		must(t, w.store.Add(node))
+		must(t, w.check(t.Context(), node.Name))
+	}
+	must(t, w.store.Delete(nodeOn("gone", "b")))
+	must(t, w.check(t.Context(), "gone"))
+	for host, want := range map[string][]string{"a": {"key of one", "key of two"}, "b": nil, "c": nil} {
+		if got := slices.Sorted(slices.Values(w.keys.of(host))); !slices.Equal(got, want) {
+			t.Errorf("the keys of %s are %q, want %q", host, got, want)
+		}
+	}
+}
+
+// An operator may list locks as the server starts. Without the race detector, the
+// runtime's own check of maps catches a load that takes no mutex.
+func TestNodesCanBeLookedUpWhileTheyAreLoaded(t *testing.T) {
+	dir, hosts := t.TempDir(), map[string]string{}
+	for i := range 5000 {
+		hosts[fmt.Sprint("node", i)] = fmt.Sprint("host", i)
+	}
+	must(t, statefile.Save(filepath.Join(dir, "nodes.json"), nodesFormat, hosts))
+	w := newNodeWatch(nil, dir, slog.New(slog.DiscardHandler))
+	var loading sync.WaitGroup
+	defer loading.Wait()
+	failed := make(chan error, 1)
+	loading.Go(func() {
+		if _, err := w.load(); err != nil {
+			failed <- err
+		}
+	})
+	for w.nodeOf("host7") != "node7" {
+		if len(failed) > 0 {
+			t.Fatal(<-failed)
+		}
+	}
 }

@@ -83,6 +83,7 @@ func Open(c Config) (*Provisioner, error) {
 		return nil, err
 	}
 	p := assemble(c, volumes)
+	c.Server.TrustAgents(p.nodes.keys.of)
 	p.cluster.editCachedClaims(p.provisioning.headStart.mark)
 	if c.RESTConfig != nil {
 		if err := p.addSnapshots(c.RESTConfig); err != nil {

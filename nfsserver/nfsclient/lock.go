@@ -2,6 +2,9 @@ package nfsclient
 
 // A Lock is a byte range, with the host and process that want or hold it. In
 // version 4, the host is the one that Version41 was given.
+//
+// In version 3, nestfs takes two open connections for two machines, even if they
+// give one host name. A new one from the same address inherits a closed one's locks.
 type Lock struct {
 	Client         string
 	Owner          uint32

@@ -34,7 +34,7 @@ func (c version3) lockCall(procedure uint32, h Handle, l Lock, wait bool) error 
 			}
 			e.Text(l.Client)
 			e.Text(string(h))
-			e.Text(fmt.Sprint(l.Owner, "@", l.Client))
+			e.Text(fmt.Sprint(l.Owner)) // not in Linux's form, as our XIDs do not outlast a connection
 			e.Uint32(l.Owner)
 			e.Uint64(l.Offset)
 			e.Uint64(l.Length)

@@ -4,6 +4,7 @@ package statd
 
 import (
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -22,8 +23,11 @@ import (
 const (
 	// notifyFor is how long we go on trying a server that is down.
 	notifyFor = 24 * time.Hour
-	// The longest pauses between tries: for a server that is down, and for one that is not nestfs, or is an old one.
-	maxPause, foreignPause = 15 * time.Second, 5 * time.Minute
+	// maxPause is the longest between tries at a server that is down.
+	maxPause = 15 * time.Second
+	// greetPeriod is how often a server that answers hears from us. It must know our
+	// address, which changes when its pod moves, to tell which locks are this machine's.
+	greetPeriod = 30 * time.Second
 	// freshStart is how long after a start any server may be taken to hold old locks.
 	freshStart = 15 * time.Minute
 )
@@ -36,12 +40,13 @@ const (
 // before the first new lock goes to it.
 type notifier struct {
 	start start
+	key   ed25519.PrivateKey
 	// onlyNestfs says that another statd lets locks go ahead without asking us.
 	onlyNestfs bool
 	log        *slog.Logger
 	// used has the start in which each server was last used, and outlasts the machine's restarts.
 	used *register
-	// told has the nestfs servers that have heard of this start.
+	// told has the nestfs servers that have settled which locks are older than this start.
 	told    *register
 	dial    func(ctx context.Context, server string) (*rpc.Client, error)
 	notices singleflight.Group
@@ -49,6 +54,10 @@ type notifier struct {
 
 func newNotifier(stateDir, runDir string, log *slog.Logger) (*notifier, error) {
 	used, err := openRegister(stateDir, "servers.json")
+	if err != nil {
+		return nil, err
+	}
+	key, err := loadKey(stateDir)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +69,7 @@ func newNotifier(stateDir, runDir string, log *slog.Logger) (*notifier, error) {
 	if err != nil {
 		return nil, fmt.Errorf("identify this start of the node: %w", err)
 	}
-	return &notifier{start: start, log: log, used: used, told: told, dial: dialMonitor}, nil
+	return &notifier{start: start, key: key, log: log, used: used, told: told, dial: dialMonitor}, nil
 }
 
 // mayHoldOldLocks reports whether a server was used in an earlier start, and has yet to hear of this one.
@@ -108,7 +117,7 @@ func (n *notifier) run(ctx context.Context, discover func(context.Context) []str
 		for _, server := range servers {
 			if !begun[server] && len(begun) < maxServers {
 				begun[server] = true
-				wg.Go(func() { n.notifyUntilHeard(ctx, server) })
+				wg.Go(func() { n.keepInTouch(ctx, server) })
 			}
 		}
 		if !sleep(ctx, checkPeriod) {
@@ -117,28 +126,26 @@ func (n *notifier) run(ctx context.Context, discover func(context.Context) []str
 	}
 }
 
-func (n *notifier) notifyUntilHeard(ctx context.Context, server string) {
-	deadline := time.Now().Add(notifyFor)
-	for pause := time.Second; time.Now().Before(deadline); pause = min(2*pause, maxPause) {
-		err := n.notify(ctx, server)
-		if errors.Is(err, rpc.ErrNoProcedure) {
-			pause = foreignPause
+// keepInTouch greets a server until it has been down for notifyFor.
+func (n *notifier) keepInTouch(ctx context.Context, server string) {
+	retry := time.Second
+	for answered := time.Now(); time.Since(answered) < notifyFor; {
+		pause := greetPeriod
+		if err := n.notify(ctx, server); err == nil || errors.Is(err, rpc.ErrNoProcedure) {
+			answered, retry = time.Now(), time.Second
+		} else {
+			pause, retry = retry, min(2*retry, maxPause)
 		}
-		if err == nil || !sleep(ctx, pause) {
+		if !sleep(ctx, pause) {
 			return
 		}
 	}
 }
 
-// notify tells a server of this start, if it has yet to hear. For a server that
-// is not nestfs it returns rpc.ErrNoProcedure, even if that has had its notice.
+// notify greets a server, and tells it of this start if it has yet to hear. For a
+// server that is not nestfs it returns rpc.ErrNoProcedure, even if that has had its notice.
 func (n *notifier) notify(ctx context.Context, server string) error {
-	_, err, _ := n.notices.Do(server, func() (any, error) {
-		if n.told.get(server) == n.start.id && !n.mayHoldOldLocks(server) {
-			return nil, nil
-		}
-		return nil, n.send(ctx, server)
-	})
+	_, err, _ := n.notices.Do(server, func() (any, error) { return nil, n.send(ctx, server) })
 	return err
 }
 
@@ -152,30 +159,42 @@ func (n *notifier) send(ctx context.Context, server string) error {
 		return err
 	}
 	defer monitor.Close()
-	uptime, err := n.start.uptime()
-	if err != nil {
-		return err
-	}
-	err = nsm.Introduce(monitor, name, n.uptimeFor(server, uptime))
+	settled, err := nsm.Introduce(monitor, name, n.key, func() (time.Duration, error) {
+		uptime, err := n.start.uptime()
+		return n.uptimeFor(server, uptime), err
+	})
 	if err == nil {
-		n.log.Info("told a server when this node started", "server", server)
-		return errors.Join(n.used.set(server, n.start.id), n.told.set(server, n.start.id))
+		return n.noteHeard(server, settled)
 	}
 	if !errors.Is(err, rpc.ErrNoProcedure) || !n.mayHoldOldLocks(server) || n.onlyNestfs {
+		return err
+	}
+	uptime, err := n.start.uptime()
+	if err != nil {
 		return err
 	}
 	if err := nsm.Notify(monitor, name, uint32(time.Now().Unix())|1, uptime); err != nil {
 		return err
 	}
 	n.log.Info("told a server that this node has restarted", "server", server)
-	return errors.Join(err, n.used.set(server, ""))
+	return errors.Join(rpc.ErrNoProcedure, n.used.set(server, ""))
 }
 
-// uptimeFor returns an uptime that frees nothing if the server is new to us long
-// after the start, as at an install. The machine may have been suspended before we
-// first ran, and then its uptime is too short to tell its live locks by.
+func (n *notifier) noteHeard(server string, settled bool) error {
+	err := n.used.set(server, n.start.id)
+	if !settled || n.told.get(server) == n.start.id {
+		return err
+	}
+	n.log.Info("told a server when this node started", "server", server)
+	return errors.Join(err, n.told.set(server, n.start.id))
+}
+
+// uptimeFor returns an uptime that frees nothing if the server has been told. It does
+// so too if the server is new to us long after the start, as at an install. The machine
+// may have been suspended before we first ran, and then its uptime is too short to tell
+// its live locks by.
 func (n *notifier) uptimeFor(server string, uptime time.Duration) time.Duration {
-	if uptime > freshStart && !n.mayHoldOldLocks(server) {
+	if !n.mayHoldOldLocks(server) && (uptime > freshStart || n.told.get(server) == n.start.id) {
 		return math.MaxInt64
 	}
 	return uptime

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -25,15 +26,18 @@ var discard = slog.New(slog.DiscardHandler)
 type peer struct {
 	address            string
 	notices, greetings chan time.Duration
+	key                atomic.Value // of the last greeting
+	unsettled          atomic.Bool
 }
 
 func newPeer(t *testing.T, isNestfs bool) *peer {
 	p := &peer{notices: make(chan time.Duration, 8), greetings: make(chan time.Duration, 8)}
-	handlers := nsm.Handlers{Restarted: func(_ string, uptime time.Duration) { p.notices <- uptime }}
+	handlers := nsm.Handlers{Restarted: func(n nsm.Notice) { p.notices <- time.Since(n.Started) }}
 	if isNestfs {
-		handlers.Introduced = func(_ string, uptime time.Duration) error {
-			p.greetings <- uptime
-			return nil
+		handlers.Introduced = func(n nsm.Notice, key string) (bool, error) {
+			p.key.Store(key)
+			p.greetings <- time.Since(n.Started)
+			return !p.unsettled.Load(), nil
 		}
 	}
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.ParseIP(loopback)})
@@ -92,9 +96,17 @@ func TestALockWaitsForTheNoticeOnlyAfterTheNodeRestarts(t *testing.T) {
 
 func TestANestfsServerHearsOnceOfEachStartWhoeverIsStatd(t *testing.T) {
 	state, run, server := t.TempDir(), t.TempDir(), newPeer(t, true)
-	must(t, agent(t, state, run).notify(t.Context(), server.address))
-	must(t, agent(t, state, run).notify(t.Context(), server.address))
-	server.heard(t, "after the agent restarted", 0, 1)
+	must(t, agent(t, state, t.TempDir()).notify(t.Context(), server.address))
+	<-server.greetings
+	for _, want := range []bool{true, false} {
+		must(t, agent(t, state, run).notify(t.Context(), server.address))
+		if freesLocks := <-server.greetings < math.MaxInt64; freesLocks != want {
+			t.Fatalf("a greeting frees locks: %t; only a start's first should", freesLocks)
+		}
+	}
+	if key, err := PublicKey(state); err != nil || server.key.Load() != key {
+		t.Fatalf("the server was shown %v, and the key is %s: %v", server.key.Load(), key, err)
+	}
 
 	// Nothing mounts the server in this start, and the kernel has never asked us to monitor it.
 	ctx, cancel := context.WithCancel(t.Context())
@@ -107,14 +119,23 @@ func TestANestfsServerHearsOnceOfEachStartWhoeverIsStatd(t *testing.T) {
 		cancel()
 		<-stopped
 	}()
-	for range 2 {
-		select {
-		case uptime := <-server.greetings:
-			if uptime <= 0 {
-				t.Fatalf("the uptime is %v", uptime)
-			}
-		case <-time.After(time.Minute):
-			t.Fatal("the server did not hear of the restart")
+	select {
+	case uptime := <-server.greetings:
+		if uptime <= 0 || uptime == math.MaxInt64 {
+			t.Fatalf("the uptime is %v", uptime)
+		}
+	case <-time.After(time.Minute):
+		t.Fatal("the server did not hear of the restart")
+	}
+}
+
+func TestAServerHearsOfAStartUntilItHasSettledIt(t *testing.T) {
+	n, server := agent(t, t.TempDir(), t.TempDir()), newPeer(t, true)
+	for _, unsettled := range []bool{true, false} {
+		server.unsettled.Store(unsettled)
+		must(t, n.notify(t.Context(), server.address))
+		if tellsAgain := n.uptimeFor(server.address, time.Minute) == time.Minute; tellsAgain != unsettled {
+			t.Fatalf("unsettled is %t, and telling again %t", unsettled, tellsAgain)
 		}
 	}
 }

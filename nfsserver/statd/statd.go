@@ -32,8 +32,8 @@ const (
 
 // Config describes the stand-in.
 type Config struct {
-	// StateDir remembers the servers that this machine has locked files on. It
-	// must outlast a restart of the machine.
+	// StateDir holds the machine's key, and the servers that it has locked files on.
+	// It must outlast a restart of the machine.
 	StateDir string
 	// RunDir must be emptied by a restart of the machine, and by nothing else.
 	// That is how a container that acts as a machine knows that it has restarted.

@@ -78,6 +78,11 @@ func Run(ctx context.Context, c Config) error {
 	if err := os.MkdirAll(volumes.mountDir, 0o750); err != nil {
 		return err
 	}
+	statdDir := filepath.Join(home, "statd")
+	key, err := statd.PublicKey(statdDir)
+	if err != nil {
+		return fmt.Errorf("load the node's key: %w", err)
+	}
 	keeper := &lineKeeper{config: c, log: log}
 	keeper.setUp(registry)
 	volumes.line = keeper.line
@@ -85,7 +90,7 @@ func Run(ctx context.Context, c Config) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, d := range []driver{
 		{names.BlockDriver, c.Version, newBlockService(volumes, hostname)},
-		{names.FileDriver, c.Version, newFileService(hostname, log)},
+		{names.FileDriver, c.Version, newFileService(names.FileNodeID(hostname, key), log)},
 	} {
 		group.Go(func() error { return d.serve(ctx, c.KubeletDir, log) })
 	}
@@ -102,7 +107,7 @@ func Run(ctx context.Context, c Config) error {
 	if c.RunDir != "" {
 		group.Go(func() error {
 			return statd.Run(ctx, statd.Config{
-				StateDir:    filepath.Join(home, "statd"),
+				StateDir:    statdDir,
 				RunDir:      c.RunDir,
 				NoticesOnly: c.NoticesOnly,
 				Servers:     (&serverFinder{config: c}).find,

@@ -22,7 +22,7 @@ type nodeService struct {
 	capabilities []csi.NodeServiceCapability_RPC_Type
 }
 
-// NodeGetInfo gives the host name as the id, which tells servers whose locks are this node's.
+// NodeGetInfo gives an id that tells servers whose locks are this node's; see names.NodeIDs and names.FileNodeID.
 func (s *nodeService) NodeGetInfo(context.Context, *csi.NodeGetInfoRequest) (*csi.NodeGetInfoResponse, error) {
 	return &csi.NodeGetInfoResponse{NodeId: s.hostname}, nil
 }

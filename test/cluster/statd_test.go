@@ -3,8 +3,12 @@
 package cluster
 
 import (
+	"encoding/base64"
+	"errors"
 	"fmt"
+	"net"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
@@ -24,9 +28,58 @@ func holdUntilRestart(system, n kube.Namespace, file string) {
 	}
 	// The kernel outlives such a node and unlocks for it, so this stands for a lock whose unlock was lost.
 	hold(n, "b", "flock", file+"-real")
-	c, root := rig.Connect(t, system.Get("service/nestfs", ".spec.clusterIP")+":2049", "/export/"+n.AwaitBound("data"))
+	lockFromNode2(n, system.Get("service/nestfs", ".spec.clusterIP"), file)
+}
+
+// lockFromNode2 takes a lock from node2's own address, which its kernel does not know of.
+func lockFromNode2(n kube.Namespace, server, file string) {
+	t := n.T
+	t.Helper()
+	c, root := rig.Connect(t, server+":2049", "/export/"+n.AwaitBound("data"))
+	handle := rig.Put(t, c, root, file, "")
 	lock := nfsclient.Lock{Client: onNode(t, 2, "hostname"), Owner: 1 << 20, Exclusive: true}
-	rig.Must(t, c.Lock(rig.Put(t, c, root, file, ""), lock, false))
+	sender, wire := net.Pipe()
+	defer wire.Close()
+	go func() { _ = nfsclient.New(sender, 0).Lock(handle, lock, false) }() // only its call is wanted
+	call := make([]byte, 1024)
+	call = call[:rig.Get(wire.Read(call))(t)]
+	onNode(t, 2, fmt.Sprintf("bash -ec 'exec 3<>/dev/tcp/%s/2049; echo %s | base64 -d >&3; head -c 4 <&3 >/dev/null'",
+		server, base64.StdEncoding.EncodeToString(call)))
+	if err := c.TestLock(handle, nfsclient.Lock{Client: "test"}); !errors.Is(err, syscall.EAGAIN) {
+		t.Fatalf("testing the lock gave %v", err)
+	}
+}
+
+func TestAReleaseWithAnothersAgentKnowsItsNodesRestarts(t *testing.T) {
+	needTwoNodes(t)
+	own := kube.New(t)
+	name, dir := own.Name+"-nestfs", "/srv/"+own.Name
+	disk(own, "data-"+name+"-0", dir)
+	_, n := installed(t)
+	second(own)
+	n.Bind(kube.Claim{Name: "data", Class: own.Name})
+	run(n, pod{name: "b", node: 2})
+	server, host := own.Get("service/"+name, ".spec.clusterIP"), onNode(t, 2, "hostname")
+	hold(n, "b", "flock", "real")
+	lockFromNode2(n, server, "lost")
+	c, root := rig.Connect(t, server+":2049", "/export/"+n.AwaitBound("data"))
+	rig.Must(t, c.Lock(rig.Put(t, c, root, "namesakes", ""), nfsclient.Lock{Client: host, Exclusive: true}, false))
+
+	t.Log("the Node vouches for the other release's agent")
+	awaitOnNode(t, 1, fmt.Sprintf(`grep '"client":"%s"[^}]*"vouched":true' %s/.nestfs/agents.json`, host, dir))
+
+	t.Log("a restart frees the node's locks, and not those of a namesake outside the cluster")
+	rigDo(t, "crash", "2")
+	n.Kubectl("delete", "pod/b", "--force")
+	rigDo(t, "up", "2")
+	kube.Eventually(t, func() error {
+		held := own.Kubectl("exec", name+"-0", "--", "nestfs", "locks")
+		rig.Contains(t, held, "namesakes")
+		if strings.Contains(held, " real ") || strings.Contains(held, " lost ") {
+			return fmt.Errorf("the node's locks are still held:\n%s", held)
+		}
+		return nil
+	})
 }
 
 func TestLocksAreRightWhicheverStatdRuns(t *testing.T) {

@@ -1,18 +1,31 @@
 // Package locks holds byte-range locks: a pure table, a journal that lets it
 // outlive the process, and a manager that joins the two and lets callers wait.
 //
+// # Owners
+//
+// A lock belongs to a process on a machine. A host name does not say which
+// machine, since two may share one. Nor does an address, which changes when the
+// server's pod moves. Identify tells machines apart.
+//
 // # What is recorded when
 //
 // Each change is written to the journal before it is made to the table, so
 // killing the process loses none. A durable lock is also synced first. During
 // that sync its range is reserved: it keeps others out, but is not yet in the
-// table, so a failed sync has nothing to undo. An unlock is never refused for
-// the disk's sake. If it cannot be recorded, the journal is rewritten later.
+// table, so a failed sync has nothing to undo.
+//
+// A durable unlock takes effect at once, and is answered after its sync. It needs
+// that sync: a client unlocks only once, so a lock that a power cut brought back
+// would stay for good. An unlock is never refused for the disk's sake. If it cannot
+// be recorded, the journal is rewritten later.
+//
+// A call that changes nothing starts no sync. It waits for one only if it may
+// repeat a call that is still waiting for it.
 //
 // # Leases
 //
 // An NFSv4 client's locks depend on its lease. They stay when it ends, and give
-// way only to a caller that wants their range; see Lessor.
+// way only to a caller that wants their range, or their room in the table; see Lessor.
 //
 // # Lock order
 //

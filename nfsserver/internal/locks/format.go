@@ -3,24 +3,18 @@
 package locks
 
 import (
-	"encoding/binary"
-	"errors"
-	"fmt"
 	"hash/crc32"
-	"os"
+	"net/netip"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
-	"github.com/nestfs/nestfs/nfsserver/statefile"
 )
 
-// The journal is XDR: the magic and a format version, and then one record for
-// each change, as opaque data followed by its CRC-32.
+// The journal is XDR: the magic and a format version, and then records, each as
+// opaque data followed by its CRC-32. Zeros follow, as room for more.
 const (
 	journalMagic = "nestlock"
-	// In leasedFormat, the record of a lock with a lease is longer, and nothing else
-	// differs. A journal is marked so only when it gets such a record, which lets
-	// a server that has had none go back to a release that knows only plainFormat.
-	plainFormat, leasedFormat = 1, 2
+	// Formats 1 and 2 have only changes, and no machines.
+	journalFormat = 3
 	// MaxOwnerName bounds Owner.Name.
 	MaxOwnerName = 64
 	// MaxClientName bounds Owner.Client. A kernel's host name has 64 bytes.
@@ -28,125 +22,138 @@ const (
 	maxRecord     = 512
 )
 
-// A change is one record.
+// The kinds of record.
+const kindClear, kindSet, kindSighting = 0, 1, 2
+
+// A record is a change or a sighting.
+type record interface{ encode(*xdr.Encoder) }
+
+// A change gives a range to an owner, or takes it away.
 type change struct {
 	file File
 	lock Lock
 	set  bool // or else clear
 }
 
-func (c change) encode(out *xdr.Encoder) {
-	var e xdr.Encoder
-	e.Buf = append(e.Buf, c.file.Export[:]...)
+func (c change) encode(e *xdr.Encoder) {
+	kind := uint32(kindClear)
+	if c.set {
+		kind = kindSet
+	}
+	e.Uint32(kind)
+	e.Fixed(c.file.Export[:])
 	e.Uint64(c.file.Ref.Ino)
 	e.Uint32(c.file.Ref.Gen)
-	e.Text(c.lock.Client)
-	e.Uint32(c.lock.SVID)
+	encodeOwner(e, c.lock.Owner)
 	e.Uint64(c.lock.First)
 	e.Uint64(c.lock.Last)
 	e.Bool(c.lock.Exclusive)
 	e.Uint64(uint64(c.lock.Asked))
-	e.Bool(c.set)
-	if c.lock.IsLeased() {
-		e.Fixed(c.lock.Lease.Client[:])
-		e.Uint64(c.lock.Lease.Boot)
-		e.Text(c.lock.Name)
-	}
-	out.Opaque(e.Buf)
-	out.Uint32(crc32.ChecksumIEEE(e.Buf))
 }
 
-// decodeChange reads the record that data begins with, if it is a good one.
-func decodeChange(data []byte) (c change, rest []byte, ok bool) {
-	in := xdr.NewDecoder(data)
-	record, sum := in.Opaque(maxRecord), in.Uint32()
-	if in.Err() != nil || sum != crc32.ChecksumIEEE(record) {
-		return c, nil, false
-	}
-	d := xdr.NewDecoder(record)
-	copy(c.file.Export[:], d.Fixed(len(c.file.Export)))
-	c.file.Ref.Ino, c.file.Ref.Gen = d.Uint64(), d.Uint32()
-	owner := Owner{Client: d.Text(MaxClientName), SVID: d.Uint32()}
-	c.lock = Lock{owner, d.Uint64(), d.Uint64(), d.Bool(), int64(d.Uint64())}
-	c.set = d.Bool()
-	if len(d.Rest()) > 0 {
-		copy(c.lock.Lease.Client[:], d.Fixed(len(ClientKey{})))
-		c.lock.Lease.Boot, c.lock.Name = d.Uint64(), d.Text(MaxOwnerName)
-	}
-	return c, in.Rest(), d.Err() == nil && c.lock.First <= c.lock.Last
+func (s sighting) encode(e *xdr.Encoder) {
+	e.Uint32(kindSighting)
+	encodeOwner(e, s.machine)
+	e.Opaque(s.address.AsSlice())
+	e.Uint32(s.xid)
+	e.Bool(s.counts)
 }
 
-// encodeJournal returns a journal that holds just these locks. It is not marked as leased.
-func encodeJournal(locks []Held) []byte {
-	e := xdr.Encoder{Buf: []byte(journalMagic)}
-	e.Uint32(plainFormat)
-	for _, held := range locks {
-		change{held.File, held.Lock, true}.encode(&e)
-	}
-	return e.Buf
-}
-
-// markLeased raises the format of the journal at path, which takes no room on the disk.
-func markLeased(path string) error {
-	f, err := os.OpenFile(path, os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	_, err = f.WriteAt(binary.BigEndian.AppendUint32(nil, leasedFormat), int64(len(journalMagic)))
-	return errors.Join(err, f.Close())
-}
-
-// contents are what was read from a journal.
-type contents struct {
-	table   table
-	records int
-	leased  bool // it is marked so
-	// Bytes that are no record: damaged ones have a good record after them, and
-	// torn ones are at the end, where a crash leaves them.
-	damaged, torn int
-}
-
-// replay rebuilds a table from every good record. A bad record's length cannot
-// be trusted, so the next is sought byte by byte, and known by its checksum.
-func replay(data []byte) (c contents, err error) {
-	header := xdr.NewDecoder(data)
-	magic, format := header.Fixed(len(journalMagic)), header.Uint32()
-	if header.Err() != nil || string(magic) != journalMagic {
-		return c, errors.New("it is not a lock journal; remove it to start with no locks")
-	}
-	if format > leasedFormat {
-		return c, fmt.Errorf("format %d: %w", format, statefile.ErrNewer)
-	}
-	c.leased = format == leasedFormat
-	data = header.Rest()
-	for len(data) > 0 {
-		next, rest, ok := decodeChange(data)
-		if !ok {
-			c.torn++
-			data = data[1:]
-			continue
-		}
-		c.damaged, c.torn = c.damaged+c.torn, 0
-		c.apply(next)
-		data = rest
-	}
-	return c, nil
-}
-
-func (c *contents) apply(next change) {
-	c.records++
-	if !next.set {
-		c.table.clear(next.file, next.lock)
+func encodeOwner(e *xdr.Encoder, o Owner) {
+	e.Text(o.Client)
+	e.Uint32(o.SVID)
+	e.Bool(o.IsLeased())
+	if !o.IsLeased() {
+		e.Uint64(o.Machine)
 		return
 	}
-	// The lock was granted, so one in its way was freed by a record that is lost.
-	// That needs no damage: an unlock goes ahead even if it cannot be recorded.
-	for {
-		freed, found := c.table.conflict(next.file, next.lock)
-		if !found {
-			break
-		}
-		c.table.clear(next.file, freed.between(next.lock.First, next.lock.Last))
+	e.Fixed(o.Lease.Client[:])
+	e.Uint64(o.Lease.Boot)
+	e.Text(o.Name)
+}
+
+// appendRecords adds records to data, each with its length and checksum.
+func appendRecords(data []byte, records []record) []byte {
+	out := xdr.Encoder{Buf: data}
+	var body xdr.Encoder
+	for _, r := range records {
+		body.Buf = body.Buf[:0]
+		r.encode(&body)
+		out.Opaque(body.Buf)
+		out.Uint32(crc32.ChecksumIEEE(body.Buf))
 	}
-	c.table.set(next.file, next.lock)
+	return out.Buf
+}
+
+// encodeJournal returns a journal that holds just these records.
+func encodeJournal(records []record) []byte {
+	header := xdr.Encoder{Buf: []byte(journalMagic)}
+	header.Uint32(journalFormat)
+	return appendRecords(header.Buf, records)
+}
+
+// decodeRecord reads the record that data begins with. It returns nil unless that is a good one.
+func decodeRecord(data []byte, format uint32) (r record, size int) {
+	in := xdr.NewDecoder(data)
+	body, sum := in.Opaque(maxRecord), in.Uint32()
+	if in.Err() != nil || sum != crc32.ChecksumIEEE(body) {
+		return nil, 0
+	}
+	d := xdr.NewDecoder(body)
+	if format < journalFormat {
+		r = decodeOldChange(&d)
+	} else if kind := d.Enum(kindSighting); kind == kindSighting {
+		r = decodeSighting(&d)
+	} else {
+		r = change{decodeFile(&d), decodeLock(&d, decodeOwner(&d)), kind == kindSet}
+	}
+	if d.Err() != nil {
+		return nil, 0
+	}
+	return r, len(data) - len(in.Rest())
+}
+
+// decodeOldChange reads a record of format 1, or of format 2, which adds the lease of a lock that has one.
+func decodeOldChange(d *xdr.Decoder) change {
+	c := change{decodeFile(d), decodeLock(d, Owner{Client: d.Text(MaxClientName), SVID: d.Uint32()}), d.Bool()}
+	if len(d.Rest()) > 0 {
+		c.lock.Lease, c.lock.Name = decodeLease(d), d.Text(MaxOwnerName)
+	}
+	return c
+}
+
+func decodeSighting(d *xdr.Decoder) sighting {
+	machine := decodeOwner(d)
+	address, _ := netip.AddrFromSlice(d.Opaque(16)) // a caller on a Unix socket has none
+	return sighting{machine, address, d.Uint32(), d.Bool()}
+}
+
+func decodeFile(d *xdr.Decoder) (f File) {
+	copy(f.Export[:], d.Fixed(len(f.Export)))
+	f.Ref.Ino, f.Ref.Gen = d.Uint64(), d.Uint32()
+	return f
+}
+
+func decodeOwner(d *xdr.Decoder) Owner {
+	o := Owner{Client: d.Text(MaxClientName), SVID: d.Uint32()}
+	if isLeased := d.Bool(); isLeased {
+		o.Lease, o.Name = decodeLease(d), d.Text(MaxOwnerName)
+	} else {
+		o.Machine = d.Uint64()
+	}
+	return o
+}
+
+func decodeLease(d *xdr.Decoder) (l Lease) {
+	copy(l.Client[:], d.Fixed(len(l.Client)))
+	l.Boot = d.Uint64()
+	return l
+}
+
+func decodeLock(d *xdr.Decoder, o Owner) Lock {
+	l := Lock{o, d.Uint64(), d.Uint64(), d.Bool(), int64(d.Uint64())}
+	if l.First > l.Last {
+		d.Fail()
+	}
+	return l
 }

@@ -15,7 +15,6 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 	"github.com/nestfs/nestfs/nfsserver/statefile"
 )
 
@@ -35,20 +34,19 @@ var errClosed = errors.New("the lock journal is closed")
 type journal struct {
 	path     string
 	log      *slog.Logger
-	snapshot func() []Held // what a rewrite records
+	snapshot func() []record // what a rewrite records
 	syncFile func(*os.File) error
 
 	mu sync.Mutex
 	// file is nil when what is on disk cannot be added to, and must be rewritten.
-	file    *os.File
+	file    *journalFile
 	failure error // why
 	closed  bool
-	leased  bool // it is marked with leasedFormat
 
 	records   int // in the file
 	rewriteAt int
-	// Changes since the start: all of them, and those that are safely on disk.
-	added, synced uint64
+	// How far it has been written, and how far it is safely on disk.
+	added, synced position
 	// Times that the file came to differ from the table, and how many of them a
 	// rewrite has put right.
 	mismatches, repaired uint64
@@ -61,29 +59,33 @@ type journal struct {
 	tail *addedRecords // during a rewrite, what has been added since it began
 }
 
+// A position counts the additions to a journal since the start.
+type position uint64
+
 type addedRecords struct {
 	data  []byte
 	count int
 }
 
-// openJournal returns the journal at path, and the table that it holds.
-func openJournal(path string, log *slog.Logger, snapshot func() []Held) (*journal, table, error) {
-	j := &journal{path: path, log: log, snapshot: snapshot, syncFile: (*os.File).Sync}
+// openJournal returns the journal at path, and what it holds. One that is damaged,
+// or of an old format, is left as it is until a lock changes. So a start that
+// fails destroys no evidence, and the next one reports the damage again.
+func openJournal(path string, log *slog.Logger, snapshot func() []record) (*journal, contents, error) {
+	j := &journal{path: path, log: log, snapshot: snapshot, syncFile: syncData}
 	j.idle.L = &j.mu
 	j.mismatchLog.Interval = logPeriod
 	data, err := statefile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return j, table{}, nil
+		return j, contents{}, nil
 	}
 	if err != nil {
-		return nil, table{}, err
+		return nil, contents{}, err
 	}
 	found, err := replay(data)
 	if err != nil {
-		return nil, table{}, fmt.Errorf("read %s: %w", path, err)
+		return nil, contents{}, fmt.Errorf("read %s: %w", path, err)
 	}
-	j.leased = found.leased
-	j.records, j.rewriteAt = found.records, rewriteThreshold(found.table.count)
+	j.records, j.rewriteAt = found.records, rewriteThreshold(found.table.count+found.machines.count)
 	switch {
 	case found.damaged > 0:
 		log.Error("the lock journal is damaged, so a lock or an unlock may be lost; "+
@@ -92,18 +94,16 @@ func openJournal(path string, log *slog.Logger, snapshot func() []Held) (*journa
 	case found.torn > 0:
 		log.Warn("the lock journal's last record is incomplete, as after a power cut; its other records are kept",
 			"path", path, "bytes", found.torn, "locks", found.table.count)
-	default:
+	case found.format == journalFormat:
 		// Adding needs less room than rewriting, and the disk may be full.
-		j.file, j.failure = os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
-		return j, found.table, nil
+		j.file, j.failure = reopenFile(path, found.end, len(data))
 	}
-	j.mismatches++ // so that it is rewritten at a stop, if not before
-	return j, found.table, nil
+	return j, found, nil
 }
 
 // rewriteThreshold keeps the cost of rewrites in proportion to the changes, and
 // the largest journal within what statefile reads.
-func rewriteThreshold(locks int) int { return locks + locks/4 + minGrowth }
+func rewriteThreshold(needed int) int { return needed + needed/4 + minGrowth }
 
 // prepare rewrites the journal if it cannot be added to, or has grown too long.
 // If that fails, add says why.
@@ -125,44 +125,33 @@ func (j *journal) prepare() {
 	}
 }
 
-// add writes changes to the file, without syncing it.
-func (j *journal) add(changes ...change) error {
-	var e xdr.Encoder
-	leased := false
-	for _, c := range changes {
-		c.encode(&e)
-		leased = leased || c.lock.IsLeased()
-	}
+// add writes records to the file, and returns how far it must be synced to keep them.
+func (j *journal) add(records ...record) (position, error) {
+	data := appendRecords(nil, records)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.file == nil {
-		return cmp.Or(j.failure, errClosed)
+		return 0, cmp.Or(j.failure, errClosed)
 	}
-	if leased && !j.leased {
-		if err := markLeased(j.path); err != nil {
-			return err
-		}
-		j.leased = true
-	}
-	if _, err := j.file.Write(e.Buf); err != nil {
+	if err := j.file.append(data); err != nil {
 		j.dropFile(err)
-		return err
+		return 0, err
 	}
 	j.added++
-	j.records += len(changes)
+	j.records += len(records)
 	if j.tail != nil {
-		j.tail.data = append(j.tail.data, e.Buf...)
-		j.tail.count += len(changes)
+		j.tail.data = append(j.tail.data, data...)
+		j.tail.count += len(records)
 	}
-	return nil
+	return j.added, nil
 }
 
-// sync returns once all that has been added is safely on disk.
-func (j *journal) sync() error {
+// sync returns once the journal is safely on disk as far as target.
+func (j *journal) sync(target position) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	var err error
-	for target := j.added; j.synced < target && err == nil; {
+	for j.synced < target && err == nil {
 		switch {
 		case j.busy:
 			j.idle.Wait()
@@ -179,7 +168,7 @@ func (j *journal) syncAdded() error {
 	file, added := j.file, j.added
 	j.beginWork()
 	defer j.endWork()
-	if err := j.unlocked(func() error { return j.syncFile(file) }); err != nil {
+	if err := j.unlocked(func() error { return j.syncFile(file.File) }); err != nil {
 		j.dropFile(err) // after a failed sync, a second one proves nothing
 		return err
 	}
@@ -200,11 +189,11 @@ func (j *journal) rewrite() error {
 	j.tail = &addedRecords{}
 	defer func() { j.tail = nil }()
 
-	var locks []Held
-	var next *os.File
+	var records []record
+	var next *journalFile
 	err := j.unlocked(func() (err error) {
-		locks = j.snapshot()
-		next, err = j.create(encodeJournal(locks))
+		records = j.snapshot()
+		next, err = j.create(encodeJournal(records))
 		return err
 	})
 	if err != nil {
@@ -213,7 +202,7 @@ func (j *journal) rewrite() error {
 	if err := j.install(next); err != nil {
 		return err
 	}
-	j.records, j.rewriteAt = len(locks)+j.tail.count, rewriteThreshold(len(locks))
+	j.records, j.rewriteAt = len(records)+j.tail.count, rewriteThreshold(len(records))
 	if err := j.unlocked(func() error { return statefile.SyncDir(filepath.Dir(j.path)) }); err != nil {
 		j.dropFile(err)
 		return err
@@ -223,43 +212,36 @@ func (j *journal) rewrite() error {
 }
 
 // create writes and syncs the file that is to replace the journal.
-func (j *journal) create(data []byte) (*os.File, error) {
-	next, err := os.OpenFile(j.path+".new", os.O_WRONLY|os.O_APPEND|os.O_CREATE|os.O_TRUNC, 0o600)
+func (j *journal) create(data []byte) (*journalFile, error) {
+	f, err := os.OpenFile(j.path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	_, err = next.Write(data)
+	next := &journalFile{File: f}
+	err = next.append(data)
 	if err == nil {
-		err = j.syncFile(next)
+		err = j.syncFile(f)
 	}
 	if err != nil {
-		discard(next)
+		next.discard()
 		return nil, err
 	}
 	return next, nil
 }
 
 // install completes the new file and puts it in the old one's place.
-func (j *journal) install(next *os.File) error {
-	_, err := next.Write(j.tail.data)
-	if err == nil && j.leased {
-		err = markLeased(next.Name())
-	}
+func (j *journal) install(next *journalFile) error {
+	err := next.append(j.tail.data)
 	if err == nil {
 		err = os.Rename(next.Name(), j.path)
 	}
 	if err != nil {
-		discard(next)
+		next.discard()
 		return err
 	}
 	j.dropFile(nil)
 	j.file = next
 	return nil
-}
-
-func discard(file *os.File) {
-	file.Close()
-	os.Remove(file.Name())
 }
 
 func (j *journal) beginWork() { j.busy = true }
@@ -319,8 +301,11 @@ func (j *journal) close() (err error) {
 	if j.closed {
 		return nil
 	}
-	if j.synced < j.added || j.repaired < j.mismatches {
+	switch {
+	case j.repaired < j.mismatches, j.synced < j.added && j.file == nil:
 		err = j.rewrite()
+	case j.synced < j.added:
+		err = j.syncAdded()
 	}
 	j.closed = true
 	j.dropFile(errClosed)

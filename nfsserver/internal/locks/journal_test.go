@@ -4,9 +4,11 @@ package locks
 
 import (
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,17 +16,9 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
-func journalOf(changes ...change) []byte {
-	e := xdr.Encoder{Buf: encodeJournal(nil)}
-	for _, c := range changes {
-		c.encode(&e)
-	}
-	return e.Buf
-}
+func journalOf(records ...record) []byte { return encodeJournal(records) }
 
 func TestAnUnlockThatCouldNotBeRecordedIsRecordedOnceTheDiskRecovers(t *testing.T) {
 	for name, afterRecovery := range map[string]func(*testing.T, *Manager){
@@ -79,7 +73,7 @@ func TestTheJournalIsCompacted(t *testing.T) {
 		must(t, m.try(File{}, Lock{}))
 		must(t, m.Unlock(File{}, Lock{}, false))
 	}
-	if info, err := os.Stat(path); err != nil || info.Size() > 90*minGrowth {
+	if info, err := os.Stat(path); err != nil || info.Size() > 100*minGrowth+roomAhead {
 		t.Fatalf("the journal: %v, %v", info, err)
 	}
 }
@@ -91,20 +85,91 @@ const format1 = "6e6573746c6f636b00000001" +
 	"0000004800000000000000000000000000000000000000000000000000000000000000046e6f6465" +
 	"000000070000000000000014ffffffffffffffff00000000000001d1a94a2000000000018cbfd3c0"
 
+// format2 is as its release wrote it: a version 3 lock, an unlock of its second half, and a version 4 lock.
+const format2 = "6e6573746c6f636b00000002" +
+	"00000048dedf52ab79eeb0e5b894d5f556c8c240000000000098802f38820be1000000046e6f6465" +
+	"000000070000000000000000000000000000000900000001000001a2cb043da9000000018862ef1e" +
+	"00000048dedf52ab79eeb0e5b894d5f556c8c240000000000098802f38820be1000000046e6f6465" +
+	"0000000700000000000000050000000000000009000000000000000000000000000000004f058b4a" +
+	"00000068dedf52ab79eeb0e5b894d5f556c8c240000000000098802f38820be100000004666f7572" +
+	"fa0057130000000000000014ffffffffffffffff00000000000001a2cb043dc00000000104efaf08" +
+	"0f5a3e74e1c29d1ca6a48569a05161ff5c50adef0000000138000000ed38514b"
+
+// format3 holds a machine, and its lock.
+const format3 = "6e6573746c6f636b00000003" +
+	"0000002c00000002000000046e6f646500000000000000000000000000000005000000040a000001" +
+	"01020304000000014aec0b0900000054000000010000000000000000000000000000000000000000" +
+	"0000000000000000000000046e6f6465000000070000000000000000000000050000000000000000" +
+	"000000000000000900000001000000e8d4a51000ef291c5c"
+
+func TestEveryFormatOpensWhole(t *testing.T) {
+	node, placed := Owner{Client: "node", SVID: 7}, Owner{Client: "node", SVID: 7, Machine: 5}
+	four := Owner{Client: "four", SVID: 0xfa005713, Name: "8", Lease: Lease{Boot: 0xa05161ff5c50adef}}
+	_, err := hex.Decode(four.Lease.Client[:], []byte("04efaf080f5a3e74e1c29d1ca6a48569"))
+	must(t, err)
+	for journal, want := range map[string][]Lock{
+		format1: {{node, 0, 9, true, 0}, {node, 20, math.MaxUint64, false, 0}},
+		format2: {{node, 0, 4, true, 0}, {four, 20, math.MaxUint64, false, 0}},
+		format3: {{placed, 0, 9, true, 0}},
+	} {
+		path := filepath.Join(t.TempDir(), "journal")
+		data, err := hex.DecodeString(journal)
+		must(t, err)
+		must(t, os.WriteFile(path, data, 0o600))
+		m, log := openLogged(t, path)
+		wantLocks(t, m, want...)
+		if log.Len() > 0 {
+			t.Errorf("format %d: %s", data[11], log)
+		}
+		added := exclusive("other", math.MaxUint64)
+		must(t, m.try(File{Export: [16]byte{1}}, added))
+		wantLocks(t, open(t, path), append(want, added)...)
+	}
+	machine := sighting{placed.withoutProcess(), netip.MustParseAddr("10.0.0.1"), 0x01020304, true}
+	if got := hex.EncodeToString(journalOf(machine, change{File{}, Lock{placed, 0, 9, true, 1e12}, true})); got != format3 {
+		t.Errorf("the format has changed: %s", got)
+	}
+}
+
+func TestALockWhoseMachinesRecordIsLostCanStillBeUnlocked(t *testing.T) {
+	path, l := filepath.Join(t.TempDir(), "journal"), exclusive("a", 0)
+	l.Machine = 5
+	must(t, os.WriteFile(path, journalOf(change{File{}, l, true}), 0o600))
+	m := open(t, path)
+	wantLocks(t, m, exclusive("a", 0))
+	var err error
+	l.Machine, err = m.Identify(Caller{Client: "a"})
+	must(t, errors.Join(err, m.Unlock(File{}, l, true)))
+	wantLocks(t, m)
+}
+
+func TestRecordsGoIntoBlocksThatTheJournalHasAlready(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "journal")
+	size := func() int64 {
+		info, err := os.Stat(path)
+		must(t, err)
+		return info.Size()
+	}
+	must(t, open(t, path).try(File{}, exclusive("a", 0)))
+	m, log := openLogged(t, path)
+	before := size()
+	for range 1000 {
+		must(t, m.try(File{}, exclusive("b", 1)))
+		must(t, m.Unlock(File{}, exclusive("b", 1), false))
+	}
+	if after := size(); after != before || log.Len() > 0 {
+		t.Errorf("it grew from %d to %d bytes, and the log says %q", before, after, log)
+	}
+	wantLocks(t, open(t, path), exclusive("a", 0))
+}
+
 func TestATornTailLosesOnlyItself(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "journal")
 	first := Lock{Owner{Client: "node", SVID: 7}, 0, 9, true, 1e12}
 	second := Lock{Owner{Client: "node", SVID: 7}, 20, math.MaxUint64, false, 2e12}
-	j := open(t, path).journal
-	j.prepare()
-	must(t, j.add(change{File{}, first, true}, change{File{}, second, true}))
-	data, err := os.ReadFile(path)
-	must(t, err)
-	if got := hex.EncodeToString(data); got != format1 {
-		t.Fatalf("the format has changed: %s", got)
-	}
+	data := journalOf(change{File{}, first, true}, change{File{}, second, true})
 	for cut := 1; cut < 60; cut++ {
-		must(t, os.WriteFile(path, data[:len(data)-cut], 0o600))
+		must(t, os.WriteFile(path, slices.Concat(data[:len(data)-cut], make([]byte, cut%2*100)), 0o600))
 		if err := open(t, path).try(File{}, Lock{Owner{Client: "other"}, 30, 30, true, 0}); err != nil {
 			t.Fatalf("the torn lock is held: %v", err)
 		}
@@ -134,9 +199,14 @@ func TestAChangedByteLosesOnlyItsRecordAndIsLogged(t *testing.T) {
 
 		must(t, m.Close())
 		m, log = openLogged(t, path)
+		if log.Len() == 0 {
+			t.Fatalf("with byte %d changed, a start that served nothing hid the damage", at)
+		}
+		must(t, m.try(File{}, kept[0]))
+		m, log = openLogged(t, path)
 		wantLocks(t, m, kept...)
 		if log.Len() > 0 {
-			t.Fatalf("with byte %d changed, a stop did not repair the journal: %s", at, log)
+			t.Fatalf("with byte %d changed, a lock did not repair the journal: %s", at, log)
 		}
 	}
 }
@@ -173,7 +243,7 @@ func TestAnUnlockThatFailsDuringARewriteDoesNotLeaveTwoOwnersWithOneRange(t *tes
 func BenchmarkOpen(b *testing.B) {
 	for _, n := range []int{1000, 4000, 16_000} {
 		b.Run(fmt.Sprint(n, " locks"), func(b *testing.B) {
-			var changes []change
+			var changes []record
 			for _, i := range rand.New(rand.NewPCG(1, 2)).Perm(n) {
 				var f File
 				f.Ref.Ino = uint64(i % 4)
@@ -194,9 +264,11 @@ func BenchmarkOpen(b *testing.B) {
 }
 
 func FuzzJournal(f *testing.F) {
-	seed, err := hex.DecodeString(format1)
-	must(f, err)
-	f.Add(seed)
+	for _, journal := range []string{format1, format2, format3} {
+		seed, err := hex.DecodeString(journal)
+		must(f, err)
+		f.Add(seed)
+	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		found, _ := replay(data)
 		locks := found.table.list()

@@ -7,6 +7,8 @@ type Lessor interface {
 	// Evict frees a holder's locks on a file if its lease has ended, and reports
 	// whether it freed any. It may call the Manager.
 	Evict(File, Owner) bool
+	// EvictAll frees every lock on some files whose lease has ended. It may call the Manager.
+	EvictAll(on func(File) bool)
 	// Changed says that a range may have come free. It must not block, nor call the Manager.
 	Changed()
 }
@@ -17,6 +19,10 @@ type noLessor struct{ manager *Manager }
 
 func (n noLessor) Evict(f File, holder Owner) bool { return n.manager.ReleaseOwner(f, holder) > 0 }
 func (noLessor) Changed()                          {}
+
+func (n noLessor) EvictAll(on func(File) bool) {
+	n.manager.Release(func(f File, l Lock) bool { return l.IsLeased() && on(f) })
+}
 
 // SetLessor must be called before any lock is asked for.
 func (m *Manager) SetLessor(l Lessor) { m.lessor = l }
@@ -39,6 +45,18 @@ func (m *Manager) holder(f File, l Lock) (Lock, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.conflict(f, l)
+}
+
+// makeRoom has the locks whose lease has ended give way, if a file has no room for another.
+func (m *Manager) makeRoom(f File) {
+	m.mu.Lock()
+	met := m.shortage(f, maxRangesAdded)
+	m.mu.Unlock()
+	if met != noShortage {
+		m.lessor.EvictAll(func(other File) bool {
+			return other == f || met == exportFull && other.Export == f.Export || met == tableFull
+		})
+	}
 }
 
 // Covers reports whether l's owner holds every byte of its range, in either mode.
@@ -80,8 +98,11 @@ func (m *Manager) Retain(lease Lease, kept []Held) {
 	if rest.count == 0 {
 		return
 	}
+	m.journal.prepare()
+	var owed position
 	for f, l := range rest.all() {
-		_ = m.Unlock(f, l, false) // a range that a full table cannot split stays held
+		at, _ := m.unlock(f, l, true) // a range that a full table cannot split stays held
+		owed = max(owed, at)
 	}
-	m.syncFreed()
+	m.syncFreed(owed)
 }

@@ -17,11 +17,13 @@ type File struct {
 	Ref    volume.Ref
 }
 
-// An Owner is a process on a client. Its address plays no part, as address
-// translation can change it or give two clients the same one.
+// An Owner is a process on a client.
 type Owner struct {
 	Client string // its host name
 	SVID   uint32
+	// Machine tells version 3 clients of one name apart; see Identify. It is 0 in
+	// a lock that is unplaced: one whose machine the journal does not have.
+	Machine uint64
 	// Only an NFSv4 client's processes have a Lease, and a Name within it.
 	Lease Lease
 	Name  string
@@ -39,11 +41,20 @@ type ClientKey [16]byte
 // IsLeased reports whether the owner's locks depend on a lease.
 func (o Owner) IsLeased() bool { return o.Lease != Lease{} }
 
+func (o Owner) isUnplaced() bool { return o.Machine == 0 && !o.IsLeased() }
+
+// withoutProcess returns what all owners on one machine have in common.
+func (o Owner) withoutProcess() Owner {
+	o.SVID, o.Name = 0, ""
+	return o
+}
+
 func (o Owner) compare(other Owner) int {
 	if order := cmp.Or(cmp.Compare(o.Client, other.Client), cmp.Compare(o.SVID, other.SVID)); order != 0 {
 		return order
 	}
 	return cmp.Or(
+		cmp.Compare(o.Machine, other.Machine),
 		bytes.Compare(o.Lease.Client[:], other.Lease.Client[:]),
 		cmp.Compare(o.Lease.Boot, other.Lease.Boot),
 		cmp.Compare(o.Name, other.Name),

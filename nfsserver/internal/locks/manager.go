@@ -4,6 +4,7 @@ package locks
 
 import (
 	"log/slog"
+	"net/netip"
 	"slices"
 	"sync"
 
@@ -14,27 +15,40 @@ import (
 type Manager struct {
 	log        *slog.Logger
 	refusalLog rate.Sometimes
+	fullLog    rate.Sometimes
+	clashLog   rate.Sometimes
 	journal    *journal
 	lessor     Lessor
 
 	mu       sync.Mutex
 	table    table
+	machines machines
+	// homes has the clients that had unplaced locks at the start, with their address once Place has given it.
+	homes    map[string]netip.Addr
 	requests []*Request // oldest first; one for each running call
 	reserved []*Request // those whose lock is being synced
 	resolved sync.Cond  // a reservation has ended
 	waiters  int
-	closed   bool
+	// lastFreed is the latest unlock that is to be synced.
+	lastFreed position
+	closed    bool
 }
 
 // Open returns the manager whose journal is at path.
 func Open(path string, log *slog.Logger) (*Manager, error) {
-	m := &Manager{log: log, refusalLog: rate.Sometimes{Interval: logPeriod}}
+	m := &Manager{log: log, homes: map[string]netip.Addr{}}
+	m.refusalLog.Interval, m.fullLog.Interval, m.clashLog.Interval = logPeriod, logPeriod, logPeriod
 	m.resolved.L = &m.mu
 	m.lessor = noLessor{m}
-	var err error
-	m.journal, m.table, err = openJournal(path, log, m.snapshot)
+	journal, found, err := openJournal(path, log, m.snapshot)
 	if err != nil {
 		return nil, err
+	}
+	m.journal, m.table, m.machines = journal, found.table, found.machines
+	for _, l := range m.table.all() {
+		if l.isUnplaced() {
+			m.homes[l.Client] = netip.Addr{}
+		}
 	}
 	return m, nil
 }
@@ -47,15 +61,21 @@ func (m *Manager) Close() error {
 	return m.journal.close()
 }
 
-// snapshot returns the locks that the journal has to hold.
-func (m *Manager) snapshot() []Held {
+// snapshot returns the records that the journal has to hold.
+func (m *Manager) snapshot() []record {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	locks := m.table.list()
-	for _, r := range m.reserved {
-		locks = append(locks, Held{r.file, r.lock})
+	records := make([]record, 0, m.machines.count+m.table.count+len(m.reserved))
+	for _, s := range m.machines.sightings() {
+		records = append(records, s)
 	}
-	return locks
+	for f, l := range m.table.all() {
+		records = append(records, change{f, l, true})
+	}
+	for _, r := range m.reserved {
+		records = append(records, change{r.file, r.lock, true})
+	}
+	return records
 }
 
 func (m *Manager) conflict(f File, l Lock) (Lock, bool) {
@@ -67,9 +87,18 @@ func (m *Manager) conflict(f File, l Lock) (Lock, bool) {
 	return m.table.conflict(f, l)
 }
 
-// fits reports whether a file can have n more ranges, beside those reserved.
-func (m *Manager) fits(f File, n int) bool {
-	return m.table.fits(f, n+maxRangesAdded*len(m.reserved))
+// shortage returns the limit that n more ranges on a file would pass, beside those reserved.
+func (m *Manager) shortage(f File, n int) shortage {
+	return m.table.shortage(f, n+maxRangesAdded*len(m.reserved))
+}
+
+// full logs which limit a client has met. The status that the client gets does not say.
+func (m *Manager) full(o Owner, met shortage) error {
+	m.fullLog.Do(func() {
+		m.log.Warn("a lock call was refused, as "+string(met)+"; nestfs locks shows who holds what",
+			"client", o.Client)
+	})
+	return errFull
 }
 
 // HoldsPart reports whether l's owner has any lock within its range.
@@ -126,6 +155,13 @@ func (m *Manager) wake(f File) {
 	}
 }
 
+func (m *Manager) wakeAll() {
+	m.lessor.Changed()
+	for _, r := range m.requests {
+		m.wake(r.file)
+	}
+}
+
 // Cancel ends the open requests for l. It reports false if it came too late.
 func (m *Manager) Cancel(f File, l Lock) bool {
 	m.mu.Lock()
@@ -140,46 +176,65 @@ func (m *Manager) Cancel(f File, l Lock) bool {
 // Unlock frees l's range, and ends its owner's open requests within it. If
 // durable is set, it returns once that is on disk, or the disk has failed.
 func (m *Manager) Unlock(f File, l Lock, durable bool) error {
-	if m.HoldsPart(f, l) {
-		m.journal.prepare()
-	}
-	if err := m.unlock(f, l); err != nil {
-		return err
+	var owed position
+	for _, l := range m.unlockable(l) {
+		if m.HoldsPart(f, l) {
+			m.journal.prepare()
+		}
+		var err error
+		if owed, err = m.unlock(f, l, durable); err != nil {
+			return err
+		}
 	}
 	if durable {
-		m.syncFreed()
+		m.syncFreed(owed)
 	}
 	return nil
 }
 
-func (m *Manager) unlock(f File, l Lock) error {
+// unlock returns how far a durable caller must see the journal synced. If there is
+// nothing to free, the call may repeat one that is still waiting for its sync.
+func (m *Manager) unlock(f File, l Lock, durable bool) (position, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.cancel(overlapping(f, l))
 	if !m.table.holdsPart(f, l) {
-		return nil
+		return m.lastFreed, nil
 	}
-	if m.table.splits(f, l) && !m.fits(f, 1) {
-		return errFull
+	if met := m.shortage(f, 1); met != noShortage && m.table.splits(f, l) {
+		return 0, m.full(l.Owner, met)
 	}
-	m.recordFreed(Held{f, l})
+	if at := m.recordFreed(Held{f, l}); durable {
+		m.lastFreed = max(m.lastFreed, at)
+	}
 	m.table.clear(f, l)
 	m.wake(f)
-	return nil
+	return m.lastFreed, nil
 }
 
 // Release frees the locks that match, durably, and returns how many there were.
 // After Close they are the next process's, and it frees none.
 func (m *Manager) Release(match func(File, Lock) bool) int {
-	m.journal.prepare()
-	freed := m.release(match)
-	if freed > 0 {
-		m.syncFreed()
+	if m.holdsAny(match) {
+		m.journal.prepare()
 	}
+	freed, owed := m.release(match)
+	m.syncFreed(owed)
 	return freed
 }
 
-func (m *Manager) release(match selector) int {
+func (m *Manager) holdsAny(match selector) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for f, l := range m.table.all() {
+		if match(f, l) {
+			return true
+		}
+	}
+	return false
+}
+
+func (m *Manager) release(match selector) (count int, owed position) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.cancel(match)
@@ -187,34 +242,32 @@ func (m *Manager) release(match selector) int {
 		return slices.ContainsFunc(m.table.own(f, reserved), func(held Lock) bool { return match(f, held) })
 	})
 	if m.closed {
-		return 0
+		return 0, 0
 	}
 	freed := m.table.drop(match)
-	if len(freed) == 0 {
-		return 0
+	if len(freed) > 0 {
+		m.lastFreed = max(m.lastFreed, m.recordFreed(freed...))
+		m.wakeAll()
 	}
-	m.recordFreed(freed...)
-	m.lessor.Changed()
-	for _, r := range m.requests {
-		m.wake(r.file)
-	}
-	return len(freed)
+	return len(freed), m.lastFreed
 }
 
 // recordFreed cannot fail: a client does not ask twice, so its locks go even
 // if the disk is full.
-func (m *Manager) recordFreed(freed ...Held) {
-	changes := make([]change, len(freed))
+func (m *Manager) recordFreed(freed ...Held) position {
+	changes := make([]record, len(freed))
 	for i, held := range freed {
 		changes[i] = change{held.File, held.Lock, false}
 	}
-	if err := m.journal.add(changes...); err != nil {
+	at, err := m.journal.add(changes...)
+	if err != nil {
 		m.journal.repairLater(err)
 	}
+	return at
 }
 
-func (m *Manager) syncFreed() {
-	if err := m.journal.sync(); err != nil {
+func (m *Manager) syncFreed(owed position) {
+	if err := m.journal.sync(owed); err != nil {
 		m.journal.repairLater(err)
 	}
 }

@@ -34,8 +34,9 @@ type Request struct {
 	settled chan struct{} // closed when outcome changes
 
 	// The manager's mutex guards these.
-	waiting bool
-	outcome error // ErrConflict until it is settled
+	waiting  bool
+	recorded position // of its lock in the journal
+	outcome  error    // ErrConflict until it is settled
 }
 
 // Begin opens a request, which from now on can be cancelled. If durable is set,
@@ -64,10 +65,11 @@ func without(requests []*Request, r *Request) []*Request {
 // Try takes the lock if it is free, or held only by those whose lease has ended.
 func (r *Request) Try() error {
 	r.manager.Test(r.file, r.lock) // for its side effect: it evicts holders whose lease has ended
+	r.manager.makeRoom(r.file)
 	return r.TryWithoutEvicting()
 }
 
-// TryWithoutEvicting takes the lock if it is free. It does not call the Lessor's Evict.
+// TryWithoutEvicting takes the lock if it is free. It has the Lessor evict nobody.
 func (r *Request) TryWithoutEvicting() error {
 	m := r.manager
 	m.journal.prepare()
@@ -112,27 +114,43 @@ func (r *Request) attempt() bool {
 	if r.outcome != ErrConflict || m.hasReservation(overlapping(r.file, r.lock)) {
 		return false
 	}
-	if _, blocked := m.conflict(r.file, r.lock); blocked {
+	if holder, blocked := m.conflict(r.file, r.lock); blocked {
+		m.noteClash(holder.Owner, r.lock.Owner)
 		return false
 	}
-	// A repeated call only brings the lock's time up to date, and is never refused.
+	// A repeated call only brings the lock's time up to date. It needs no sync, and is never refused.
 	repeated := m.table.holdsAll(r.file, r.lock)
-	if !repeated && !m.fits(r.file, maxRangesAdded) {
-		r.settle(errFull)
+	if met := m.shortage(r.file, maxRangesAdded); met != noShortage && !repeated {
+		r.settle(m.full(r.lock.Owner, met))
 		return false
 	}
-	err := m.journal.add(change{r.file, r.lock, true})
-	if err != nil && !repeated {
+	if err := r.record(); err != nil && !repeated {
 		r.settle(m.refusal(err))
 		return false
 	}
 	r.settle(nil)
-	if r.durable && err == nil {
+	if r.durable && !repeated {
 		m.reserved = append(m.reserved, r)
 		return false
 	}
 	m.table.set(r.file, r.lock)
 	return true
+}
+
+// record writes the lock to the journal, after its machine if that may be missing.
+func (r *Request) record() (err error) {
+	m := r.manager
+	granted := change{r.file, r.lock, true}
+	c := m.machines.of(r.lock.Owner)
+	if c == nil || c.isRecorded() {
+		r.recorded, err = m.journal.add(granted)
+		return err
+	}
+	r.recorded, err = m.journal.add(c.sighting, granted)
+	if err == nil {
+		c.recorded = c.sighting
+	}
+	return err
 }
 
 // conclude returns the request's outcome. If its range is reserved, it first
@@ -143,11 +161,11 @@ func (r *Request) conclude() error {
 		return r.outcome
 	}
 	m.mu.Unlock()
-	err := m.journal.sync()
+	err := m.journal.sync(r.recorded)
 	m.mu.Lock()
 
 	m.reserved = without(m.reserved, r)
-	if err == nil || m.table.holdsAll(r.file, r.lock) {
+	if err == nil {
 		m.table.set(r.file, r.lock)
 	} else {
 		m.journal.repairLater(err)

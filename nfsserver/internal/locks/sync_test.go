@@ -149,8 +149,44 @@ func TestARetransmissionIsNotGrantedBeforeTheSyncOfItsOriginal(t *testing.T) {
 		again.want(t, errRunning)
 		d.endSync(nil)
 		original.want(t, nil)
-		d.endSync(nil)
 		again.want(t, nil)
+
+		unlock := func() error { return d.Unlock(File{}, exclusive("a", 0), true) }
+		original, again = start(unlock), start(unlock)
+		again.want(t, errRunning)
+		d.endSync(nil)
+		original.want(t, nil)
+		again.want(t, nil)
+	})
+}
+
+func TestACallThatChangesNothingTakesNoSync(t *testing.T) {
+	onSlowDisk(t, func(t *testing.T, d slowDisk) {
+		first := d.startDurable(exclusive("a", 0))
+		d.endSync(nil)
+		first.want(t, nil)
+		must(t, d.try(File{}, exclusive("unsynced", 1)))
+
+		d.startDurable(exclusive("a", 0)).want(t, nil)
+		d.startDurable(exclusive("b", 0)).want(t, ErrConflict)
+		start(func() error { return d.Unlock(File{}, exclusive("b", 0), true) }).want(t, nil)
+		start(func() error {
+			d.Release(func(File, Lock) bool { return false })
+			return nil
+		}).want(t, nil)
+	})
+}
+
+func TestAnUnlockSharesItsSyncWithTheGrantThatItAllows(t *testing.T) {
+	onSlowDisk(t, func(t *testing.T, d slowDisk) {
+		must(t, d.try(File{}, exclusive("a", 0)))
+		request := d.Begin(File{}, exclusive("b", 0), true)
+		defer request.End()
+		waiter := start(func() error { return request.Wait(t.Context()) })
+		unlock := start(func() error { return d.Unlock(File{}, exclusive("a", 0), true) })
+		d.endSync(nil)
+		unlock.want(t, nil)
+		waiter.want(t, nil)
 	})
 }
 
@@ -184,6 +220,7 @@ func TestARestartNoticeSparesANewLockThatIsBeingSynced(t *testing.T) {
 		must(t, d.try(File{}, l))
 		restarted := time.Now().UnixMilli()
 		time.Sleep(time.Second)
+		l.Last++
 		lock := d.startDurable(l)
 		notice := start(func() error {
 			d.Release(func(_ File, l Lock) bool { return l.Asked <= restarted })

@@ -30,11 +30,28 @@ type table struct {
 	countByExport map[export.ID]int
 }
 
-// fits reports whether a file can have n more ranges.
-func (t *table) fits(f File, n int) bool {
-	return t.count+n <= maxLocks &&
-		t.countByExport[f.Export]+n <= maxLocksPerExport &&
-		len(t.byFile[f])+n <= maxLocksPerFile
+// A shortage is a limit that has been met. It reads as the cause of a refusal.
+type shortage string
+
+const (
+	noShortage   shortage = ""
+	fileFull     shortage = "the file has too many locked ranges"
+	exportFull   shortage = "the volume has too many locked ranges"
+	tableFull    shortage = "the server has too many locked ranges"
+	machinesFull shortage = "too many clients use locks"
+)
+
+// shortage returns the limit that n more ranges on a file would pass.
+func (t *table) shortage(f File, n int) shortage {
+	switch {
+	case len(t.byFile[f])+n > maxLocksPerFile:
+		return fileFull
+	case t.countByExport[f.Export]+n > maxLocksPerExport:
+		return exportFull
+	case t.count+n > maxLocks:
+		return tableFull
+	}
+	return noShortage
 }
 
 // conflict returns a lock of another owner that stands in l's way.

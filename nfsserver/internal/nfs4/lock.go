@@ -65,7 +65,7 @@ func (c *compound) checkRegular() error {
 func (c *compound) lock() error {
 	kind, reclaim := c.readLockType(), c.Args.Bool()
 	offset, length := c.Args.Uint64(), c.Args.Uint64()
-	r := clients.LockRequest{Reclaim: reclaim, Waits: kind >= wire.ReadLockWait}
+	r := clients.LockRequest{Reclaim: reclaim, Waits: kind >= wire.ReadLockWait, From: c.Remote, Conn: c.Peer()}
 	isNewOwner := c.Args.Bool()
 	if isNewOwner {
 		c.Args.Uint32() // the sequence numbers are version 4.0's

@@ -59,7 +59,7 @@ func (c *compound) exchangeID() error {
 
 func (c *compound) createSession() error {
 	const callBack, knownFlags = 2, 7
-	r := clients.SessionRequest{ClientID: c.Args.Uint64(), Sequence: c.Args.Uint32()}
+	r := clients.SessionRequest{ClientID: c.Args.Uint64(), Sequence: c.Args.Uint32(), From: c.Remote}
 	flags := c.Args.Uint32()
 	r.Fore, r.Back, r.Callback = wire.ReadChannel(&c.Args), wire.ReadChannel(&c.Args), c.readCallback()
 	if err := c.argsErr(); err != nil {

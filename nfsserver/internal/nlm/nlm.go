@@ -12,6 +12,8 @@ import (
 	"context"
 	"errors"
 	"math"
+	"net/netip"
+	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -36,16 +38,23 @@ func StatusName(status uint32) string {
 	}[status]
 }
 
-type program struct {
-	exports   *export.Table
-	locks     *locks.Manager
-	restarted func(client string)
+// Clients is what the program asks of the part that hears of clients' restarts.
+type Clients struct {
+	// Restarted is called when a client says, by FREE_ALL, that it has lost all its locks.
+	Restarted func(client string, from netip.Addr)
+	// ExpectsAgent reports whether the manager is soon to be told where a client is.
+	ExpectsAgent func(client string) bool
 }
 
-// New returns the program. It calls restarted when a client says, by FREE_ALL,
-// that it has lost all its locks.
-func New(exports *export.Table, manager *locks.Manager, restarted func(client string)) rpc.Program {
-	p := &program{exports, manager, restarted}
+type program struct {
+	exports *export.Table
+	locks   *locks.Manager
+	clients Clients
+}
+
+// New returns the program.
+func New(exports *export.Table, manager *locks.Manager, clients Clients) rpc.Program {
+	p := &program{exports, manager, clients}
 	return rpc.Program{
 		Name: "nlm", Number: Number, Low: Version, High: Version, Datagram: true,
 		Procedures: []string{"null", "test", "lock", "cancel", "unlock", procFreeAll: "free_all"}, Serve: p.serve,
@@ -55,6 +64,7 @@ func New(exports *export.Table, manager *locks.Manager, restarted func(client st
 // arguments are those of TEST, LOCK, CANCEL and UNLOCK, which differ only in their flags.
 type arguments struct {
 	cookie, handle []byte
+	ownerHandle    []byte
 	block          bool
 	file           locks.File
 	lock           locks.Lock
@@ -69,7 +79,7 @@ func decode(d *xdr.Decoder, procedure uint32) (a arguments) {
 		a.lock.Exclusive = d.Bool()
 	}
 	a.lock.Client, a.handle = d.Text(locks.MaxClientName), d.Opaque(maxObject)
-	d.Opaque(maxObject) // oh, which only repeats the name and svid
+	a.ownerHandle = d.Opaque(maxObject)
 	a.lock.SVID, a.lock.First, a.lock.Last = d.Uint32(), d.Uint64(), math.MaxUint64
 	length := d.Uint64()
 	if length != 0 && length-1 < math.MaxUint64-a.lock.First {
@@ -99,7 +109,7 @@ func (p *program) freeAll(c *rpc.Call) error {
 		return err
 	}
 	c.Detach()
-	p.restarted(client)
+	p.clients.Restarted(client, c.Remote)
 	return nil
 }
 
@@ -134,7 +144,21 @@ func encodeHolder(e *xdr.Encoder, holder locks.Lock) {
 	e.Uint64(holder.Length())
 }
 
+// callerOf knows Linux by how it writes oh. FreeBSD writes it alike, but calls by UDP.
+func callerOf(c *rpc.Call, a *arguments) locks.Caller {
+	isLinux := c.Peer() != rpc.Peer{} &&
+		string(a.ownerHandle) == strconv.FormatUint(uint64(a.lock.SVID), 10)+"@"+a.lock.Client
+	return locks.Caller{Client: a.lock.Client, Address: c.Remote, Conn: c.Peer(), XID: c.XID, Counts: isLinux}
+}
+
 func (p *program) run(c *rpc.Call, e *export.Export, a *arguments) (status uint32, holder locks.Lock) {
+	var err error
+	a.lock.Machine, err = p.locks.Identify(callerOf(c, a))
+	if errors.Is(err, locks.ErrInDoubt) {
+		return DeniedGracePeriod, holder
+	} else if err != nil {
+		return DeniedNoLocks, holder
+	}
 	durable := e.Volume.Durability() == volume.Strict
 	if durable && c.Procedure != ProcTest {
 		c.Detach() // so that one client's calls can share a sync
@@ -183,7 +207,7 @@ func (p *program) lock(c *rpc.Call, e *export.Export, a *arguments, durable bool
 	switch {
 	case err == nil:
 		return Granted
-	case errors.Is(err, locks.ErrConflict) && !a.block:
+	case errors.Is(err, locks.ErrConflict) && !a.block && !p.mayBeInItsOwnWay(a):
 		return Denied
 	case !errors.Is(err, locks.ErrConflict) && !errors.Is(err, locks.ErrCancelled):
 		return DeniedNoLocks
@@ -193,6 +217,12 @@ func (p *program) lock(c *rpc.Call, e *export.Export, a *arguments, durable bool
 		return Blocked
 	}
 	return DeniedGracePeriod
+}
+
+// mayBeInItsOwnWay reports a caller that may hold an unplaced lock on the file, if
+// its agent is about to settle that. It is better told to ask again than refused.
+func (p *program) mayBeInItsOwnWay(a *arguments) bool {
+	return p.locks.AwaitsPlace(a.file, a.lock) && p.clients.ExpectsAgent(a.lock.Client)
 }
 
 // waitForLock keeps a blocked call open, unless that would hold up its connection.

@@ -321,7 +321,9 @@ func TestBadCallsAreRefused(t *testing.T) {
 
 func TestFREEALLIsARestartNotice(t *testing.T) {
 	var restarted []string
-	program := nlm.New(nil, nil, func(client string) { restarted = append(restarted, client) })
+	program := nlm.New(nil, nil, nlm.Clients{
+		Restarted: func(client string, _ netip.Addr) { restarted = append(restarted, client) },
+	})
 	server := rpc.NewServer(slog.New(slog.DiscardHandler), nil, program)
 	defer func() { must(t, server.Shutdown(t.Context())) }()
 	for _, c := range []struct{ args, want []byte }{

@@ -6,7 +6,9 @@
 package nsm
 
 import (
-	"errors"
+	"crypto/ed25519"
+	"crypto/rand"
+	"encoding/hex"
 	"math"
 	"net/netip"
 	"time"
@@ -25,7 +27,9 @@ const (
 	procUnmonAll
 	_
 	procNotify
-	// procIntroduce is our own, so that only a server which heeds an uptime acts on it.
+	_ // an introduction with no proof
+	// These two are our own; see introduce.go.
+	procChallenge
 	procIntroduce
 )
 
@@ -37,27 +41,48 @@ const (
 	state = 1
 )
 
+// A Notice says that a client has lost the locks that it took before it started.
+type Notice struct {
+	Client string
+	From   netip.Addr
+	// Started is by our clock. It is now, if the notice does not say.
+	Started time.Time
+}
+
+// Key returns an agent's public key as text.
+func Key(key ed25519.PublicKey) string { return hex.EncodeToString(key) }
+
 // Handlers say what the program does. Any may be nil.
 type Handlers struct {
 	// Monitor is called before this machine takes its first lock on a server.
 	Monitor func(server string) error
-	// Restarted is called when a client says that it has lost its locks. Its
-	// uptime is 0 unless the notice comes from Notify.
-	Restarted func(client string, uptime time.Duration)
-	// Introduced is called when a client's agent says how long the client has
-	// been up. The agent undertakes to say so after each restart.
-	Introduced func(client string, uptime time.Duration) error
+	// Restarted is called for statd's notice, which anyone can send.
+	Restarted func(Notice)
+	// Introduced is called for the notice of an agent that has proved to have a key.
+	// The agent undertakes to send one after each restart. Settled says that it need
+	// not tell of this restart again.
+	Introduced func(n Notice, key string) (settled bool, _ error)
+}
+
+type program struct {
+	Handlers
+	secret [32]byte // behind challenges
 }
 
 // New returns the program.
 func New(h Handlers) rpc.Program {
+	p := &program{Handlers: h}
+	rand.Read(p.secret[:])
 	return rpc.Program{
-		Name: "statd", Number: Number, Low: Version, High: Version, Datagram: true,
-		Procedures: []string{"null", "stat", "mon", "unmon", "unmon_all", "", "notify", "introduce"}, Serve: h.serve,
+		Name: "statd", Number: Number, Low: Version, High: Version, Datagram: true, Serve: p.serve,
+		Procedures: []string{
+			"null", "stat", "mon", "unmon", "unmon_all",
+			procNotify: "notify", procChallenge: "challenge", procIntroduce: "introduce",
+		},
 	}
 }
 
-func (h Handlers) serve(c *rpc.Call) error {
+func (p *program) serve(c *rpc.Call) error {
 	if c.Procedure == 0 {
 		return nil
 	}
@@ -70,28 +95,23 @@ func (h Handlers) serve(c *rpc.Call) error {
 		c.Reply.Uint32s(succeeded, state)
 	case procMon:
 		c.Detach()
-		c.Status = h.monitor(c.Remote, name)
+		c.Status = p.monitor(c.Remote, name)
 		c.Reply.Uint32s(c.Status, state)
 	case procUnmon, procUnmonAll:
 		c.Reply.Uint32(state)
 	case procNotify:
-		if h.Restarted != nil {
+		if p.Restarted != nil {
 			c.Args.Uint32() // its new state
-			h.Restarted(name, decodeUptime(&c.Args))
+			p.Restarted(Notice{name, c.Remote, time.Now().Add(-decodeUptime(&c.Args))})
 		}
-	case procIntroduce:
-		if h.Introduced == nil {
+	case procChallenge, procIntroduce:
+		if p.Introduced == nil {
 			return rpc.ErrNoProcedure
 		}
-		uptime := decodeUptime(&c.Args)
-		if err := c.Args.Err(); err != nil {
-			return err
+		if c.Procedure == procIntroduce {
+			return p.introduce(c, name)
 		}
-		c.Detach()
-		if err := h.Introduced(name, uptime); err != nil {
-			c.Status = failed
-		}
-		c.Reply.Uint32(c.Status)
+		c.Reply.Fixed(p.challenge(time.Now(), c.Remote))
 	}
 	return nil
 }
@@ -111,24 +131,6 @@ func (h Handlers) monitor(caller netip.Addr, server string) uint32 {
 }
 
 func decodeUptime(d *xdr.Decoder) time.Duration { return time.Duration(min(d.Uint64(), math.MaxInt64)) }
-
-// Introduce tells a nestfs server that a client has an agent, and how long the
-// client has been up. From any other server it gets rpc.ErrNoProcedure.
-func Introduce(c *rpc.Client, client string, uptime time.Duration) error {
-	var status uint32
-	err := c.Do(rpc.Request{
-		Procedure: rpc.Procedure{Program: Number, Version: Version, Number: procIntroduce},
-		Args: func(e *xdr.Encoder) {
-			e.Text(client)
-			e.Uint64(uint64(uptime))
-		},
-		Results: func(d *xdr.Decoder) { status = d.Uint32() },
-	})
-	if err == nil && status != succeeded {
-		return errors.New("the server could not record the notice; its log says why")
-	}
-	return err
-}
 
 // Notify tells a server's status monitor that a client has restarted. The
 // uptime follows the protocol's own arguments, where other servers ignore it.

@@ -5,6 +5,7 @@ package names
 import (
 	"crypto/sha256"
 	"fmt"
+	"strings"
 )
 
 // The CSI drivers. Every installation shares them, because a driver's name,
@@ -39,6 +40,20 @@ const PublishPath = "path"
 // mark on one that every kernel shows without asking its server.
 func ImageSuffix(node string) string {
 	return fmt.Sprintf(".%.6x.img", sha256.Sum256([]byte(node)))
+}
+
+// FileNodeID is a node's id in FileDriver: its host name, and the key with which its
+// agent signs restart notices. Kubelet writes that on the Node, where no pod can, and
+// where the servers of every release read it.
+func FileNodeID(host, key string) string { return host + "/" + key }
+
+// AgentKey returns the key in a FileNodeID, or "" if the id is not of that host or has no key.
+func AgentKey(nodeID, host string) string {
+	key, found := strings.CutPrefix(nodeID, host+"/")
+	if !found {
+		return ""
+	}
+	return key
 }
 
 // Annotations and labels of our own.
@@ -113,8 +128,8 @@ const (
 	BetaStorageProvisioner = "volume.beta.kubernetes.io/storage-provisioner"
 	// MountOptions, on a PV, is the older place for its mount options.
 	MountOptions = "volume.beta.kubernetes.io/mount-options"
-	// NodeIDs, on a Node, is a JSON map from CSI driver to node id. Our agent
-	// gives the kernel's host name, which is the name on the node's locks.
+	// NodeIDs, on a Node, is a JSON map from CSI driver to node id. For BlockDriver
+	// our agent gives the kernel's host name, which is the name on the node's locks.
 	NodeIDs = "csi.volume.kubernetes.io/nodeid"
 )
 

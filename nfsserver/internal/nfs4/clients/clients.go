@@ -103,8 +103,8 @@ func (t *Table) forgetOneUnconfirmed() {
 func (t *Table) confirm(c *Client) {
 	if earlier := t.confirmed[c.lease.Client]; earlier != nil {
 		t.log.Info("a client has restarted within its lease; if it has not, two clients share a host name "+
-			"and take each other's locks, so rename one", "client", c.host)
-		t.forget(earlier)
+			"and end each other's sessions, so rename one", "client", c.host)
+		t.displace(earlier)
 	}
 	delete(t.unconfirmed, c.lease.Client)
 	delete(t.awaited, c.lease)

@@ -14,6 +14,8 @@
 // A client that is silent for its lease is forgotten. Its locks stay until
 // another caller wants them; then its reclaim fails, and it refuses to write
 // under them. A client that held locks when the server started has longer.
+// One whose name is taken by another run keeps its locks for the rest of its lease,
+// unless its connection has closed and the new run is at its address.
 //
 // Time is a count of ticks, so a process that was paused blames no client on waking.
 //

@@ -3,6 +3,9 @@
 package clients
 
 import (
+	"context"
+	"maps"
+	"net/netip"
 	"time"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/locks"
@@ -17,9 +20,7 @@ func (t *Table) Advance() {
 			t.forget(c)
 		}
 	}
-	if t.now > t.lease+returnWithin {
-		clear(t.awaited)
-	}
+	maps.DeleteFunc(t.awaited, func(_ locks.Lease, until ticks) bool { return t.now > until })
 	t.mu.Unlock()
 	t.waiters.advance()
 }
@@ -46,7 +47,68 @@ func (t *Table) isLeaseRunning(lease locks.Lease) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	c := t.confirmed[lease.Client]
-	return c != nil && c.lease == lease || t.awaited[lease]
+	_, isAwaited := t.awaited[lease]
+	return c != nil && c.lease == lease || isAwaited
+}
+
+// EvictAll frees every lock on some files whose lease has ended.
+func (t *Table) EvictAll(on func(locks.File) bool) {
+	t.revoking.Lock()
+	defer t.revoking.Unlock()
+	hasEnded := t.endedLeases()
+	if n := t.locks.Release(func(f locks.File, l locks.Lock) bool { return hasEnded(l) && on(f) }); n > 0 {
+		t.log.Warn("freed locks whose holders have been silent for their lease, "+
+			"as their files are deleted or their room is needed", "locks", n)
+	}
+}
+
+// endedLeases returns a test of whether a lock's lease has ended by now. It takes no mutex.
+func (t *Table) endedLeases() func(locks.Lock) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	running := maps.Clone(t.awaited)
+	for _, c := range t.confirmed {
+		running[c.lease] = c.renewed + t.lease
+	}
+	return func(l locks.Lock) bool {
+		_, runs := running[l.Lease]
+		return l.IsLeased() && !runs
+	}
+}
+
+// Sweep calls SweepOnce once in each lease, until ctx ends.
+func (t *Table) Sweep(ctx context.Context, isDeleted func(locks.File) bool) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Duration(t.lease) * Tick):
+			t.SweepOnce(ctx, isDeleted)
+		}
+	}
+}
+
+// SweepOnce frees the locks on deleted files whose lease has ended, as nobody will ever ask for their ranges.
+func (t *Table) SweepOnce(ctx context.Context, isDeleted func(locks.File) bool) {
+	hasEnded, deleted := t.endedLeases(), map[locks.File]bool{}
+	for _, held := range t.locks.List() {
+		if _, checked := deleted[held.File]; !checked && hasEnded(held.Lock) && ctx.Err() == nil {
+			deleted[held.File] = isDeleted(held.File)
+		}
+	}
+	if len(deleted) > 0 {
+		t.EvictAll(func(f locks.File) bool { return deleted[f] })
+	}
+}
+
+// displace forgets a client whose name another run has taken. That may be a namesake,
+// or anyone, so the client's locks last as long as its lease would have. If it is
+// alive, it reclaims them. The caller holds mu.
+func (t *Table) displace(c *Client) {
+	t.forget(c)
+	if t.locks.Knows(c.wholeFile("").Owner) {
+		t.awaited[c.lease] = c.renewed + t.lease
+	}
 }
 
 // Revoke frees the leased locks of a host, and returns how many there were. If
@@ -81,12 +143,11 @@ func (t *Table) awaitForgottenCalls() {
 	}
 }
 
-// releaseEarlierRuns frees what a client held before it restarted.
-func (t *Table) releaseEarlierRuns(c *Client) {
+// releaseEarlierRuns frees what a client held before it restarted, if it is at the
+// same address. Other locks under its name give way when their lease has ended.
+func (t *Table) releaseEarlierRuns(c *Client, from netip.Addr) {
 	t.awaitForgottenCalls()
-	n := t.locks.Release(func(_ locks.File, l locks.Lock) bool {
-		return l.Lease.Client == c.lease.Client && l.Lease != c.lease
-	})
+	n := t.locks.ReleaseEarlierRuns(c.lease, from)
 	if n > 0 {
 		t.log.Info("freed the locks of a client that has restarted", "client", c.host, "locks", n)
 	}

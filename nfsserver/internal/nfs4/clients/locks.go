@@ -6,6 +6,7 @@ import (
 	"errors"
 	"hash/crc32"
 	"math"
+	"net/netip"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/locks"
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
@@ -29,6 +30,9 @@ type LockRequest struct {
 	Reclaim bool
 	// Waits says that the client wants to hear when the range is free.
 	Waits bool
+	// From and Conn are where the call came from.
+	From netip.Addr
+	Conn locks.Conn
 }
 
 func (c *Client) lockOf(owner string, r Range) locks.Lock {
@@ -58,6 +62,9 @@ func (turn *Turn) Lock(r LockRequest) (id wire.StateID, holder locks.Lock, err e
 		return id, holder, err
 	}
 	l := c.lockOf(owner, r.Range)
+	if err := c.table.locks.Locate(l.Owner, r.From, r.Conn); err != nil {
+		return id, holder, wire.ErrNoSpc
+	}
 	if r.Reclaim {
 		id, err = c.reclaim(open, l, r.Durable)
 		return id, holder, err

@@ -4,6 +4,7 @@ package clients
 
 import (
 	"crypto/rand"
+	"net/netip"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
@@ -28,6 +29,7 @@ type SessionRequest struct {
 	Callback   Callback
 	// Peer is the connection to call back on, or the zero Peer for none.
 	Peer rpc.Peer
+	From netip.Addr
 }
 
 // A Grant is the answer to CREATE_SESSION.
@@ -44,7 +46,7 @@ func (t *Table) CreateSession(r SessionRequest) (Grant, error) {
 	defer t.revoking.Unlock()
 	grant, confirmed, err := t.createSession(r)
 	if confirmed != nil {
-		t.releaseEarlierRuns(confirmed)
+		t.releaseEarlierRuns(confirmed, r.From)
 	}
 	return grant, err
 }

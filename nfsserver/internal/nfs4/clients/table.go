@@ -32,8 +32,8 @@ type Table struct {
 	now                    ticks
 	clients                map[uint64]*Client
 	confirmed, unconfirmed map[locks.ClientKey]*Client
-	// awaited are the leases that held locks at the start, and have not been heard from.
-	awaited  map[locks.Lease]bool
+	// awaited are the leases of holders that may come back to reclaim, and when each ends.
+	awaited  map[locks.Lease]ticks
 	sessions map[wire.SessionID]*session
 	slots    uint32
 	// forgottenCalls counts the calls that are still running for clients that are forgotten.
@@ -52,12 +52,12 @@ func New(manager *locks.Manager, lease time.Duration, log *slog.Logger) *Table {
 		clients:     map[uint64]*Client{},
 		confirmed:   map[locks.ClientKey]*Client{},
 		unconfirmed: map[locks.ClientKey]*Client{},
-		awaited:     map[locks.Lease]bool{},
+		awaited:     map[locks.Lease]ticks{},
 		sessions:    map[wire.SessionID]*session{},
 	}
 	t.waiters.init(manager)
 	for _, held := range manager.List() {
-		t.awaited[held.Lease] = true
+		t.awaited[held.Lease] = t.lease + returnWithin
 	}
 	manager.SetLessor(t)
 	return t
