@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 )
 
@@ -20,7 +21,12 @@ type heldLog struct {
 type backlog struct {
 	mu       sync.Mutex
 	released bool
-	lines    []func()
+	lines    []heldLine
+}
+
+type heldLine struct {
+	level slog.Level
+	write func()
 }
 
 func holdLog(h slog.Handler) heldLog { return heldLog{h, &backlog{}} }
@@ -40,15 +46,25 @@ func (h heldLog) Handle(ctx context.Context, r slog.Record) error {
 		return h.Handler.Handle(ctx, r)
 	}
 	r = r.Clone()
-	h.lines = append(h.lines, func() { _ = h.Handler.Handle(ctx, r) }) // a log has nowhere to report its own failure
+	write := func() { _ = h.Handler.Handle(ctx, r) } // a log has nowhere to report its own failure
+	h.lines = append(h.lines, heldLine{r.Level, write})
 	return nil
 }
 
 func (b *backlog) release() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, write := range b.lines {
-		write()
+	for _, line := range b.lines {
+		line.write()
 	}
 	b.released, b.lines = true, nil
+}
+
+// releaseErrors is release for a start that has failed. It keeps the errors, as the
+// start may have repaired what they report, and the next one would then be silent.
+func (b *backlog) releaseErrors() {
+	b.mu.Lock()
+	b.lines = slices.DeleteFunc(b.lines, func(line heldLine) bool { return line.level < slog.LevelError })
+	b.mu.Unlock()
+	b.release()
 }

@@ -92,8 +92,9 @@ func serve(ctx context.Context, o *serveOptions, log *slog.Logger, out io.Writer
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
-	// Nothing is logged until the start has succeeded, so that a failure is one line.
+	// Nothing is logged until the start has succeeded, so that a failure stands out.
 	held := holdLog(log.Handler())
+	defer held.releaseErrors()
 	d := &daemon{serveOptions: o, log: slog.New(held), metrics: prometheus.NewRegistry()}
 	d.metrics.MustRegister(collectors.NewGoCollector())
 	d.metrics.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
