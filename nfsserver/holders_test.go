@@ -216,6 +216,17 @@ func TestALinuxClientKeepsItsLocksAtANewAddress(t *testing.T) {
 	equal(t, "locks", len(f.server.Locks()), 0)
 }
 
+func TestALinuxClientIsKnownThoughAPowerCutTookItsLastNumbers(t *testing.T) {
+	f := serve(t, &fixture{})
+	h, holder := f.file(f.root, "f", ""), f.linuxAt(here, 0x1234_5678)
+	equal(t, "its lock", holder.lock(h), nlm.Granted)
+	f.restart()
+	holder.xid += 1_000_000
+	holder.conn = f.dialFrom(here)
+	equal(t, "its unlock", holder.unlock(h), nlm.Granted)
+	equal(t, "locks", len(f.server.Locks()), 0)
+}
+
 // passLease lets the leases of version 4 clients run out.
 func (f *fixture) passLease() {
 	for range DefaultLease/time.Second + 1 {

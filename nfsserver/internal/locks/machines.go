@@ -16,10 +16,10 @@ const (
 	maxMachines = 4096
 	idleMachine = time.Minute
 
-	// How far a Linux client's XID may be from its last one. From another address
-	// the XID is the only proof, and a namesake passes one time in 30,000. From the
-	// same address there is room for the calls whose record a power cut takes.
-	xidReach, xidReachAtHome = 1 << 15, 1 << 22
+	// How far a Linux client's XID may be from its last one. A namesake is within
+	// xidReach one time in 30,000. A machine's first call to this process may be
+	// farther, if it is from the same address, as a power cut can take recent records.
+	xidReach, xidReachAfterCut = 1 << 15, 1 << 22
 	// xidStep is how far a machine's XID moves before the journal hears of it.
 	xidStep = 1 << 10
 )
@@ -123,8 +123,8 @@ func (ms *machines) find(caller Caller) (*machine, error) {
 	}
 	for _, isCaller := range []func(*machine) bool{
 		func(c *machine) bool { return c.isConnected() && c.conn == caller.Conn },
-		func(c *machine) bool { return c.address == caller.Address && continues(c, xidReachAtHome) },
 		func(c *machine) bool { return continues(c, xidReach) },
+		func(c *machine) bool { return c.address == caller.Address && c.conn == nil && continues(c, xidReachAfterCut) },
 		func(c *machine) bool { return c.address == caller.Address && !c.counts && !c.isConnected() },
 	} {
 		i := slices.IndexFunc(namesakes, isCaller)
