@@ -7,43 +7,35 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"time"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/clients"
+	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/statefile"
 )
 
-// The files that keep the last replies across a graceful stop, for versions 3 and 4.
+// A release that had no receipts left its last replies in these files when it
+// stopped, for versions 3 and 4. Its clients may still repeat those calls.
 const (
 	repliesFile     = "replies.json"
 	slotRepliesFile = "sessions.json"
 )
 
-func (s *Server) saveReplies() error {
-	err := saveReplies(s.state, repliesFile, s.rpc.Replies())
-	if s.ServesNFS4() {
-		err = errors.Join(err, saveReplies(s.state, slotRepliesFile, s.version4.clients.Replies()))
-	}
-	return err
-}
-
-// saveReplies keeps the last replies before a stop in a file, for the next process.
-func saveReplies[T rpc.SavedReply | clients.SavedReply](s *state, name string, replies []T) error {
-	if len(replies) == 0 {
-		return nil
-	}
-	return statefile.Save(s.path(name), stateFormat, replies)
-}
-
-// takeReplies returns what the last process saved. They are of use only once.
-func takeReplies[T rpc.SavedReply | clients.SavedReply](s *state, name string, log *slog.Logger) []T {
-	path := s.path(name)
-	replies, err := statefile.Load[[]T](path, stateFormat)
-	if err == nil {
-		err = os.Remove(path)
-	}
+func loadReplies[T rpc.SavedReply | clients.SavedReply](s *state, name string, log *slog.Logger) []T {
+	replies, err := statefile.Load[[]T](s.path(name), stateFormat)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		log.Warn("calls that were cut off by the last stop may run twice", "error", err)
 	}
 	return replies
+}
+
+// expireReplies removes the files once the server has run for so long that no
+// client needs them. A start that fails leaves them for the next.
+func expireReplies(s *state) *time.Timer {
+	return time.AfterFunc(receipts.Lifetime, func() {
+		for _, name := range []string{repliesFile, slotRepliesFile} {
+			_ = os.Remove(s.path(name)) // there is usually none, and one that stays does no harm
+		}
+	})
 }

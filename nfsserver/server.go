@@ -21,6 +21,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs3"
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4"
 	"github.com/nestfs/nestfs/nfsserver/internal/portmap"
+	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
 )
@@ -49,10 +50,12 @@ type Config struct {
 
 // A Server answers NFS, MOUNT, lock and port mapper calls.
 type Server struct {
-	log      *slog.Logger
-	readOnly bool
-	state    *state
-	pool     *volume.Pool
+	log           *slog.Logger
+	readOnly      bool
+	state         *state
+	pool          *volume.Pool
+	receipts      *receipts.Book
+	repliesExpiry *time.Timer
 	locking
 	version4 *version4 // nil if it is off
 	exports  export.Table
@@ -92,6 +95,15 @@ func Open(c Config) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
+	s.receipts, err = receipts.Open(s.state.path("receipts"), s.log)
+	if err != nil {
+		return nil, stateDirError(err)
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.receipts.Close())
+		}
+	}()
 	if err := s.openLocks(); err != nil {
 		return nil, err
 	}
@@ -113,12 +125,13 @@ func Open(c Config) (_ *Server, err error) {
 	}
 	all := slices.Concat(s.programs[NFS], s.programs[Mount], s.programs[Locks], s.programs[Portmap])
 	s.rpc = rpc.NewServer(s.log, c.Allow, all...)
-	s.rpc.RestoreReplies(takeReplies[rpc.SavedReply](s.state, repliesFile, s.log))
+	s.rpc.RestoreReplies(loadReplies[rpc.SavedReply](s.state, repliesFile, s.log))
 	if c.Metrics != nil {
 		if err := c.Metrics.Register(m); err != nil {
 			return nil, errors.Join(err, s.rpc.Shutdown(context.Background()))
 		}
 	}
+	s.repliesExpiry = expireReplies(s.state)
 	if s.ServesNFS4() {
 		s.version4.start()
 	}
@@ -169,16 +182,18 @@ func (s *Server) Shutdown(ctx context.Context) error {
 		return nil
 	}
 	if err != nil {
-		return errors.Join(err, s.saveReplies())
+		return err
 	}
 	s.stopped = true
 	if s.ServesNFS4() {
 		s.version4.stop()
 	}
-	err = errors.Join(s.saveReplies(), s.locks.Close())
+	s.repliesExpiry.Stop()
+	err = s.locks.Close()
 	for _, v := range s.Volumes() {
 		v.store.Close()
 	}
+	err = errors.Join(err, s.receipts.Close())
 	s.pool.Close()
 	s.state.close()
 	return err

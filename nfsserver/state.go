@@ -7,6 +7,7 @@ import (
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -167,6 +168,12 @@ func (s *state) hiddenIn(root string) string {
 func (s *state) indexFile(dir string) string {
 	sum := sha256.Sum256([]byte(filepath.Clean(dir)))
 	return filepath.Join(s.dir, "index", hex.EncodeToString(sum[:16]))
+}
+
+// volumeID stands for the volume in a subdirectory, in receipts.
+func volumeID(dir string) uint64 {
+	sum := sha256.Sum256([]byte(filepath.Clean(dir)))
+	return binary.BigEndian.Uint64(sum[:])
 }
 
 // exportID is the same in every process, and cannot be worked out from the path.

@@ -39,9 +39,11 @@ type version4 struct {
 
 func (s *Server) newVersion4(lease time.Duration) *version4 {
 	v := &version4{clients: clients.New(s.locks, lease, s.log), isDeleted: s.isDeleted}
-	v.clients.RestoreReplies(takeReplies[clients.SavedReply](s.state, slotRepliesFile, s.log))
+	v.clients.RestoreReplies(loadReplies[clients.SavedReply](s.state, slotRepliesFile, s.log))
 	identity := s.state.exportID("server") // no export has this ID, as their paths are absolute
-	v.program = nfs4.New(nfs4.Config{Exports: &s.exports, Clients: v.clients, Identity: identity[:], Log: s.log})
+	v.program = nfs4.New(nfs4.Config{
+		Exports: &s.exports, Clients: v.clients, Receipts: s.receipts, Identity: identity[:], Log: s.log,
+	})
 	return v
 }
 

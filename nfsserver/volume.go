@@ -69,6 +69,8 @@ func (s *Server) OpenVolume(c VolumeConfig) (*Volume, error) {
 		Dir:        dir,
 		Hidden:     s.state.hiddenIn(dir),
 		IndexFile:  s.state.indexFile(c.Dir),
+		Receipts:   s.receipts,
+		ID:         volumeID(c.Dir),
 		Source:     s.state.record.Generations,
 		Limit:      c.Limit,
 		RootSquash: c.RootSquash,

@@ -51,8 +51,9 @@ func TestARetransmissionGetsItsFirstAnswer(t *testing.T) {
 	first := remove(1)
 	equal(t, "again", remove(1), first)
 	f.restart()
-	equal(t, "after a graceful restart", remove(1), first)
-	equal(t, "a new call is answered alike", remove(2) == first, false)
+	const throughStatus = 24
+	equal(t, "after a restart", remove(1)[:throughStatus], first[:throughStatus])
+	equal(t, "a new call is answered alike", remove(2)[:throughStatus] == first[:throughStatus], false)
 }
 
 func TestALateCopyOfAWriteDoesNotUndoANewerOne(t *testing.T) {

@@ -30,7 +30,12 @@ type Export struct {
 
 // As enters the volume on the export's terms, between Enter and Leave. Waiter may be nil.
 func (e *Export) As(cred volume.Cred, waiter volume.Waiter) volume.Call {
-	return e.Volume.Enter(volume.Terms{Cred: cred, ReadOnly: e.ReadOnly, NoSquash: e.NoSquash, Waiter: waiter})
+	return e.Volume.Enter(e.Terms(cred, waiter))
+}
+
+// Terms returns those with which As enters, for a caller that adds to them.
+func (e *Export) Terms(cred volume.Cred, waiter volume.Waiter) volume.Terms {
+	return volume.Terms{Cred: cred, ReadOnly: e.ReadOnly, NoSquash: e.NoSquash, Waiter: waiter}
 }
 
 // Leave ends a call that Enter or EnterPath began.

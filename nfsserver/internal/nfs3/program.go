@@ -5,6 +5,7 @@
 package nfs3
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
+	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
@@ -68,6 +70,8 @@ type request struct {
 	export  *export.Export
 	volume  volume.Call
 	ref     volume.Ref
+	// abandoned says that the caller has gone, and that no reply would be true.
+	abandoned bool
 }
 
 var requests = sync.Pool{New: func() any { return new(request) }}
@@ -87,7 +91,10 @@ func New(exports *export.Table, log *slog.Logger) rpc.Program {
 
 func replay(procedure uint32) rpc.Replay {
 	if procedure == uint32(gonfs.NFSProcedureWrite) {
-		return rpc.RepeatRecent // or a late copy could undo a newer write
+		// A late copy could undo the same client's newer write. But such a copy dies
+		// with the process, and after a restart clients send unstable writes again
+		// by design. So a write needs no receipt.
+		return rpc.RepeatRecent
 	}
 	if procedures[procedure].writes {
 		return rpc.Repeat
@@ -100,6 +107,11 @@ func (p *program) serve(c *rpc.Call) error {
 	if proc.run == nil {
 		return nil
 	}
+	var once receipts.Call
+	if replay(c.Procedure) == rpc.Repeat {
+		digest := c.Digest()
+		once = receipts.Call{Key: receipts.Key(digest[:]), Connection: c.Connection()}
+	}
 	handle := c.Args.Opaque(export.MaxHandle)
 	if err := c.Args.Err(); err != nil {
 		return err
@@ -110,9 +122,14 @@ func (p *program) serve(c *rpc.Call) error {
 	var err error
 	r.export, r.ref, err = p.exports.Enter(handle)
 	if err == nil {
-		r.volume = r.export.As(volume.Cred(c.Cred), c)
+		terms := r.export.Terms(volume.Cred(c.Cred), c)
+		terms.Once = once
+		r.volume = r.export.Volume.Enter(terms)
 		err = proc.run(r)
 		r.export.Leave()
+	}
+	if r.abandoned {
+		return context.Canceled
 	}
 	if err == nil || errors.Is(err, xdr.ErrMalformed) {
 		return err
@@ -129,6 +146,10 @@ func (p *program) serve(c *rpc.Call) error {
 
 // status writes the status for err, and reports whether it is success.
 func (r *request) status(err error) bool {
+	if errors.Is(err, context.Canceled) {
+		r.abandoned = true
+		return false
+	}
 	status := statusOf(err)
 	r.Status, r.Unfinished = uint32(status), status == gonfs.NFSStatusJukebox
 	r.Reply.Uint32(r.Status)

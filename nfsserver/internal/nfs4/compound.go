@@ -3,6 +3,7 @@
 package nfs4
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
@@ -27,10 +28,17 @@ type compound struct {
 
 	// start is where the reply begins, after RPC's header.
 	start int
-	turn  clients.Turn // once SEQUENCE has run
+	// These are set by SEQUENCE.
+	use  clients.SlotUse
+	turn clients.Turn
 	// mustKeep says that the client wants the reply kept for a retransmission.
 	mustKeep bool
 	grown    bool // the reply has a large buffer
+
+	// isRecalled says that the call has run in a session that is gone, and hasRecalled
+	// that one of its changes has been repeated. See once.go.
+	isRecalled, hasRecalled bool
+	refusal                 wire.Status // replaces all results by a failure of SEQUENCE
 
 	current, saved cursor
 	entered        []*export.Export
@@ -59,6 +67,10 @@ func (p *program) serve(call *rpc.Call) error {
 	}
 	for ; status == wire.OK && c.index < count && c.turn.Reply == nil; c.index++ {
 		status = c.step()
+	}
+	if c.refusal != wire.OK {
+		status, c.index, c.Reply.Buf = c.refusal, 1, c.Reply.Buf[:results+4]
+		c.Reply.Uint32s(uint32(wire.OpSequence), uint32(status))
 	}
 	c.Status = uint32(status)
 	c.Reply.Fill(c.start, c.Status)
@@ -97,8 +109,8 @@ func (c *compound) step() wire.Status {
 	c.Reply.Uint32(uint32(op))
 	place := c.Reply.Reserve()
 	err := c.run(op)
-	if err == nil && c.inSession() {
-		err = c.checkRoom(0)
+	if hasResults := err == nil || err == wire.ErrDenied; hasResults && c.inSession() && op != wire.OpSequence {
+		err = cmp.Or(c.checkRoom(0), err)
 	}
 	status := wire.StatusOf(err)
 	c.Reply.Fill(place, uint32(status))
@@ -141,6 +153,8 @@ func (c *compound) run(op wire.Op) error {
 		return wire.ErrNotOnlyOp
 	case o.run == nil:
 		return wire.ErrNotSupp
+	case c.isRecalled:
+		return c.recall(op)
 	}
 	return o.run(c)
 }

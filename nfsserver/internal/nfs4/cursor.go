@@ -100,7 +100,7 @@ func (c *compound) stat() (*volume.Attr, error) {
 		cu.attr = c.ancestorAttr(cu.ancestor)
 	default:
 		cu.attr, err = c.volume().Stat(cu.ref)
-		if err == unix.ESTALE {
+		if err == unix.ESTALE && c.inSession() {
 			c.turn.Client.NoteStale(cu.file())
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
 	"github.com/nestfs/nestfs/nfsserver/internal/locks"
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/clients"
+	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
@@ -37,6 +38,7 @@ type fixture struct {
 	dir, journal string
 	exports      export.Table
 	a, readOnly  *export.Export
+	receipts     *receipts.Book
 	locks        *locks.Manager
 	table        *clients.Table
 	program      rpc.Program
@@ -52,7 +54,10 @@ func newFixture(t testing.TB) *fixture {
 	pool, err := volume.NewPool()
 	f.must(err)
 	t.Cleanup(pool.Close)
-	v, err := pool.Open(volume.Config{Dir: f.dir, Limit: limit, Durability: volume.None})
+	f.receipts, err = receipts.Open(t.TempDir()+"/receipts", quiet)
+	f.must(err)
+	t.Cleanup(func() { f.must(f.receipts.Close()) })
+	v, err := pool.Open(volume.Config{Dir: f.dir, Limit: limit, Receipts: f.receipts, Durability: volume.None})
 	f.must(err)
 	t.Cleanup(v.Close)
 	f.must(v.Count(t.Context()))
@@ -69,7 +74,7 @@ func (f *fixture) start() {
 	f.locks, err = locks.Open(f.journal, quiet)
 	f.must(err)
 	f.table = clients.New(f.locks, lease*clients.Tick, quiet)
-	f.program = New(Config{Exports: &f.exports, Clients: f.table, Identity: identity, Log: quiet})
+	f.program = New(Config{Exports: &f.exports, Clients: f.table, Receipts: f.receipts, Identity: identity, Log: quiet})
 }
 
 // restart leaves only the journal.

@@ -32,7 +32,7 @@ func (c *compound) create() error {
 	}
 	name := c.Args.Text(nfs3.MaxText)
 	settings, attrs, settingsErr := c.readSettings()
-	v, err := c.enter(wire.ErrROFS)
+	v, err := c.enterOnce()
 	if err := cmp.Or(err, checkName(name), settingsErr); err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (c *compound) create() error {
 // remove tries a file and then a directory, since REMOVE does not say which it means.
 func (c *compound) remove() error {
 	name := c.Args.Text(nfs3.MaxText)
-	v, err := c.enter(wire.ErrROFS)
+	v, err := c.enterOnce()
 	if err := cmp.Or(err, checkName(name)); err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (c *compound) remove() error {
 
 func (c *compound) rename() error {
 	fromName, toName := c.Args.Text(nfs3.MaxText), c.Args.Text(nfs3.MaxText)
-	v, err := c.enterBoth(wire.ErrROFS)
+	v, err := c.enterBothOnce()
 	if err := cmp.Or(err, checkName(fromName), checkName(toName)); err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func (c *compound) rename() error {
 
 func (c *compound) link() error {
 	name := c.Args.Text(nfs3.MaxText)
-	v, err := c.enterBoth(wire.ErrROFS)
+	v, err := c.enterBothOnce()
 	if err := cmp.Or(err, checkName(name)); err != nil {
 		return err
 	}

@@ -37,8 +37,8 @@ type opening struct {
 	spec          volume.Spec
 	attrs         wire.Bitmap // that are set
 
-	dir     volume.Change
-	created bool
+	dir                volume.Change
+	created, truncated bool
 }
 
 func (c *compound) readOpening() (o opening, err error) {
@@ -96,10 +96,11 @@ func (c *compound) open() error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(c.checkCurrent(), c.turn.Client.MayOpen(o.claim == wire.ClaimPrevious)); err != nil {
-		return err
+	err = c.checkCurrent()
+	if err == nil && !c.isRecalled {
+		err = c.turn.Client.MayOpen(o.claim == wire.ClaimPrevious)
 	}
-	if o.claim == wire.ClaimNull {
+	if err == nil && o.claim == wire.ClaimNull {
 		err = c.findOrCreate(&o)
 	}
 	if err == nil {
@@ -108,13 +109,25 @@ func (c *compound) open() error {
 	if err != nil {
 		return err
 	}
-	id, err := c.turn.Client.Open(c.current.file(), o.owner, o.access)
+	id, err := c.recordOpen(&o)
 	c.writeStateID(id)
 	writeChangeInfo(&c.Reply, &o.dir)
 	c.Reply.Uint32(posixLocks | mayNotifyLock)
 	o.attrs.Write(&c.Reply)
 	writeNoDelegation(&c.Reply, o.wants)
 	return err
+}
+
+// recordOpen does not fail once the file has been changed, since the client would then change it again.
+func (c *compound) recordOpen(o *opening) (wire.StateID, error) {
+	if c.isRecalled {
+		return lostState, nil
+	}
+	id, err := c.turn.Client.Open(c.current.file(), o.owner, o.access)
+	if err != nil && (o.created || o.truncated) {
+		return lostState, nil
+	}
+	return id, err
 }
 
 // findOrCreate makes the named file the current one.
@@ -125,7 +138,11 @@ func (c *compound) findOrCreate(o *opening) error {
 	if c.current.export == nil || !o.creates {
 		return c.descend(o.name)
 	}
-	v, dir := c.volume(), c.current.ref
+	dir := c.current.ref
+	v, err := c.once()
+	if err != nil {
+		return err
+	}
 	for range maxCreateTries {
 		entry, change, err := v.Create(dir, o.name, o.spec)
 		o.dir, o.created = change, err == nil
@@ -181,8 +198,12 @@ func (c *compound) checkAndTruncate(o *opening) error {
 		o.attrs = wire.Bitmap{}
 		return nil
 	}
+	v, err = c.once()
+	if err != nil {
+		return err
+	}
 	change, err := v.SetAttr(c.current.ref, volume.Settings{Size: size}, nil)
-	c.current.attr, o.attrs = change.After, wire.BitmapOf(wire.AttrSize)
+	c.current.attr, o.attrs, o.truncated = change.After, wire.BitmapOf(wire.AttrSize), true
 	return err
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/clients"
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
+	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 )
 
@@ -22,6 +23,8 @@ import (
 type Config struct {
 	Exports *export.Table
 	Clients *clients.Table
+	// Receipts are those that the exports' volumes keep.
+	Receipts *receipts.Book
 	// Identity is the same in every process of one server, and differs between servers.
 	// A client reclaims only if it is unchanged, and takes addresses that share it for one server.
 	Identity []byte

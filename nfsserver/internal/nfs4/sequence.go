@@ -18,8 +18,14 @@ func (c *compound) sequence() error {
 	if err := c.argsErr(); err != nil {
 		return err
 	}
-	q.Fingerprint = c.fingerprint()
+	q.Fingerprint, q.ReplySize = c.fingerprint(), uint32(c.ReplySize()+sequenceResult)
+	c.use = q.SlotUse
 	turn, err := c.program.Clients.Begin(q, c.Call)
+	if err == wire.ErrBadSession && c.hasReceipt() {
+		c.isRecalled, c.turn.Limits = true, recallChannel
+		c.writeSequence(q, q.Slot, 0)
+		return nil
+	}
 	if err != nil {
 		return err
 	}
@@ -31,10 +37,17 @@ func (c *compound) sequence() error {
 	if turn.NeedsBackChannel() {
 		flags = callbackPathDown
 	}
-	c.mustKeep = q.MustKeep && !c.isLast() // SEQUENCE alone is never refused for its reply
-	c.Reply.Fixed(q.Session[:])
-	c.Reply.Uint32s(q.Sequence, q.Slot, turn.Limits.Slots-1, turn.Limits.Slots-1, flags)
+	c.mustKeep = q.MustKeep
+	c.writeSequence(q, turn.Limits.Slots-1, flags)
 	return nil
+}
+
+// sequenceResult is the size of what writeSequence writes.
+const sequenceResult = len(wire.SessionID{}) + 5*4
+
+func (c *compound) writeSequence(q clients.Sequence, highestSlot, flags uint32) {
+	c.Reply.Fixed(q.Session[:])
+	c.Reply.Uint32s(q.Sequence, q.Slot, highestSlot, highestSlot, flags)
 }
 
 // fingerprint covers the caller, and the start and the length of the other operations.

@@ -133,12 +133,9 @@ func TestASlotRunsEachCallOnce(t *testing.T) {
 	f.serve(7, request(2, c.sequenceOp(1, 1, 1), at, remove)).is("another user", failed(opSequence, seqFalseRetry))
 	f.alone(c.sequenceOp(1, 1, 1), at, remove).is("a retransmission, after those failures", removed...)
 
-	saved := f.table.Replies()
 	f.pass(lease + 1)
 	f.alone(c.sequenceOp(1, 1, 1), at, remove).is("after the lease has run out", removed...)
 	f.restart()
-	f.table.RestoreReplies(saved)
-	f.alone(c.sequenceOp(1, 1, 1), at, remove).is("after a graceful restart", removed...)
 	f.alone(c.sequenceOp(2, 1, 1), at, remove).is("but no new call", failed(opSequence, badSession))
 }
 

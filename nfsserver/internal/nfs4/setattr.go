@@ -77,8 +77,8 @@ func (c *compound) setattr() error {
 	if err != nil {
 		return err
 	}
-	v, err := c.enter(wire.ErrROFS)
-	if err == nil && settings.Size.Set {
+	v, err := c.enterOnce()
+	if err == nil && settings.Size.Set && !c.isRecalled {
 		err = c.checkIO(&c.current, id, true)
 	}
 	if err != nil {

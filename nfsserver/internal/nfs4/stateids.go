@@ -43,7 +43,10 @@ func (c *compound) close() error {
 	if err := c.checkHasState(); err != nil {
 		return err
 	}
-	err := c.turn.Client.Close(c.current.file(), c.current.resolve(id), c.locksAreDurable())
+	var err error
+	if !c.isRecalled { // or else the open went with its client
+		err = c.turn.Client.Close(c.current.file(), c.current.resolve(id), c.locksAreDurable())
+	}
 	c.writeStateID(wire.InvalidState)
 	return err
 }

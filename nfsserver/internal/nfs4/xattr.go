@@ -45,8 +45,8 @@ func (c *compound) setxattr() error {
 	flagsByOption := [...]int{0, unix.XATTR_CREATE, unix.XATTR_REPLACE} // setxattr_option4
 	flags := flagsByOption[c.Args.Enum(uint32(len(flagsByOption)-1))]
 	name, value := c.Args.Text(nfs3.MaxText), c.Args.Opaque(rpc.MaxPayload)
-	v, err := c.enterXattrs()
-	if err := cmp.Or(err, checkXattrName(name)); err != nil {
+	v, err := c.enterToChangeXattr(name)
+	if err != nil {
 		return err
 	}
 	return c.writeXattrChange(v.SetXattr(c.current.ref, name, value, flags))
@@ -54,11 +54,19 @@ func (c *compound) setxattr() error {
 
 func (c *compound) removexattr() error {
 	name := c.Args.Text(nfs3.MaxText)
-	v, err := c.enterXattrs()
-	if err := cmp.Or(err, checkXattrName(name)); err != nil {
+	v, err := c.enterToChangeXattr(name)
+	if err != nil {
 		return err
 	}
 	return c.writeXattrChange(v.RemoveXattr(c.current.ref, name))
+}
+
+func (c *compound) enterToChangeXattr(name string) (volume.Call, error) {
+	_, err := c.enterXattrs()
+	if err := cmp.Or(err, checkXattrName(name)); err != nil {
+		return volume.Call{}, err
+	}
+	return c.once()
 }
 
 func (c *compound) writeXattrChange(change volume.Change, err error) error {

@@ -4,6 +4,7 @@ package rpc
 
 import (
 	"context"
+	"crypto/sha256"
 	"net/netip"
 	"slices"
 	"sync"
@@ -53,6 +54,7 @@ type Call struct {
 	Unfinished bool
 
 	datagram bool
+	machine  []byte // the caller's name for itself, within the record
 	conn     *conn  // nil if there is none
 	turn     uint64 // of conn.turn, while this call holds up the reader
 	large    *buffer
@@ -86,6 +88,25 @@ func (c *Call) Context() context.Context {
 		return context.Background()
 	}
 	return c.conn.ctx
+}
+
+// Connection tells the call's connection from all others, in any process.
+func (c *Call) Connection() uint64 {
+	if c.conn == nil {
+		return 0
+	}
+	return c.conn.id
+}
+
+// Digest is the same for a call and its retransmissions, and tells them from other
+// calls. It leaves out the caller's address, which changes when a server's pod
+// moves. It covers the arguments that have not been read, so it comes first.
+func (c *Call) Digest() [sha256.Size]byte {
+	e := xdr.Encoder{Buf: make([]byte, 0, 512)}
+	e.Uint32s(c.XID, c.Procedure, c.Cred.UID, c.Cred.GID)
+	e.Opaque(c.machine)
+	e.Fixed(c.Args.Rest())
+	return sha256.Sum256(e.Buf)
 }
 
 // Detach says that the call is about to wait, so that the connection's next

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 	"sync"
@@ -29,6 +30,7 @@ type stream interface {
 // has to wait, a new leader takes over and the old one ends with its call.
 type conn struct {
 	server        *Server
+	id            uint64
 	sock          stream
 	remote, local netip.Addr
 	ctx           context.Context
@@ -57,6 +59,7 @@ type conn struct {
 
 func newConn(s *Server, sock stream) *conn {
 	c := &conn{server: s, sock: sock, remote: addrOf(sock.RemoteAddr()), local: addrOf(sock.LocalAddr())}
+	c.id = rand.Uint64()
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.in = bufio.NewReaderSize(c, readAhead)
 	c.heard.Store(s.clock.Load())

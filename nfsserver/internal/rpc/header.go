@@ -12,7 +12,7 @@ func (c *Call) decodeCred() bool {
 	c.Cred = Cred{UID: Nobody, GID: Nobody}
 	if flavor == authSys {
 		body.Uint32() // stamp
-		body.Opaque(maxMachineName)
+		c.machine = body.Opaque(maxMachineName)
 		c.Cred = Cred{UID: body.Uint32(), GID: body.Uint32(), Groups: c.groups[:body.Enum(maxGroups)]}
 		for i := range c.Cred.Groups {
 			c.Cred.Groups[i] = body.Uint32()

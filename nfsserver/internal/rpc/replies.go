@@ -18,7 +18,8 @@ type Replay uint8
 const (
 	// RunAgain runs the call again.
 	RunAgain Replay = iota
-	// Repeat repeats the first reply, even after a graceful restart.
+	// Repeat repeats the first reply, as long as the cache has it. A program whose
+	// successes must outlive that keeps them itself, by Call.Digest.
 	Repeat
 	// RepeatRecent is for calls that are so many that they would push out the
 	// others' replies, and that do harm only by overtaking later ones.
@@ -31,8 +32,6 @@ const (
 	maxRecentReplies = 4 << 10
 
 	replyLifetime = 2 * time.Minute
-	// Only the latest replies can have been lost with their connections.
-	maxSavedReplies = 4 << 10
 )
 
 // A CallKey recognises a retransmission. It leaves out the caller's port,
@@ -128,25 +127,7 @@ func (s *Server) runOnce(p *Program, c *Call) bool {
 	return answered
 }
 
-// Replies returns the latest cached replies, for the next process to restore.
-func (s *Server) Replies() []SavedReply {
-	rc := &s.replies
-	rc.mu.Lock()
-	defer rc.mu.Unlock()
-	entries := slices.Concat(rc.ring[rc.oldest:], rc.ring[:rc.oldest])
-	var saved []SavedReply
-	for _, entry := range entries[max(0, len(entries)-maxSavedReplies):] {
-		if !entry.expired(s.clock.Load()) && entry.running.TryLock() {
-			if entry.Reply != nil {
-				saved = append(saved, entry.SavedReply)
-			}
-			entry.running.Unlock()
-		}
-	}
-	return saved
-}
-
-// RestoreReplies adds what Replies returned to the cache.
+// RestoreReplies adds replies that an earlier process saved to the cache.
 func (s *Server) RestoreReplies(saved []SavedReply) {
 	for _, r := range saved {
 		if len(r.Reply) < markSize {

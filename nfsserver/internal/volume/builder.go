@@ -12,6 +12,8 @@ type builder struct {
 	dir      *Attr
 	spec     *Spec
 	settings Settings
+
+	alteredAfterNaming bool // is a result of build
 }
 
 // build returns the new file, open.
@@ -25,17 +27,22 @@ func (b *builder) build(name string) (int, stat, error) {
 	if err != nil {
 		return -1, stat{}, err
 	}
-	st, err := b.verify(fd)
+	st, altered, err := b.verify(fd)
 	if err != nil {
 		b.discard(fd, name)
 		return -1, stat{}, err
 	}
+	b.alteredAfterNaming = altered
 	return fd, st, nil
 }
 
 // discard closes and removes a file that could not be finished.
 func (b *builder) discard(fd int, name string) {
 	unix.Close(fd)
+	b.remove(name)
+}
+
+func (b *builder) remove(name string) {
 	flags := 0
 	if b.spec.Type == unix.S_IFDIR {
 		flags = unix.AT_REMOVEDIR
@@ -93,7 +100,7 @@ func (b *builder) stage(name string, rest Settings) (int, stat, error) {
 		err = apply(fd, rest)
 	}
 	if err == nil {
-		_, err = b.verify(fd)
+		_, _, err = b.verify(fd)
 	}
 	if err == nil {
 		err = renameNoReplace(b.dirFD, stagingName, name)
@@ -112,22 +119,24 @@ func (b *builder) stage(name string, rest Settings) (int, stat, error) {
 
 // verify describes the new file. A default ACL or a mount option can make the
 // kernel do other than expected, and that is put right.
-func (b *builder) verify(fd int) (stat, error) {
+func (b *builder) verify(fd int) (_ stat, altered bool, _ error) {
 	st, err := statAt(fd, "")
 	if err != nil {
-		return stat{}, err
+		return stat{}, false, err
 	}
 	rest := b.lackingAccess(&st.Attr)
 	if rest == (Settings{}) {
-		return st, nil
+		return st, false, nil
 	}
 	rest.Mode = b.settings.Mode // a chown clears setuid
 	if err := apply(fd, rest); err != nil {
-		return stat{}, err
+		return stat{}, false, err
 	}
-	return statAt(fd, "")
+	st, err = statAt(fd, "")
+	return st, true, err
 }
 
+// make leaves nothing if it fails.
 func (b *builder) make(name string) (fd int, err error) {
 	mode := b.settings.Mode.Value & 0o777
 	switch b.spec.Type {
@@ -143,7 +152,11 @@ func (b *builder) make(name string) (fd int, err error) {
 	if err != nil {
 		return -1, err
 	}
-	return openPath(b.dirFD, name)
+	fd, err = openPath(b.dirFD, name)
+	if err != nil {
+		b.remove(name)
+	}
+	return fd, err
 }
 
 func renameNoReplace(dirFD int, from, to string) error {

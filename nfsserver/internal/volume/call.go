@@ -2,6 +2,8 @@
 
 package volume
 
+import "github.com/nestfs/nestfs/nfsserver/internal/receipts"
+
 // Terms are what a caller enters a volume with.
 type Terms struct {
 	Cred     Cred
@@ -12,6 +14,11 @@ type Terms struct {
 	Self bool
 	// Waiter is nil for a caller that holds up nobody by waiting.
 	Waiter Waiter
+	// Once, if it is set, gets the first outcome of a change when it comes again.
+	// It is for one change of names or attributes.
+	Once receipts.Call
+	// OnlyRepeat allows nothing but that: a new change gets ErrNotRun.
+	OnlyRepeat bool
 }
 
 // A Call is one caller's way into a volume. Every operation on files is its method.
@@ -23,6 +30,10 @@ type Call struct {
 	unlimited bool
 	waiter    Waiter
 	payload   int // bytes of memory that the call ties up while it waits
+
+	once       receipts.Call
+	onlyRepeat bool
+	receipt    *receipts.Receipt // while a change has claimed it
 }
 
 // Enter returns a Call, which holds nothing and need not be ended.
@@ -30,11 +41,13 @@ func (v *Volume) Enter(t Terms) Call {
 	v.firstUse.Do(v.countAfresh)
 	v.pool.contention.note(v, v.pool.clock.epoch.Load())
 	c := Call{
-		volume:    v,
-		caller:    v.pool.self.callerFor(t.Cred, v.rootSquash.Load() && !t.NoSquash),
-		readOnly:  t.ReadOnly,
-		unlimited: t.Self,
-		waiter:    t.Waiter,
+		volume:     v,
+		caller:     v.pool.self.callerFor(t.Cred, v.rootSquash.Load() && !t.NoSquash),
+		readOnly:   t.ReadOnly,
+		unlimited:  t.Self,
+		waiter:     t.Waiter,
+		once:       t.Once,
+		onlyRepeat: t.OnlyRepeat,
 	}
 	c.claimed.uid, c.claimed.gid = t.Cred.UID, t.Cred.GID
 	if t.Self {

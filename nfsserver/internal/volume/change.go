@@ -10,17 +10,21 @@ type plan struct {
 	target Option[Ref]
 	// dir is a directory whose names change, and toDir is where a rename leads.
 	dir, toDir Option[Ref]
-	sync       syncRule
+	// unstable leaves the sync to the caller's Commit.
+	unstable bool
 }
 
 // An edit is one file's part in a change.
 type edit struct {
 	*file // nil if the change has no such part
+	ref   Ref
 	Change
 	charge       int64  // before the change
 	failedBefore uint64 // the file's count of failed syncs, before the change
 	// modified is set as soon as the file may differ, even if the change then fails.
 	modified bool
+	// attrsOnly says that the file differs only if its attributes do.
+	attrsOnly bool
 	// deleted says that the file was seen to be gone. An unknown After does not prove that.
 	deleted        bool
 	added, removed string // names, in a directory
@@ -31,24 +35,26 @@ type edit struct {
 // accounts for that, unlocks and syncs.
 type change struct {
 	Call
-	sync                  syncRule
+	unstable              bool
 	target, dir, otherDir edit
 	toDir                 *edit // dir or otherDir, in a rename
 	victim                victim
 	written               span
 	reserved              int64
 	captures              []*capture // that began before this change did
+	disk                  int        // a descriptor on the volume's file system, if the change syncs
 
-	entered, lockedTarget, lockedNames bool
+	// alteredAfterNaming says that a new target was put right only once it had its name.
+	alteredAfterNaming bool
+	// intended says that the call's receipt is in use, and repeated that it gave the result.
+	intended, repeated bool
+
+	entered, lockedTarget, lockedNames, ownsDisk bool
 }
 
-// change runs an operation between begin and commit. The result holds the
-// attributes of the files in the plan, as far as they are known. An operation
-// reserves before it alters anything, since it may be run again if that fails.
-func (c Call) change(p plan, operation func(*change) error) (*change, error) {
-	if c.readOnly {
-		return c.newChange(p), unix.EROFS
-	}
+// attemptWithRoom attempts a change. An operation reserves before it alters
+// anything, since it is run again if more room may be found.
+func (c Call) attemptWithRoom(p plan, operation func(*change) error) (*change, error) {
 	c.awaitCountBriefly()
 	ch, err := c.attempt(p, operation)
 	// Space may have been freed directly on the disk.
@@ -83,7 +89,7 @@ func (c Call) attempt(p plan, operation func(*change) error) (*change, error) {
 }
 
 func (c Call) newChange(p plan) *change {
-	ch := &change{Call: c, sync: p.sync}
+	ch := &change{Call: c, unstable: p.unstable}
 	ch.toDir = &ch.dir
 	if p.toDir.Set && p.toDir != p.dir {
 		ch.toDir = &ch.otherDir
@@ -91,9 +97,9 @@ func (c Call) newChange(p plan) *change {
 	return ch
 }
 
-// edits yields the parts that the change has, in the order in which they are synced.
+// edits yields the parts that the change has.
 func (ch *change) edits(yield func(*edit) bool) {
-	for _, e := range [...]*edit{&ch.target, &ch.otherDir, &ch.dir} {
+	for _, e := range [...]*edit{&ch.dir, &ch.otherDir, &ch.target} {
 		if e.file != nil && !yield(e) {
 			return
 		}
@@ -138,6 +144,9 @@ func (ch *change) begin(p plan) error {
 		e.charge = e.chargeFor(&st.Attr)
 		v.ledger.correct(&e.node.account, e.charge, nil)
 	}
+	if ch.syncs() {
+		return ch.holdDisk()
+	}
 	return nil
 }
 
@@ -145,18 +154,9 @@ func (ch *change) openPart(e *edit, ref Option[Ref]) (err error) {
 	if !ref.Set || e.file != nil {
 		return nil
 	}
-	e.file, err = ch.open(ref.Value)
-	if err != nil {
-		return err
-	}
-	// A caller who is told to try again must find nothing done, so the
-	// descriptor for the sync is taken first.
-	if e.node.dir && ch.syncs() {
-		if _, err := e.forReading(); err == unix.EAGAIN {
-			return err
-		}
-	}
-	return nil
+	e.ref = ref.Value
+	e.file, err = ch.open(e.ref)
+	return err
 }
 
 // commit ends a change with the outcome err, however far begin has got.
@@ -170,6 +170,11 @@ func (ch *change) commit(err error) error {
 	if ch.reserved > 0 {
 		v.ledger.cancel(ch.reserved)
 	}
+	ch.conclude(err)
+	needsSync := err == nil && ch.syncs() && ch.needsSync()
+	if needsSync {
+		ch.owe(1)
+	}
 	if ch.lockedNames {
 		v.namespace.Unlock()
 	}
@@ -180,13 +185,33 @@ func (ch *change) commit(err error) error {
 		v.gate.leave()
 	}
 	ch.releaseVictim()
-	if err == nil {
-		err = ch.makeDurable()
+	switch {
+	case err != nil:
+	case !ch.syncs():
+		ch.startWriteback()
+	default:
+		err = ch.finish(needsSync)
+	}
+	if ch.ownsDisk {
+		unix.Close(ch.disk)
 	}
 	for e := range ch.edits {
 		e.release()
 	}
 	return err
+}
+
+// finish returns once the change is on the disk.
+func (ch *change) finish(needsSync bool) error {
+	if !needsSync {
+		return ch.volume.syncInheritedThrough(ch.disk, ch.willWait)
+	}
+	if err := ch.makeDurable(); err != nil {
+		ch.concludeUnsynced()
+		return err // and the sync is still owed
+	}
+	ch.owe(-1)
+	return nil
 }
 
 // account tells the change counter, the ledger and the listing what a file has become.
@@ -222,21 +247,20 @@ func (ch *change) settle(n *node, charge int64) {
 	ch.reserved = 0
 }
 
-// created says that a new file has a name in ch.dir, and takes over its descriptor.
+// created says that a new file has a name in ch.dir, and takes over its descriptor unless it fails.
 func (ch *change) created(name string, fd int, st *stat) error {
 	v := ch.volume
-	ch.dir.added = name
 	s := sighting{link: link{ch.dir.node, name}, stat: *st, made: true}
 	n, err := v.record(&s, fd, "")
 	if err != nil {
-		unix.Close(fd)
 		return err
 	}
+	ch.dir.added = name
 	ch.excludeNew(n)
 	v.changes.touch(n.ino)
 	ch.settle(n, v.traits.charge(&st.Attr, extras{}))
 	ch.target.file = v.pool.descriptors.insert(v, n, fd, st.IsRegular())
-	ch.target.After = v.shownAttr(st)
+	ch.target.ref, ch.target.After = n.ref(), v.shownAttr(st)
 	return nil
 }
 

@@ -43,8 +43,8 @@ func (c Call) Create(dir Ref, name string, spec Spec) (Entry, Change, error) {
 	if err != nil {
 		return Entry{}, ch.dir.Change, err
 	}
-	entry := Entry{ch.target.node.ref(), ch.target.After}
-	if ch.dir.added != "" || !spec.Settings.Size.Set {
+	entry := Entry{ch.target.ref, ch.target.After}
+	if ch.repeated || ch.dir.added != "" || !spec.Settings.Size.Set {
 		return entry, ch.dir.Change, nil
 	}
 	// A file's lock comes before the namespace's, so an old file's size is a change of its own.
@@ -79,8 +79,11 @@ func (ch *change) create(name string, spec *Spec) error {
 	case !spec.accepts(&st.Attr):
 		return unix.EEXIST
 	default:
-		ch.target.After = v.shownAttr(&st)
+		ch.target.ref, ch.target.After = n.ref(), v.shownAttr(&st)
 		ch.target.file, err = v.openChild(dir.file, name, n)
+		if err == nil {
+			ch.target.failedBefore = ch.target.syncsFailed.Load()
+		}
 		return err
 	}
 }
@@ -103,11 +106,17 @@ func (ch *change) createNew(name string, spec *Spec) error {
 	ch.preserveName(dir, name, nil)
 	dir.modified = true
 	b := builder{self: &v.pool.self, dirFD: dir.fd, dir: &dir.Before, spec: spec, settings: s}
+	ch.intend(intent{kind: nameAppears, file: dir.ref, name: name})
 	fd, st, err := b.build(name)
 	if err != nil {
 		return v.pool.descriptors.freeIfExhausted(err)
 	}
-	return ch.created(name, fd, &st)
+	ch.alteredAfterNaming = b.alteredAfterNaming
+	if err := ch.created(name, fd, &st); err != nil {
+		b.discard(fd, name)
+		return err
+	}
+	return nil
 }
 
 func (c Call) checkSpec(spec *Spec) error {

@@ -5,6 +5,7 @@ package volume
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -21,25 +22,30 @@ func TestNoCallSyncsAnotherFileToMakeRoom(t *testing.T) {
 	f := open(t, &fixture{})
 	other := f.neighbour()
 	var synced []string
+	var mu sync.Mutex
 	f.beforeSync.Store(new(func(path string) error {
+		mu.Lock()
+		defer mu.Unlock()
 		synced = append(synced, path)
 		return nil
 	}))
 	for i := range 2 * maxFiles {
 		name := fmt.Sprint(i)
+		file := f.file(Root, name)
 		synced = nil
-		must(t, f.write(f.file(Root, name), 0, 1, false))
+		must(t, f.write(file, 0, 1, false))
 		want := ""
 		if i >= manyDirty {
 			want = f.path(name)
 		}
 		equal(t, "what was synced", strings.Join(synced[:min(1, len(synced))], ""), want)
 	}
-	synced = nil
 	for i := range dirtyShare {
-		must(t, other.write(other.file(Root, fmt.Sprint(i)), 0, 1, false))
+		file := other.file(Root, fmt.Sprint(i))
+		synced = nil
+		must(t, other.write(file, 0, 1, false))
+		equal(t, "syncs for the neighbour's write", len(synced), 0)
 	}
-	equal(t, "syncs for the neighbour's calls", len(synced), 0)
 	equal(t, "open files", f.openFiles(), maxFiles)
 }
 

@@ -33,15 +33,12 @@ type file struct {
 	openMu         sync.Mutex
 	reader, writer atomic.Int32 // -1 until needed
 
-	syncMu                  sync.Mutex
-	syncsBegun, syncsFailed atomic.Uint64
-	syncsEnded              uint64
-	lastFailedSync          uint64
-	syncErr                 error // of lastFailedSync
+	fsyncs
 }
 
 func newFile(v *Volume, n *node, fd int, writable bool, epoch int64) *file {
 	f := &file{volume: v, node: n, fd: fd, used: epoch}
+	f.syncEnded.L = &f.syncMu
 	f.refs.Store(2)
 	f.checked.Store(epoch)
 	f.reader.Store(-1)

@@ -27,7 +27,7 @@ type fixture struct {
 	pool  *Pool
 	ahead atomic.Int64 // how far the pool's clock is ahead of the real one
 	// Each runs before its system call, with the path of the file.
-	beforeSync, beforeRead atomic.Pointer[func(path string) error]
+	beforeSync, beforeSyncfs, beforeRead atomic.Pointer[func(path string) error]
 }
 
 func open(t *testing.T, f *fixture) *fixture {
@@ -57,7 +57,8 @@ func (f *fixture) start() {
 	f.t.Helper()
 	now := func() time.Time { return time.Now().Add(time.Duration(f.ahead.Load())) }
 	f.pool = get(newPool(now, slowCalls{
-		fsync: func(fd int) error { return runHook(&f.beforeSync, fd) },
+		fsync:  func(fd int) error { return runHook(&f.beforeSync, fd) },
+		syncfs: func(fd int) error { return runHook(&f.beforeSyncfs, fd) },
 		getdents: func(fd int, buf []byte) (int, error) {
 			if err := runHook(&f.beforeRead, fd); err != nil {
 				return 0, err

@@ -2,7 +2,11 @@
 
 package volume
 
-import "golang.org/x/sys/unix"
+import (
+	"cmp"
+
+	"golang.org/x/sys/unix"
+)
 
 // MaxLinks is what callers are told of a file's names. It is ext4's limit, the
 // lowest among the usual file systems.
@@ -31,9 +35,11 @@ func (ch *change) link(name string) error {
 	if err := ch.reserve(0); err != nil { // the directory may grow
 		return err
 	}
-	if err := ch.preserveFreeName(name); err != nil {
-		return err
+	if _, err := statAt(ch.dir.fd, name); err != unix.ENOENT {
+		return cmp.Or(err, error(unix.EEXIST))
 	}
+	ch.preserveName(&ch.dir, name, nil)
+	ch.intend(intent{kind: nameAppears, file: ch.dir.ref, name: name})
 	err := unix.Linkat(unix.AT_FDCWD, procPath(ch.target.fd), ch.dir.fd, name, unix.AT_SYMLINK_FOLLOW)
 	if err == nil {
 		ch.linked(name)

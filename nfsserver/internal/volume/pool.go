@@ -46,12 +46,13 @@ type Pool struct {
 // Tests stall them to prove it.
 type slowCalls struct {
 	fsync    func(fd int) error
+	syncfs   func(fd int) error
 	getdents func(fd int, buf []byte) (int, error)
 }
 
 // NewPool returns a pool, which the caller must close.
 func NewPool() (*Pool, error) {
-	p, err := newPool(time.Now, slowCalls{unix.Fsync, unix.Getdents})
+	p, err := newPool(time.Now, slowCalls{unix.Fsync, unix.Syncfs, unix.Getdents})
 	if err != nil {
 		return nil, err
 	}

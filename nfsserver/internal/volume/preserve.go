@@ -2,11 +2,7 @@
 
 package volume
 
-import (
-	"math"
-
-	"golang.org/x/sys/unix"
-)
+import "math"
 
 // A change calls these before the system call that alters what they name. They
 // do nothing unless the volume is being copied.
@@ -24,22 +20,6 @@ func (ch *change) preserveName(dir *edit, name string, n *node) {
 			o.saveName(name, n)
 			return nil
 		})
-	}
-}
-
-// preserveFreeName is preserveName for a name in ch.dir that has to lead to nothing.
-func (ch *change) preserveFreeName(name string) error {
-	if len(ch.captures) == 0 {
-		return nil
-	}
-	switch _, err := statAt(ch.dir.fd, name); err {
-	case nil:
-		return unix.EEXIST
-	case unix.ENOENT:
-		ch.preserveName(&ch.dir, name, nil)
-		return nil
-	default:
-		return err
 	}
 }
 

@@ -26,7 +26,7 @@ func (c Call) Deallocate(ref Ref, r Range) (Attr, error) {
 // writes zeros by making a hole.
 func (c Call) fallocate(ref Ref, r Range, mode uint32, adds uint64) (Attr, error) {
 	c.willWait()
-	ch, err := c.change(plan{target: Some(ref), sync: syncNow}, func(ch *change) error {
+	ch, err := c.change(plan{target: Some(ref)}, func(ch *change) error {
 		if err := ch.caller.checkData(&ch.target.Before, MayWrite); err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ func (c Call) Copy(from Ref, r Range, to Ref, offset uint64) (copied, verifier u
 	}
 	defer source.Close()
 	length := min(r.Length, source.Attr.Size-r.Offset, maxCopy)
-	_, err = c.change(plan{target: Some(to), sync: syncAtCommit}, func(ch *change) error {
+	_, err = c.change(plan{target: Some(to), unstable: true}, func(ch *change) error {
 		verifier = c.volume.verifier.Load()
 		if err := ch.caller.checkData(&ch.target.Before, MayWrite); err != nil || length == 0 {
 			return err
@@ -72,7 +72,7 @@ func (c Call) Clone(from Ref, r Range, to Ref, offset uint64) (Attr, error) {
 		return Attr{}, err
 	}
 	defer source.Close()
-	ch, err := c.change(plan{target: Some(to), sync: syncNow}, func(ch *change) error {
+	ch, err := c.change(plan{target: Some(to)}, func(ch *change) error {
 		if err := ch.caller.checkData(&ch.target.Before, MayWrite); err != nil || r.Length == 0 {
 			return err
 		}

@@ -40,6 +40,7 @@ func (ch *change) remove(name string, isDir bool) error {
 	if isDir {
 		flags = unix.AT_REMOVEDIR
 	}
+	ch.intend(intent{kind: nameGoes, file: ch.dir.ref, name: name})
 	return ch.takeName(&ch.dir, func() error { return unix.Unlinkat(ch.dir.fd, name, flags) })
 }
 

@@ -6,7 +6,7 @@ import "golang.org/x/sys/unix"
 
 // Rename moves a name, replacing what the new one led to.
 func (c Call) Rename(fromDir Ref, fromName string, toDir Ref, toName string) (from, to Change, err error) {
-	p := plan{dir: Some(fromDir), toDir: Some(toDir), sync: syncNow}
+	p := plan{dir: Some(fromDir), toDir: Some(toDir)}
 	ch, err := c.change(p, func(ch *change) error { return ch.rename(fromName, toName) })
 	return ch.dir.Change, ch.toDir.Change, err
 }
@@ -46,6 +46,7 @@ func (ch *change) rename(fromName, toName string) error {
 	if !replaces {
 		ch.preserveName(to, toName, nil)
 	}
+	ch.intend(intent{kind: nameGoes, file: from.ref, name: fromName})
 	err = ch.takeName(to, func() error { return unix.Renameat(from.fd, fromName, to.fd, toName) })
 	if err != nil {
 		return err

@@ -40,22 +40,29 @@ func (ch *change) setAttr(s Settings) error {
 	if err != nil {
 		return err
 	}
-	unprivileged := !v.pool.self.privileged
-	if unprivileged && f.node == v.index.root && v.hidden != "" {
+	if !v.pool.self.privileged && f.node == v.index.root && v.hidden != "" {
 		s.Mode.Value |= 0o700 // or the server would be locked out of its own records
 	}
-	f.modified = true
+	ch.intend(intent{kind: attrsChange, file: f.ref, settings: s})
 	if s.Size.Set {
+		f.modified = true
 		if err := ch.resize(s.Size.Value); err != nil {
 			return err
 		}
 	}
+	return ch.applySettings(s)
+}
+
+// applySettings sets all of the target's attributes but its size.
+func (ch *change) applySettings(s Settings) error {
+	v, f := ch.volume, &ch.target
+	f.modified, f.attrsOnly = true, true
 	f.openMu.Lock() // openAsOwner may have widened the mode for a moment
-	err = apply(f.fd, s)
+	err := apply(f.fd, s)
 	f.openMu.Unlock()
 	const readAndSearch = unix.S_IRUSR | unix.S_IXUSR
 	gained := s.Mode.Value &^ f.Before.Mode
-	if unprivileged && f.node.dir && s.Mode.Set && gained&readAndSearch != 0 {
+	if !v.pool.self.privileged && f.node.dir && s.Mode.Set && gained&readAndSearch != 0 {
 		// The last walk may have been unable to read this directory.
 		v.walker.invalidate(func() { v.index.setComplete(false) })
 	}

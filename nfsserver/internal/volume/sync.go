@@ -2,87 +2,157 @@
 
 package volume
 
-import "golang.org/x/sys/unix"
+import (
+	"cmp"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
 
 // earlyWriteback is the size from which a write is sent on to the disk at once,
 // so that the commit finds little left to do.
 const earlyWriteback = 128 << 10
 
-// A syncRule says when a change is on disk.
-type syncRule uint8
+// syncs reports whether the change is on disk before it returns.
+func (ch *change) syncs() bool { return !ch.unstable && ch.volume.durability != None }
 
-const (
-	// syncIfStrict syncs before the change returns, under Strict only.
-	syncIfStrict syncRule = iota
-	// syncNow does so under Standard too, with the names that lead to the file.
-	syncNow
-	// syncAtCommit leaves it to the caller's Commit.
-	syncAtCommit
-)
-
-// syncs reports whether the change is synced before it returns.
-func (ch *change) syncs() bool {
-	return ch.sync != syncAtCommit && ch.volume.durability == Strict
-}
-
-// makeDurable syncs what the change touched, as far as its rule says. No lock is held.
-func (ch *change) makeDurable() error {
-	if !ch.syncs() {
-		w := ch.written
-		if w.length >= earlyWriteback && ch.volume.durability != None {
-			// Only a hint. Failures are kept for the next fsync.
-			_ = unix.SyncFileRange(int(ch.target.writer.Load()), w.offset, w.length, unix.SYNC_FILE_RANGE_WRITE)
-		}
-		return nil
-	}
-	ch.willWait()
+// holdDisk gets a descriptor by which the change can be synced, whatever else
+// runs out. It comes first, as a caller who is told to try again must find nothing done.
+func (ch *change) holdDisk() (err error) {
 	for e := range ch.edits {
-		if err := ch.syncEdit(e); err != nil {
+		if !e.canSync() {
+			continue
+		}
+		ch.disk, err = e.forReading()
+		if err == nil || err == unix.EAGAIN {
 			return err
 		}
-		// Another caller's sync may have met, and used up, this change's failure.
-		missed := e.syncsFailed.Load() != e.failedBefore
-		switch {
-		case missed && e.node.dir:
-			return unix.EIO // a change of names cannot be repeated
-		case missed && ch.dir.file == nil:
-			return unix.EAGAIN
+	}
+	ch.disk, err = ch.volume.openDisk()
+	ch.ownsDisk = err == nil
+	return err
+}
+
+// openDisk returns a new descriptor on the volume's file system.
+func (v *Volume) openDisk() (int, error) {
+	fd, err := unix.Open(v.root.dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	return fd, v.pool.descriptors.freeIfExhausted(err)
+}
+
+// canSync is false for a symlink, a FIFO, a socket or a device, none of which can be opened for that.
+func (e *edit) canSync() bool { return e.node.dir || e.Before.IsRegular() || e.After.IsRegular() }
+
+// needsSync reports whether the change has altered anything, or rests on
+// something that has yet to be synced. Its locks are held.
+func (ch *change) needsSync() bool {
+	for e := range ch.edits {
+		altered := e.modified && (!e.attrsOnly || !sameButForCtime(e.Before, e.After))
+		if altered || e.syncsOwed.Load() > 0 || e.dirty.Load() {
+			return true
 		}
 	}
-	return nil
+	return false
 }
 
-func (ch *change) syncEdit(e *edit) error {
-	attr := &e.Before
-	if !attr.Known() {
-		attr = &e.After // the target of a Create has no Before
+func sameButForCtime(a, b Attr) bool {
+	a.Ctime, a.Version = b.Ctime, b.Version
+	return a == b
+}
+
+// owe counts a sync that the change's files are waiting for, or have had.
+func (ch *change) owe(step int32) {
+	for e := range ch.edits {
+		e.syncsOwed.Add(step)
 	}
+}
+
+// makeDurable puts the change on the disk. No lock is held.
+func (ch *change) makeDurable() error {
+	ch.willWait()
+	err := ch.syncEdits()
+	// Only opening gives these, and it is too late to try again.
+	if err == unix.EAGAIN || err == unix.EACCES {
+		err = ch.volume.pool.kernel.syncfs(ch.disk)
+	}
+	for e := range ch.edits {
+		// Another caller's sync may have met, and used up, this change's failure.
+		if e.syncsFailed.Load() != e.failedBefore {
+			err = cmp.Or(err, error(unix.EIO))
+		}
+	}
+	if err == nil || err == unix.ENOSPC || err == unix.EDQUOT {
+		return err
+	}
+	return unix.EIO // a client would take some others for "try again"
+}
+
+// startWriteback hastens a large write that is not synced yet.
+func (ch *change) startWriteback() {
+	if w := ch.written; w.length >= earlyWriteback && ch.volume.durability != None {
+		// Only a hint. Failures are kept for the next fsync.
+		_ = unix.SyncFileRange(int(ch.target.writer.Load()), w.offset, w.length, unix.SYNC_FILE_RANGE_WRITE)
+	}
+}
+
+// syncEdits makes the fewest syncs that store the change on this file system.
+func (ch *change) syncEdits() error {
+	t, target := &ch.volume.traits, &ch.target
+	hasDir, hasTarget := ch.dir.file != nil, target.file != nil && !target.deleted
 	switch {
-	case e.deleted:
-		return nil
-	case ch.sync == syncNow && (e == &ch.target || e == ch.toDir):
-		return ch.syncWithNames(e.file)
-	case attr.IsRegular() || attr.IsDir():
-		return e.sync()
-	case ch.dir.file != nil && ch.volume.traits.syncsChildren:
-		// A file that cannot be opened, such as a symlink, goes with its directory.
-		return nil
+	case t.orderedLog && hasDir && !ch.alteredAfterNaming:
+		return ch.toDir.sync()
+	case !hasTarget:
+		return ch.syncDirs()
+	case !target.canSync() && hasDir && t.syncsChildren && !ch.alteredAfterNaming:
+		return ch.syncDirs()
+	case !target.canSync():
+		return ch.syncUnopenable()
+	case t.orderedLog || !hasDir:
+		return ch.syncWithNames(target.file)
 	}
-	// No directory's sync will store it, so nothing less will do.
-	return ch.syncFileSystem()
+	err := sideBySide(target.sync, ch.syncDirs)
+	if err == nil {
+		ch.volume.index.markSynced(target.node, []link{{ch.dir.node, ch.dir.added}})
+	}
+	return err
 }
 
-func (c Call) syncFileSystem() error {
-	root, err := c.open(Root)
-	if err != nil {
+// syncDirs syncs the directories whose names have changed.
+func (ch *change) syncDirs() error {
+	switch {
+	case ch.dir.file == nil:
+		return nil
+	case ch.toDir == &ch.dir:
+		return ch.syncWithNames(ch.dir.file)
+	}
+	// In this order, a power cut cannot leave a file that is being moved with neither name.
+	if err := ch.syncWithNames(ch.toDir.file); err != nil {
 		return err
 	}
-	defer root.release()
-	fd, err := root.forReading()
-	if err != nil {
-		return err
+	return ch.dir.sync()
+}
+
+func sideBySide(first, second func() error) error {
+	var running sync.WaitGroup
+	var firstErr error
+	running.Go(func() { firstErr = first() })
+	secondErr := second()
+	running.Wait()
+	return cmp.Or(firstErr, secondErr)
+}
+
+// syncUnopenable stores a file that cannot be synced itself. An ordered log is
+// written out as far as its latest synced entry, so there a new, nameless file is
+// synced in its place. That spares a wait for all the data on the disk.
+func (ch *change) syncUnopenable() error {
+	v := ch.volume
+	if v.traits.orderedLog {
+		if fd, err := unix.Open(v.root.dir, unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0); err == nil {
+			defer unix.Close(fd)
+			return v.pool.kernel.fsync(fd)
+		}
 	}
-	return unix.Syncfs(fd)
+	return v.pool.kernel.syncfs(ch.disk)
 }
 
 // syncWithNames syncs a file and, the first time, the directories above it.
@@ -111,53 +181,4 @@ func (c Call) syncNames(n *node) error {
 	}
 	c.volume.index.markSynced(n, links)
 	return nil
-}
-
-// sync makes durable all that was done to a regular file or a directory before
-// the call. Callers that arrive during one fsync share the next. Taking turns
-// also matters because the kernel reports a failure to only one of them.
-func (f *file) sync() error { return f.awaitSync(f.nextSync()) }
-
-// nextSync returns the number of the first fsync that will begin from now on.
-func (f *file) nextSync() uint64 { return f.syncsBegun.Load() + 1 }
-
-// awaitSync waits for that fsync, making it if need be. It fails if that one or
-// a later one has failed, since a success does not make up for an earlier failure.
-func (f *file) awaitSync(wanted uint64) error {
-	fd, err := f.forReading()
-	if err != nil {
-		return err
-	}
-	f.syncMu.Lock()
-	defer f.syncMu.Unlock()
-	if f.lastFailedSync >= wanted {
-		return f.syncErr
-	}
-	if f.syncsEnded >= wanted {
-		return nil
-	}
-	f.setDirty(false)
-	turn := f.syncsBegun.Add(1)
-	err = unix.EINTR
-	for err == unix.EINTR {
-		err = f.volume.pool.kernel.fsync(fd)
-	}
-	if err == unix.EINVAL && f.node.dir {
-		err = nil // this file system has no way to sync a directory
-	}
-	if err != nil {
-		f.syncsFailed.Add(1)
-		f.lastFailedSync, f.syncErr = turn, err
-		f.volume.lostData("sync", err)
-	}
-	f.syncsEnded = turn
-	return err
-}
-
-// lostData changes the verifier, so that callers send all uncommitted data again.
-func (v *Volume) lostData(action string, err error) {
-	v.verifier.Add(1)
-	v.pool.failureLog.Do(func() {
-		v.log.Error("the disk failed; clients will send unsynced data again", "action", action, "error", err)
-	})
 }

@@ -14,7 +14,7 @@ import (
 
 // traits are what we know about a backing file system.
 type traits struct {
-	// Syncing a file commits one ordered log, so the names before it follow.
+	// Syncing a file commits one ordered log, so all changes of names and attributes before it follow.
 	orderedLog bool
 	// Syncing a directory also stores the inodes that its new names lead to.
 	syncsChildren bool
@@ -42,7 +42,8 @@ func traitsOfType(fd int) traits {
 	}
 	switch uint32(fs.Type) {
 	case unix.EXT4_SUPER_MAGIC:
-		return traits{orderedLog: true, syncsChildren: ext4HasJournal(fd), countsBlocks: true, countsXattrs: true}
+		journalled := ext4HasJournal(fd)
+		return traits{orderedLog: journalled, syncsChildren: journalled, countsBlocks: true, countsXattrs: true}
 	case unix.TMPFS_MAGIC:
 		return traits{orderedLog: true, syncsChildren: true, countsBlocks: true}
 	case unix.XFS_SUPER_MAGIC:

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
 )
 
 // Durability says what is on disk when a method returns.
@@ -31,6 +33,9 @@ type Config struct {
 	Hidden string
 	// IndexFile is where the index is stored between runs, or "" for nowhere.
 	IndexFile string
+	// Receipts keeps calls from running twice. It may be nil. ID stands for the volume there, in every process.
+	Receipts *receipts.Book
+	ID       uint64
 	// Source is the wanted source of generations. If Dir does not offer it,
 	// the best that it does offer is used.
 	Source     Source
@@ -51,6 +56,8 @@ type Volume struct {
 	log        *slog.Logger
 	source     Source
 	traits     traits
+	receipts   *receipts.Book
+	id         uint64
 
 	root     root
 	gate     gate
@@ -71,6 +78,9 @@ type Volume struct {
 	dirtyFiles  atomic.Int32
 	maxFileSize atomic.Int64 // 0 until it is known
 	noNowait    atomic.Bool  // the file system refuses RWF_NOWAIT
+
+	// These say what an earlier process left unfinished.
+	hasDoubts, inheritsUnsynced atomic.Bool
 }
 
 // Open returns the volume in a directory. If no stored index gives its use, a
@@ -91,6 +101,12 @@ func (p *Pool) open(c Config, t traits, source Source) (*Volume, error) {
 		log:        cmp.Or(c.Log, slog.Default()),
 		source:     source,
 		traits:     t,
+		receipts:   c.Receipts,
+		id:         c.ID,
+	}
+	if c.Receipts != nil {
+		v.hasDoubts.Store(len(c.Receipts.Doubts(c.ID)) > 0)
+		v.inheritsUnsynced.Store(c.Receipts.IsUnsynced(c.ID))
 	}
 	if err := v.root.init(c.Dir, source); err != nil {
 		return nil, fmt.Errorf("identify %s: %w", c.Dir, err)
@@ -156,6 +172,7 @@ func (v *Volume) shut() bool {
 		return false
 	}
 	v.walker.stop()
+	_ = Call{volume: v}.syncInherited() // a failure leaves it to the next process
 	v.pool.descriptors.syncAndEvict(func(f *file) bool { return f.volume == v })
 	v.pool.listings.evict(func(l *listing) bool { return l.volume == v })
 	return true

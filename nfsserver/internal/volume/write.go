@@ -8,11 +8,7 @@ import "golang.org/x/sys/unix"
 // returns differs from a later Commit's if the data may have been lost.
 func (c Call) Write(ref Ref, offset uint64, p []byte, stable bool) (after Attr, verifier uint64, err error) {
 	c.payload = len(p)
-	rule := syncAtCommit
-	if stable {
-		rule = syncNow
-	}
-	ch, err := c.change(plan{target: Some(ref), sync: rule}, func(ch *change) error {
+	ch, err := c.change(plan{target: Some(ref), unstable: !stable}, func(ch *change) error {
 		verifier = c.volume.verifier.Load()
 		return ch.write(offset, p)
 	})
@@ -21,7 +17,7 @@ func (c Call) Write(ref Ref, offset uint64, p []byte, stable bool) (after Attr, 
 
 // Append is an unstable Write at the end of the file.
 func (c Call) Append(ref Ref, p []byte) (after Attr, err error) {
-	ch, err := c.change(plan{target: Some(ref), sync: syncAtCommit}, func(ch *change) error {
+	ch, err := c.change(plan{target: Some(ref), unstable: true}, func(ch *change) error {
 		return ch.write(ch.target.Before.Size, p)
 	})
 	return ch.target.After, err
@@ -67,7 +63,7 @@ func (ch *change) alterData(r Range, adds uint64, call func(fd int) error) error
 	}
 	// With too many files unsynced, a write waits for its own data rather than for another's.
 	if !v.pool.descriptors.mayStayDirty(f.file) {
-		ch.sync = syncNow
+		ch.unstable, ch.disk = false, fd
 	}
 	err = call(fd)
 	f.setDirty(v.durability != None)

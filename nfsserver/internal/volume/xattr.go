@@ -3,6 +3,7 @@
 package volume
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 
@@ -67,7 +68,9 @@ func (c Call) SetXattr(ref Ref, name string, value []byte, flags int) (Change, e
 				return err
 			}
 		}
-		ch.target.modified = true
+		before, missing := xattrValue(path, name)
+		ch.target.modified, ch.target.attrsOnly = true, missing == nil && bytes.Equal(before, value)
+		ch.intendXattr(path, name)
 		err = unix.Setxattr(path, xattrPrefix+name, value, flags)
 		if err == unix.ENOSPC && !ch.volume.diskIsNearlyFull() {
 			return unix.E2BIG // ext4 keeps them all in one block
@@ -79,10 +82,26 @@ func (c Call) SetXattr(ref Ref, name string, value []byte, flags int) (Change, e
 // RemoveXattr removes an extended attribute, or returns ENODATA.
 func (c Call) RemoveXattr(ref Ref, name string) (Change, error) {
 	return c.changeXattrs(ref, func(ch *change, path string) error {
+		ch.intendXattr(path, name)
 		err := unix.Removexattr(path, xattrPrefix+name)
 		ch.target.modified = err == nil
 		return err
 	})
+}
+
+func (ch *change) intendXattr(path, name string) {
+	if len(name) <= MaxName { // or else the kernel is about to refuse it
+		ch.intend(intent{kind: xattrChanges, file: ch.target.ref, name: name, sumBefore: xattrSum(path, name)})
+	}
+}
+
+// xattrSum tells the values of an attribute apart, and gives 0 if it has none.
+func xattrSum(path, name string) uint64 {
+	value, err := xattrValue(path, name)
+	if err != nil {
+		return 0
+	}
+	return stableHash(value) | 1
 }
 
 // changeXattrs applies the rules of xattr(7).

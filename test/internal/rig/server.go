@@ -3,6 +3,7 @@
 package rig
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -78,6 +79,19 @@ func (s *Server) Start() error {
 		close(exited)
 	}()
 	return s.awaitListener()
+}
+
+// RunToFailure starts the process where that cannot work, and returns what it printed.
+func (s *Server) RunToFailure(t testing.TB) string {
+	t.Helper()
+	argv := Get(s.commandLine())(t)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	out, err := exec.CommandContext(ctx, argv[0], argv[1:]...).CombinedOutput()
+	if err == nil || ctx.Err() != nil {
+		t.Fatalf("the server did not fail:\n%s", out)
+	}
+	return string(out)
 }
 
 func (s *Server) commandLine() ([]string, error) {

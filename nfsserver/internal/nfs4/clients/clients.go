@@ -123,7 +123,7 @@ func (t *Table) forget(c *Client) {
 	}
 	for _, s := range t.sessions {
 		if s.client == c {
-			t.saved.add(s.replies(0)...)
+			t.saved.add(s.replies()...)
 			t.removeSession(s)
 		}
 	}

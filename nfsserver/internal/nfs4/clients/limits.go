@@ -43,8 +43,6 @@ const (
 	returnWithin ticks = 120
 	// A client that waits asks again every 30 s, so one that has not has given up.
 	waiterLifetime ticks = 45
-	// A reply that is older at a stop has arrived, or its client has gone.
-	replyLifetime ticks = 120
 
 	// maxWait bounds a wait for a slot's call, or for a callback's answer.
 	maxWait = 10 * time.Second

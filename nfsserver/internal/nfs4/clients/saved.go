@@ -31,10 +31,10 @@ func (sr *savedReplies) add(replies ...SavedReply) {
 	}
 }
 
-// replies returns those that the client asked us to keep, from some time on.
-func (s *session) replies(since ticks) (replies []SavedReply) {
+// replies returns those that the client asked us to keep.
+func (s *session) replies() (replies []SavedReply) {
 	for i, sl := range s.slots {
-		if sl.mustKeep && !sl.running && len(sl.reply) > 0 && sl.ended >= since {
+		if sl.mustKeep && !sl.running && len(sl.reply) > 0 {
 			use := SlotUse{s.id, uint32(i), sl.sequence, sl.fingerprint}
 			replies = append(replies, SavedReply{use, slices.Clone(sl.reply)})
 		}
@@ -42,17 +42,7 @@ func (s *session) replies(since ticks) (replies []SavedReply) {
 	return replies
 }
 
-// Replies returns the latest replies, for the next process to restore.
-func (t *Table) Replies() (replies []SavedReply) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, s := range t.sessions {
-		replies = append(replies, s.replies(t.now-replyLifetime)...)
-	}
-	return replies[:min(len(replies), maxSavedReplies)]
-}
-
-// RestoreReplies takes what Replies returned.
+// RestoreReplies takes replies that an earlier process saved.
 func (t *Table) RestoreReplies(replies []SavedReply) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -18,7 +18,6 @@ type slot struct {
 	done        chan struct{} // made by a call that waits for the running one
 	reply       []byte        // empty if it was not kept
 	mustKeep    bool          // the client asked for it to be
-	ended       ticks
 }
 
 // A Sequence is the arguments of SEQUENCE, and what is known of the rest of its call.
@@ -26,6 +25,8 @@ type Sequence struct {
 	SlotUse
 	MustKeep  bool
 	Size, Ops uint32
+	// ReplySize is that of the reply, up to the end of SEQUENCE's result.
+	ReplySize uint32
 }
 
 // A SlotUse tells a call from all others.
@@ -87,6 +88,10 @@ func (t *Table) tryBegin(q Sequence) (_ Turn, busy <-chan struct{}, _ error) {
 		return Turn{}, nil, wire.ErrTooManyOps
 	case q.Size > s.fore.MaxRequest:
 		return Turn{}, nil, wire.ErrReqTooBig
+	case q.ReplySize > s.fore.MaxResponse:
+		return Turn{}, nil, wire.ErrRepTooBig
+	case q.MustKeep && q.ReplySize > s.fore.MaxCached:
+		return Turn{}, nil, wire.ErrRepTooBigToCache
 	}
 	sl := &s.slots[q.Slot]
 	turn := Turn{Client: s.client, Limits: s.fore, session: s, slot: sl}
@@ -117,7 +122,7 @@ func (turn *Turn) End(reply []byte) {
 	t, sl := turn.Client.table, turn.slot
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	sl.running, sl.ended = false, t.now
+	sl.running = false
 	sl.reply = append(sl.reply[:0], reply...)
 	if sl.done != nil {
 		close(sl.done)

@@ -1,0 +1,105 @@
+//go:build linux
+
+package volume
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
+)
+
+// settleDoubts finds out what came of the changes that an earlier process was
+// killed in. Each change calls it first, so the disk is as that process left it.
+func (c Call) settleDoubts() error {
+	v := c.volume
+	if !v.hasDoubts.Load() {
+		return nil
+	}
+	for _, doubt := range v.receipts.Doubts(v.id) {
+		if err := c.settleDoubt(doubt); err == unix.EAGAIN {
+			return err
+		}
+		doubt.Settle(nil) // unless it has been found to have happened
+	}
+	v.hasDoubts.Store(false)
+	return nil
+}
+
+func (c Call) settleDoubt(doubt receipts.Doubt) error {
+	i, err := decodeIntent(doubt.Intent)
+	if err != nil {
+		return err
+	}
+	// Whoever is told of it first calls syncInherited.
+	p := plan{target: Some(i.file), unstable: true}
+	if i.kind == nameAppears || i.kind == nameGoes {
+		p = plan{dir: Some(i.file), unstable: true}
+	}
+	_, err = c.attempt(p, func(ch *change) error {
+		if doubt.IsSettled() {
+			return nil // by a caller who had the lock before us
+		}
+		happened, err := ch.hasHappened(&i)
+		if happened {
+			doubt.Settle(ch.outcome().encode())
+		}
+		return err
+	})
+	return err
+}
+
+// hasHappened looks for what an intent was to leave, and finishes one that is half done.
+func (ch *change) hasHappened(i *intent) (bool, error) {
+	v := ch.volume
+	switch i.kind {
+	case nameAppears:
+		n, st, err := v.observeLocked(ch.dir.file, i.name)
+		if err != nil {
+			return false, err
+		}
+		ch.target.ref, ch.target.After = n.ref(), v.shownAttr(&st)
+		return true, nil
+	case nameGoes:
+		_, err := statAt(ch.dir.fd, i.name)
+		return err == unix.ENOENT, nil
+	case xattrChanges:
+		return xattrSum(procPath(ch.target.fd), i.name) != i.sumBefore, nil
+	}
+	// The size is set first. It is never set here, where a mistake would destroy data.
+	if size := i.settings.Size; size.Set && size.Value != ch.target.Before.Size {
+		return false, nil
+	}
+	err := ch.applySettings(i.settings)
+	ch.target.After = ch.target.attr()
+	return err == nil, err
+}
+
+// syncInherited stores the changes that an earlier process made, and may have
+// been killed before it synced. No answer may rest on them until then.
+func (c Call) syncInherited() error {
+	v := c.volume
+	if !v.inheritsUnsynced.Load() {
+		return nil
+	}
+	disk, err := v.openDisk()
+	if err != nil {
+		return err
+	}
+	defer unix.Close(disk)
+	return v.syncInheritedThrough(disk, c.willWait)
+}
+
+func (v *Volume) syncInheritedThrough(disk int, willWait func() bool) error {
+	if !v.inheritsUnsynced.Load() {
+		return nil
+	}
+	if v.durability != None {
+		willWait()
+		if err := v.pool.kernel.syncfs(disk); err != nil {
+			return unix.EIO
+		}
+	}
+	v.receipts.Synced(v.id)
+	v.inheritsUnsynced.Store(false)
+	return nil
+}

@@ -1,0 +1,197 @@
+//go:build linux
+
+package volume
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
+)
+
+// synced returns what was synced while do ran, in the order of the names. The root is "/".
+func (f *fixture) synced(do func()) string {
+	var mu sync.Mutex
+	var names []string
+	note := func(name string) error {
+		mu.Lock()
+		defer mu.Unlock()
+		names = append(names, name)
+		return nil
+	}
+	f.beforeSync.Store(new(func(path string) error {
+		if strings.HasSuffix(path, " (deleted)") {
+			return note("nameless")
+		}
+		return note("/" + strings.TrimLeft(strings.TrimPrefix(path, f.config.Dir), "/"))
+	}))
+	f.beforeSyncfs.Store(new(func(string) error { return note("all") }))
+	defer f.beforeSync.Store(nil)
+	defer f.beforeSyncfs.Store(nil)
+	do()
+	slices.Sort(names)
+	return strings.Join(names, " ")
+}
+
+func (f *fixture) chmod(ref Ref, mode uint32) error {
+	return errOf(f.SetAttr(ref, Settings{Mode: Some(mode)}, nil))
+}
+
+func TestEachChangeMakesOnlyTheSyncsThatItsDiskNeeds(t *testing.T) {
+	for _, ordered := range []bool{true, false} {
+		f := open(t, &fixture{})
+		f.volume.traits.orderedLog, f.volume.traits.syncsChildren = ordered, ordered
+		d, e := f.dir(Root, "d"), f.dir(Root, "e")
+		var file, fifo Ref
+		for _, c := range []struct {
+			name             string
+			do               func()
+			withLog, without string
+		}{
+			{"create", func() { file = f.file(d, "f") }, "/d", "/d /d/f"},
+			{"a stable write", func() { must(t, f.write(file, 0, 1, true)) }, "/d/f", "/d/f"},
+			{"chmod", func() { must(t, f.chmod(file, 0o640)) }, "/d/f", "/d/f"},
+			{"the same chmod", func() { must(t, f.chmod(file, 0o640)) }, "", ""},
+			{"a chown to the same group", func() {
+				get(f.SetAttr(file, Settings{GID: Some(uint32(unix.Getegid()))}, nil))(t)
+			}, "", ""},
+			{"create of what exists", func() {
+				must(t, errOf2(f.Create(d, "f", Spec{Type: unix.S_IFREG, Reuse: true})))
+			}, "", ""},
+			{"link", func() { must(t, errOf2(f.Link(file, e, "g"))) }, "/e", "/d/f /e"},
+			{"rename", func() { must(t, errOf2(f.Rename(e, "g", d, "h"))) }, "/d", "/d /e"},
+			{"rename onto itself", func() { must(t, errOf2(f.Rename(d, "f", d, "h"))) }, "", ""},
+			{"remove", func() { get(f.Remove(d, "h", false))(t) }, "/d", "/d"},
+			{"mknod", func() { fifo = f.make(d, "p", unix.S_IFIFO) }, "/d", "all"},
+			{"a FIFO's chmod", func() { must(t, f.chmod(fifo, 0o640)) }, "nameless", "all"},
+		} {
+			want := map[bool]string{true: c.withLog, false: c.without}[ordered]
+			equal(t, c.name, f.synced(c.do), want)
+		}
+	}
+}
+
+func TestAChangeThatChangesNothingWaitsForASyncThatIsOwed(t *testing.T) {
+	f := open(t, &fixture{})
+	file := f.file(Root, "f")
+	stalled := f.stall(&f.beforeSync, f.path("f"))
+	first := background(func() error { return f.chmod(file, 0o640) })
+	within(t, "the first sync", stalled.reached)
+	w := newWaiter()
+	second := background(func() error {
+		return errOf(f.volume.Enter(Terms{Waiter: w}).SetAttr(file, Settings{Mode: Some[uint32](0o640)}, nil))
+	})
+	select {
+	case <-w.detached:
+	case <-second:
+		t.Fatal("the second chmod was answered while the mode was not on the disk")
+	}
+	stalled.resume()
+	must(t, within(t, "the first", first))
+	must(t, within(t, "the second", second))
+
+	must(t, f.write(file, 0, 1, false))
+	equal(t, "after an unstable write", f.synced(func() { must(t, f.chmod(file, 0o640)) }), "/f")
+}
+
+// withReceipts gives the volume a book, as a killed process left it.
+func (f *fixture) withReceipts(path string) {
+	f.kill()
+	book := get(receipts.Open(path, f.config.Log))(f.t)
+	f.t.Cleanup(func() { must(f.t, book.Close()) })
+	f.config.Receipts = book
+	f.start()
+	f.count()
+}
+
+func (f *fixture) once(key byte) Call {
+	return f.volume.Enter(Terms{Once: receipts.Call{Key: receipts.Key{key}, Connection: 1}})
+}
+
+func TestNoAnswerRestsOnWhatAKilledProcessMayNotHaveSynced(t *testing.T) {
+	for name, again := range map[string]byte{"a repeat": 1, "a change that changes nothing": 2} {
+		f, book := open(t, &fixture{}), t.TempDir()+"/receipts"
+		f.withReceipts(book)
+		file := f.file(Root, "f")
+		chmod := func(key byte) func() {
+			return func() { get(f.once(key).SetAttr(file, Settings{Mode: Some[uint32](0o640)}, nil))(t) }
+		}
+		chmod(1)()
+		f.withReceipts(book)
+		equal(t, name, f.synced(chmod(again)), "all")
+		equal(t, "and only once", f.synced(chmod(3)), "")
+	}
+}
+
+func TestARepeatOfAChangeWhoseSyncFailedFailsToo(t *testing.T) {
+	f := open(t, &fixture{})
+	f.withReceipts(t.TempDir() + "/receipts")
+	f.file(Root, "f")
+	f.beforeSync.Store(new(func(string) error { return unix.ENOMEM }))
+	is(t, "the removal, which must not be tried again", errOf(f.once(1).Remove(Root, "f", false)), unix.EIO)
+	f.beforeSync.Store(nil)
+	f.file(Root, "f")
+	is(t, "its repeat", errOf(f.once(1).Remove(Root, "f", false)), unix.EIO)
+	must(t, errOf2(f.Lookup(Root, "f")))
+}
+
+// exhaustDescriptors leaves the process so many, until the function that it returns is called.
+func exhaustDescriptors(t *testing.T, spare int) (restore func()) {
+	var limit unix.Rlimit
+	must(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
+	must(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 512, Max: limit.Max}))
+	var taken []int
+	for fd, err := openDirPath("/"); err == nil; fd, err = openDirPath("/") {
+		taken = append(taken, fd)
+	}
+	closeAll := func(fds []int) {
+		for _, fd := range fds {
+			unix.Close(fd)
+		}
+	}
+	closeAll(taken[:spare])
+	return func() {
+		closeAll(taken[spare:])
+		must(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit))
+	}
+}
+
+func TestTryAgainMeansThatNothingWasDone(t *testing.T) {
+	for _, ordered := range []bool{true, false} {
+		for name, change := range map[string]func(f *fixture, dir, file Ref) error{
+			"create": func(f *fixture, dir, _ Ref) error { return errOf2(f.Create(dir, "new", Spec{Type: unix.S_IFREG})) },
+			"mkdir":  func(f *fixture, dir, _ Ref) error { return errOf2(f.Create(dir, "new", Spec{Type: unix.S_IFDIR})) },
+			"mknod":  func(f *fixture, dir, _ Ref) error { return errOf2(f.Create(dir, "new", Spec{Type: unix.S_IFIFO})) },
+			"link":   func(f *fixture, dir, file Ref) error { return errOf2(f.Link(file, dir, "new")) },
+			"rename": func(f *fixture, dir, _ Ref) error { return errOf2(f.Rename(Root, "f", dir, "new")) },
+			"remove": func(f *fixture, _, _ Ref) error { return errOf(f.Remove(Root, "f", false)) },
+			"setattr": func(f *fixture, _, file Ref) error {
+				return errOf(f.SetAttr(file, Settings{Size: Some[uint64](9)}, nil))
+			},
+		} {
+			for spare, err := 0, error(unix.EAGAIN); err != nil; spare++ {
+				f := open(t, &fixture{})
+				dir, file := f.dir(f.dir(f.dir(Root, "a"), "b"), "c"), f.file(Root, "f")
+				f.kill()
+				f.start() // now no name is known to be on the disk
+				f.count()
+				f.volume.traits.orderedLog, f.volume.traits.syncsChildren = ordered, ordered
+				f.closeFiles()
+				restore := exhaustDescriptors(t, spare)
+				err = change(f, dir, file)
+				restore()
+				_, newErr := statAt(unix.AT_FDCWD, f.path("a/b/c/new"))
+				old, oldErr := statAt(unix.AT_FDCWD, f.path("f"))
+				changed := newErr == nil || oldErr != nil || old.Size > 0
+				if err != nil && err != unix.EAGAIN || changed != (err == nil) {
+					t.Fatalf("%s with %d descriptors: %v, and changed: %v", name, spare, err, changed)
+				}
+				f.kill()
+			}
+		}
+	}
+}
