@@ -9,25 +9,28 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A symlink is born with mode 0777 and keeps it, so no other mode can be verified.
+// The builder takes itself for another user, so only its verification finds that
+// the file needs a chown, which the kernel then refuses.
 func TestAFileThatFailsVerificationIsNotLeftBehind(t *testing.T) {
-	for name, settings := range map[string]Settings{
-		"made in place": {Mode: Some[uint32](0o600)},
-		"staged":        {Mode: Some[uint32](0o600), Mtime: Some(Time{Sec: 1})},
-	} {
-		t.Run(name, func(t *testing.T) {
-			dir := t.TempDir()
-			dirFD := get(openDirPath(dir))(t)
-			defer unix.Close(dirFD)
-			spec := Spec{Type: unix.S_IFLNK, Target: "nowhere"}
-			b := builder{self: &identity{}, dirFD: dirFD, dir: &Attr{}, spec: &spec, settings: settings}
-			fd, _, err := b.build("link")
-			if err == nil {
-				unix.Close(fd)
-				t.Skip("this kernel changes a symlink's mode")
-			}
-			is(t, "building", err, unix.EOPNOTSUPP)
-			equal(t, "names left", len(get(os.ReadDir(dir))(t)), 0)
-		})
+	other := Cred{UID: uint32(os.Geteuid()) + 1, GID: uint32(os.Getegid())}
+	for way, mtime := range map[string]Option[Time]{"made in place": {}, "staged": Some(Time{Sec: 1})} {
+		for kind, spec := range map[string]Spec{
+			"a file":      {Type: unix.S_IFREG},
+			"a directory": {Type: unix.S_IFDIR},
+			"a symlink":   {Type: unix.S_IFLNK, Target: "nowhere"},
+		} {
+			t.Run(kind+" "+way, func(t *testing.T) {
+				dir := t.TempDir()
+				dirFD := get(openDirPath(dir))(t)
+				defer unix.Close(dirFD)
+				b := builder{
+					self: &identity{Cred: other, privileged: true}, dirFD: dirFD, dir: &Attr{}, spec: &spec,
+					settings: Settings{UID: Some(other.UID), GID: Some(other.GID), Mtime: mtime},
+				}
+				built := withoutPrivilege(func() error { return errOf2(b.build("new")) })
+				is(t, "building", within(t, "the builder", built), unix.EPERM)
+				equal(t, "names left", len(get(os.ReadDir(dir))(t)), 0)
+			})
+		}
 	}
 }
