@@ -2,7 +2,11 @@
 
 package volume
 
-import "golang.org/x/sys/unix"
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
 
 // open opens the file that ref names. The caller releases it.
 func (c Call) open(ref Ref) (*file, error) {
@@ -63,38 +67,50 @@ func (v *Volume) openByAnyName(n *node) (*file, error) {
 // openNode opens n by its first name. A cached descriptor is trusted for one
 // epoch, and then only if the name still leads to it.
 func (v *Volume) openNode(n *node) (*file, error) {
-	epoch := v.pool.clock.epoch.Load()
-	cached := v.pool.descriptors.lookup(n)
-	if cached != nil && cached.checked.Load() == epoch {
-		return cached, nil
-	}
-	f, err := v.openByName(n)
-	if err == nil {
-		f.checked.Store(epoch)
-	}
-	if cached != nil {
-		if err != nil {
-			_, _ = cached.stat() // forgets a file that was deleted, which spares a walk
-		}
-		cached.release()
-	}
+	f, _, err := v.reach(n)
 	return f, err
 }
 
-func (v *Volume) openByName(n *node) (*file, error) {
-	if n == v.index.root {
-		return v.openRoot()
+// reach is openNode. After a failure it also returns the first node on the way that could not be opened.
+func (v *Volume) reach(n *node) (f *file, failed *node, err error) {
+	f, steps := v.route(n)
+	for i, s := range slices.Backward(steps) {
+		epoch := v.pool.clock.epoch.Load()
+		f, err = v.descend(f, s)
+		if err != nil {
+			v.forgetThoseDeleted(steps[:i+1])
+			return nil, s.node, err
+		}
+		f.checked.Store(epoch)
 	}
-	l := v.index.firstLink(n)
-	if l.parent == nil {
+	return f, nil, nil
+}
+
+// descend takes a step from dir, which it releases. Dir is nil above a node that has no name.
+func (v *Volume) descend(dir *file, s step) (*file, error) {
+	switch {
+	case s.node == v.index.root:
+		return v.openRoot()
+	case dir == nil:
 		return nil, errMoved
 	}
-	dir, err := v.openNode(l.parent)
-	if err != nil {
-		return nil, err
-	}
 	defer dir.release()
-	fd, err := openPath(dir.fd, l.name)
+	return v.openAt(dir, s.name, s.node)
+}
+
+// forgetThoseDeleted asks the files that are still open whether they exist, which may spare a walk.
+func (v *Volume) forgetThoseDeleted(steps []step) {
+	for _, s := range steps {
+		if f := v.pool.descriptors.lookup(s.node); f != nil {
+			_, _ = f.stat() // it forgets a deleted file
+			f.release()
+		}
+	}
+}
+
+// openAt opens a name that should lead to n.
+func (v *Volume) openAt(dir *file, name string, n *node) (*file, error) {
+	fd, err := openPath(dir.fd, name)
 	if err == unix.ENOENT || err == unix.ENOTDIR {
 		return nil, errMoved
 	}

@@ -1,0 +1,92 @@
+//go:build linux
+
+package volume
+
+import (
+	"os"
+	"runtime"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+// chain makes directories called d, each in the last, and returns them after the root.
+func (f *fixture) chain(depth int) []Ref {
+	dirs := []Ref{Root}
+	for i := range depth {
+		dirs = append(dirs, f.dir(dirs[i], "d"))
+	}
+	return dirs
+}
+
+// allocations returns the bytes that do allocates. They stand for its work, as each step of a route takes some.
+func allocations(do func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	do()
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc
+}
+
+// workIsLinear checks that four times the depth takes about four times the work, and not
+// sixteen. It is a little over four, as the last directories that were used are still open.
+func workIsLinear(t *testing.T, work func(f *fixture, dirs []Ref) uint64) {
+	at := func(depth int) uint64 {
+		f := open(t, &fixture{config: Config{Durability: None}})
+		within(t, "the first walks", f.volume.walker.request(namesOnly).done)
+		return work(f, f.chain(depth))
+	}
+	if shallow, deep := at(2*maxFiles), at(8*maxFiles); deep > 8*shallow {
+		t.Errorf("the work grows from %d to %d", shallow, deep)
+	}
+}
+
+func TestRemovingAChainOfDirectoriesTakesLinearWork(t *testing.T) {
+	workIsLinear(t, func(f *fixture, dirs []Ref) uint64 {
+		return allocations(func() {
+			for i := len(dirs) - 2; i >= 0; i-- {
+				get(f.Remove(dirs[i], "d", true))(t)
+			}
+		})
+	})
+}
+
+// The walk leaves each level's other directory for its way back up, whichever it meets first.
+func TestWalkingADeepTreeTakesLinearWork(t *testing.T) {
+	workIsLinear(t, func(f *fixture, dirs []Ref) uint64 {
+		for _, dir := range dirs {
+			f.dir(dir, "a")
+			f.dir(dir, "z")
+		}
+		return allocations(func() {
+			w := f.volume.walker.request(withSizes)
+			w.hurry()
+			within(t, "the walk", w.done)
+			must(t, w.err)
+		})
+	})
+}
+
+func TestClimbingDoesNotFollowADirectoryOutOfTheVolume(t *testing.T) {
+	f := open(t, &fixture{config: Config{Durability: None}})
+	dirs := f.chain(2 * longWay)
+	parent, child := dirs[len(dirs)-2], dirs[len(dirs)-1]
+	want := get(f.Stat(parent))(t).Ino
+	f.closeFiles()
+	held := get(f.open(child))(t)
+	defer held.release()
+	f.closeFiles()
+	must(t, os.Rename(get(os.Readlink(procPath(held.fd)))(t), t.TempDir()+"/moved"))
+	equal(t, "the directory that held it", get(f.Stat(parent))(t).Ino, want)
+}
+
+func TestClimbingTrustsNoDirectoryPastItsEpoch(t *testing.T) {
+	f := open(t, &fixture{config: Config{Durability: None}})
+	dirs := f.chain(2 * longWay)
+	held := get(f.open(dirs[len(dirs)-1]))(t)
+	defer held.release()
+	f.closeFiles()
+	must(t, os.Rename(f.path("d"), t.TempDir()+"/moved"))
+	f.pool.nextEpoch()
+	is(t, "a directory that has left the volume", errOf(f.Stat(dirs[len(dirs)-2])), unix.ESTALE)
+}
