@@ -39,7 +39,7 @@ func (c *Catalog) move(from, to string) error {
 	err := c.files.Rename(from, to)
 	if errors.Is(err, os.ErrPermission) {
 		// Without privilege, moving a directory needs leave to write in it.
-		openToOwner(c.path(from))
+		openToOwner(unix.AT_FDCWD, c.path(from))
 		err = c.files.Rename(from, to)
 	}
 	if err != nil {
@@ -49,9 +49,10 @@ func (c *Catalog) move(from, to string) error {
 }
 
 // openToOwner does what it can, and leaves the error to the step that needs it.
-func openToOwner(dir string) {
+func openToOwner(dirFD int, name string) {
 	var st unix.Stat_t
-	if err := unix.Lstat(dir, &st); err == nil {
-		_ = unix.Chmod(dir, st.Mode&0o7777|0o700)
+	err := unix.Fstatat(dirFD, name, &st, unix.AT_SYMLINK_NOFOLLOW)
+	if err == nil && st.Mode&0o700 != 0o700 {
+		_ = unix.Fchmodat(dirFD, name, st.Mode&0o7777|0o700, 0)
 	}
 }

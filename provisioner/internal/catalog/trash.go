@@ -3,17 +3,18 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/statefile"
 )
@@ -86,14 +87,42 @@ func removeAll(dir string) error {
 	if len(mounts) > 0 {
 		return fmt.Errorf("%s is a mount; unmount it", mounts[0].Mountpoint)
 	}
-	if err := os.RemoveAll(dir); !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	_ = filepath.WalkDir(dir, func(path string, d fs.DirEntry, _ error) error {
-		if d != nil && d.IsDir() {
-			_ = os.Chmod(path, 0o700) // what stays closed fails below
+	for {
+		removed, err := removeTree(parent, filepath.Base(dir))
+		// Some file systems skip names when a directory shrinks while it is read.
+		if !errors.Is(err, unix.ENOTEMPTY) || removed == 0 {
+			return err
 		}
-		return nil
-	})
-	return os.RemoveAll(dir)
+	}
+}
+
+// removeTree removes all that it can, and returns the first failure.
+func removeTree(parent, top string) (removed int, failure error) {
+	note := func(name string, err error) {
+		if err == nil {
+			removed++
+		} else if err != unix.ENOENT && failure == nil {
+			failure = fmt.Errorf("remove %q in %s: %w", name, filepath.Join(parent, top), err)
+		}
+	}
+	w := treeWalk{
+		visit: func(dirFD int, name string) bool {
+			err := unix.Unlinkat(dirFD, name, 0)
+			if err == unix.EISDIR {
+				openToOwner(dirFD, name)
+				return true
+			}
+			note(name, err)
+			return false
+		},
+		left: func(dirFD int, name string, readErr error) {
+			err := unix.Unlinkat(dirFD, name, unix.AT_REMOVEDIR)
+			if err != nil && readErr != nil {
+				err = readErr
+			}
+			note(name, err)
+		},
+	}
+	err := w.run(context.Background(), parent, top)
+	return removed, cmp.Or(err, failure)
 }

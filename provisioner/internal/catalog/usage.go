@@ -4,9 +4,11 @@ package catalog
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"path/filepath"
-	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // Used returns the space that a volume's data takes, walking it if need be.
@@ -26,23 +28,28 @@ func (c *Catalog) Used(ctx context.Context, name string) (bytes int64, err error
 	return v.Usage().Bytes, err
 }
 
-// diskUsage adds up a tree's blocks, counting a hard-linked file once.
+// diskUsage adds up the blocks below a directory, counting a hard-linked file once.
+// What cannot be read is not counted.
 func diskUsage(ctx context.Context, dir string) (bytes int64, err error) {
-	linked := map[uint64]bool{}
-	err = filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
-		if err != nil || path == dir {
-			return ctx.Err() // what cannot be read is not counted
+	linked, isTop := map[uint64]bool{}, true
+	w := treeWalk{visit: func(dirFD int, name string) bool {
+		var st unix.Stat_t
+		if err := unix.Fstatat(dirFD, name, &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+			return false
 		}
-		if info, err := d.Info(); err == nil {
-			st := info.Sys().(*syscall.Stat_t)
-			if !linked[st.Ino] {
-				bytes += st.Blocks * 512
-			}
-			if st.Nlink > 1 && !d.IsDir() {
-				linked[st.Ino] = true
-			}
+		isDir := st.Mode&unix.S_IFMT == unix.S_IFDIR
+		if !isTop && !linked[st.Ino] {
+			bytes += st.Blocks * 512
 		}
-		return ctx.Err()
-	})
+		isTop = false
+		if st.Nlink > 1 && !isDir {
+			linked[st.Ino] = true
+		}
+		return isDir
+	}}
+	err = w.run(ctx, filepath.Dir(dir), filepath.Base(dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	}
 	return bytes, err
 }
