@@ -37,6 +37,7 @@ type provisioning struct {
 	cloner     *cloner
 	metrics    metrics.Metrics
 	maxVolumes *int
+	places     places
 	// What the server is privileged to do.
 	realOwners, makesDevices bool
 }
@@ -132,14 +133,11 @@ func newRecord(o controller.ProvisionOptions, params parameters) (catalog.Record
 func (p *provisioning) checkServable(
 	ctx context.Context, claim *corev1.PersistentVolumeClaim, r catalog.Record, root catalog.Root,
 ) error {
-	_, exists := p.catalog.Get(r.Name)
 	switch {
 	case claim.Spec.Selector != nil:
 		return errors.New("a claim with a selector wants a PV that exists; remove the selector to have one made")
 	case claim.Spec.VolumeAttributesClassName != nil && *claim.Spec.VolumeAttributesClassName != "":
 		return errors.New("nestfs has no volume attributes; remove volumeAttributesClassName")
-	case p.maxVolumes != nil && !exists && p.catalog.Len() >= *p.maxVolumes:
-		return fmt.Errorf("the server is limited to %d volumes; delete one, or raise -max-exports", *p.maxVolumes)
 	case r.Block:
 		return p.checkAgentInstalled(ctx, names.BlockDriver, "a Block claim")
 	case (root.UID >= 0 || root.GID >= 0) && !p.realOwners:
@@ -168,6 +166,12 @@ func (p *provisioning) makeVolume(
 ) (catalog.Record, error) {
 	if v, _ := p.catalog.Get(r.Name); v.Served {
 		return v.Record, nil
+	}
+	if p.maxVolumes != nil {
+		if err := p.places.take(r.Name, p.catalog, *p.maxVolumes); err != nil {
+			return r, err
+		}
+		defer p.places.leave(r.Name)
 	}
 	from, err := p.sources.find(ctx, claim, params.template)
 	switch {
