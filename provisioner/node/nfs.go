@@ -81,12 +81,24 @@ func (s source) mount(ctx context.Context, dir string, log *slog.Logger) error {
 	return s.mountOnce(ctx, dir)
 }
 
+// mountPatiently asks that a lost route be a pause. From Linux 6.15, a mount outside the first
+// network namespace, as on a node that is a container, would fail its calls even though it is hard.
+// An older kernel refuses the option. Distributions add it to those, so the version does not tell.
+func mountPatiently(data string, mount func(data string) error) error {
+	if mountopt.Value(mountopt.Split(data), "fatal_neterrors") == "" {
+		if err := mount(data + ",fatal_neterrors=none"); err != unix.EINVAL {
+			return err
+		}
+	}
+	return mount(data)
+}
+
 func (s source) mountOnce(ctx context.Context, dir string) error {
 	device, data, err := s.forKernel(ctx)
 	if err != nil {
 		return err
 	}
-	err = unix.Mount(device, dir, "nfs", s.allFlags(), data)
+	err = mountPatiently(data, func(data string) error { return unix.Mount(device, dir, "nfs", s.allFlags(), data) })
 	switch err {
 	case nil:
 		return nil

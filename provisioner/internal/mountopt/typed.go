@@ -14,10 +14,11 @@ var (
 
 // known are the options of nfs(5) and mount(8). Most of them can also have "no" in front.
 var known = strings.Fields(`
-	ac acdirmax acdirmin acl acregmax acregmin actimeo addr alignwrite bg bsize clientaddr cto fg fsc hard intr
-	local_lock lock lookupcache max_connect migration minorversion mountaddr mounthost mountport mountproto mountvers
-	namlen nconnect nfsvers port posix proto rdirplus rdma resvport retrans retry rsize sec sharecache sloppy soft
-	softerr softreval tcp timeo trunkdiscovery udp v2 v3 v4 v4.0 v4.1 v4.2 vers write wsize xprtsec
+	ac acdirmax acdirmin acl acregmax acregmin actimeo addr alignwrite bg bsize clientaddr cto fatal_neterrors fg
+	fsc hard intr local_lock lock lookupcache max_connect migration minorversion mountaddr mounthost mountport
+	mountproto mountvers namlen nconnect nfsvers port posix proto rdirplus rdma resvport retrans retry rsize sec
+	sharecache sloppy soft softerr softreval tcp timeo trunkdiscovery udp v2 v3 v4 v4.0 v4.1 v4.2 vers write
+	wsize xprtsec
 	_netdev async atime auto context defaults defcontext dev diratime dirsync exec fscontext iversion lazytime mand
 	nofail relatime ro rootcontext rw strictatime suid symfollow sync user users`)
 

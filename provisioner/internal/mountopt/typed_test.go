@@ -15,6 +15,6 @@ func TestAsTyped(t *testing.T) {
 }
 
 func TestUnknown(t *testing.T) {
-	options := AsTyped("-o noatime,hrad,nconnect=4,X-mount.mkdir,noresvport,nofail,rsise=1")
+	options := AsTyped("-o noatime,hrad,nconnect=4,X-mount.mkdir,noresvport,nofail,rsise=1,fatal_neterrors=none")
 	check(t, "only mistakes are named", Unknown(options), "-o hrad rsise=1")
 }
