@@ -3,8 +3,10 @@
 package cluster
 
 import (
+	"fmt"
+	"strconv"
+	"strings"
 	"testing"
-	"time"
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
@@ -38,14 +40,28 @@ func TestVersion4LocksNeedNoAgentAndNoMountHelper(t *testing.T) {
 	expectBusy(n, "b", "fcntl", "kept")
 	rig.Contains(t, own.Kubectl("exec", server, "--", "nestfs", "locks"), n.Name+"/data", onNode(t, 1, "hostname"))
 
-	t.Log("a waiter is served at once, in the middle of a 30 s sleep")
+	// Left alone, each waiter asks again every 30 s, and the one that came first does so first.
+	t.Log("a waiter is served at once: before an earlier one, for another file, has asked again")
+	hold(n, "a", "fcntl", "other")
+	const denied = `nestfs_calls_total{procedure="lock",program="nfs4",status="denied"}`
+	before := metric(own, server, denied)
+	awaitDenials := func(want int) {
+		kube.Eventually(t, func() error {
+			if got := metric(own, server, denied) - before; got < want {
+				return fmt.Errorf("%d locks have been denied, want %d", got, want)
+			}
+			return nil
+		})
+	}
+	earlier := start(n, "b", "exec probe fcntl wait /data/other").expect("waiting")
+	awaitDenials(1)
 	waiter := start(n, "b", "exec probe fcntl wait /data/kept")
-	waiter.expect("waiting")
-	time.Sleep(65 * time.Second)
-	start(n, "a", "kill -9 "+holder+"; echo killed").expect("killed")
-	began := time.Now()
+	const threeEach = 6 // which is longer than the server keeps a waiter that does not ask again
+	awaitDenials(threeEach)
+	sh(n, "a", "kill -9 "+holder)
 	waiter.expect("locked")
-	t.Logf("the waiter had the lock %v after its holder was killed", time.Since(began).Round(10*time.Millisecond))
+	rig.Equal(t, "the waiters' calls that were denied", metric(own, server, denied)-before, threeEach)
+	sh(n, "b", "kill -9 "+earlier)
 
 	t.Log("a node that is cut off loses its lock after its lease, and cannot write under it when it is back")
 	cutOff := start(n, "b", `exec 3>>/data/f; flock 3; echo locked; until test -e /tmp/go; do sleep 1; done
@@ -59,6 +75,18 @@ func TestVersion4LocksNeedNoAgentAndNoMountHelper(t *testing.T) {
 	sh(n, "b", "touch /tmp/go")
 	cutOff.expect("refused")
 	rig.Equal(t, "the file", sh(n, "a", "cat /data/f"), "taken")
+}
+
+// metric returns the value of one of a server's series, which is 0 until it appears.
+func metric(n kube.Namespace, pod, series string) int {
+	n.T.Helper()
+	path := fmt.Sprintf("/api/v1/namespaces/%s/pods/%s:9180/proxy/metrics", n.Name, pod)
+	for line := range strings.Lines(n.Kubectl("get", "--raw", path)) {
+		if value, found := strings.CutPrefix(line, series); found {
+			return rig.Get(strconv.Atoi(strings.TrimSpace(value)))(n.T)
+		}
+	}
+	return 0
 }
 
 // hideMountHelpers takes them from a node that has any, until the test ends.
