@@ -11,13 +11,25 @@ import (
 // ReleaseRestarted frees the version 3 locks that a client asked for before it
 // started, if it last called from one of these addresses.
 func (m *Manager) ReleaseRestarted(client string, addresses []netip.Addr, started time.Time) int {
+	restarted := m.machinesAt(client, addresses)
+	// Most notices are greetings, which give a start before any lock. Those search no table.
+	if len(restarted) == 0 || started.UnixMilli() < 0 {
+		return 0
+	}
 	return m.Release(func(_ File, l Lock) bool {
-		if l.Client != client || l.IsLeased() || l.Asked > started.UnixMilli() {
-			return false
-		}
-		c := m.machines.of(l.Owner)
-		return c != nil && slices.Contains(addresses, c.address)
+		return l.Asked <= started.UnixMilli() && slices.Contains(restarted, l.withoutProcess())
 	})
+}
+
+func (m *Manager) machinesAt(client string, addresses []netip.Addr) (found []Owner) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, c := range m.machines.named(client) {
+		if slices.Contains(addresses, c.address) {
+			found = append(found, c.machine)
+		}
+	}
+	return found
 }
 
 // ReleaseEarlierRuns frees the locks that a version 4 client held before it
