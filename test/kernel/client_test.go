@@ -219,7 +219,7 @@ func startPostgres(t *testing.T, dir string) (stop func()) {
 		}
 	})
 	sh(t, dir, `chmod 700 .; initdb -k -A trust .
-		pg_ctl -D . -t 600 -l /tmp/postgres.log -o "-k /tmp -h '' -c checkpoint_timeout=1d" start
+		pg_ctl -D . -t 600 -l /tmp/postgres.log -o "-k /tmp -h '' -c checkpoint_timeout=30s" start
 		pgbench -h /tmp -qi postgres`, nobody)
 	return func() {
 		sh(t, dir, `pg_ctl -D . -t 600 -l /tmp/postgres.log restart
@@ -227,5 +227,8 @@ func startPostgres(t *testing.T, dir string) (stop func()) {
 			test $(psql -h /tmp -Atc 'select (select sum(abalance) from pgbench_accounts) =
 				(select sum(delta) from pgbench_history)' postgres) = t
 			pg_ctl -D . -t 600 stop; pg_checksums -c .`, nobody)
+		log := string(rig.Get(os.ReadFile("/tmp/postgres.log"))(t))
+		t.Logf("Postgres made %d checkpoints", strings.Count(log, "checkpoint complete"))
+		rig.Equal(t, "panics of Postgres", strings.Count(log, "PANIC"), 0)
 	}
 }

@@ -3,6 +3,7 @@
 package kernel
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -20,12 +21,21 @@ import (
 // repeat runs a script again and again in a directory, until the function that
 // it returns is called. That returns the number of runs.
 func repeat(t *testing.T, dir, script string, uid ...string) (stop func() int) {
+	return keepDoing(t, func(run int) error {
+		if out, err := shell(dir, fmt.Sprint("run=", run, "\n", script), uid...).CombinedOutput(); err != nil {
+			return fmt.Errorf("%s: %w\n%s", script, err, out)
+		}
+		return nil
+	})
+}
+
+func keepDoing(t *testing.T, step func(run int) error) (stop func() int) {
 	stopping, runs := make(chan struct{}), 0
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		for {
-			if out, err := shell(dir, fmt.Sprint("run=", runs, "\n", script), uid...).CombinedOutput(); err != nil {
-				t.Errorf("%s: %v\n%s", script, err, out)
+			if err := step(runs); err != nil {
+				t.Error(err)
 				return
 			}
 			runs++
@@ -39,6 +49,28 @@ func repeat(t *testing.T, dir, script string, uid ...string) (stop func() int) {
 	return func() int { close(stopping); wg.Wait(); return runs }
 }
 
+// changeNames makes changes that fail if they are made twice. It starts no
+// program and hides no error, so that most kills meet one and none goes unseen.
+func changeNames(t *testing.T, mnt string) (stop func() int) {
+	d, e := mnt+"/d", mnt+"/e"
+	return keepDoing(t, func(int) error {
+		err := unix.Mkdir(d, 0o755)
+		if err != nil {
+			return fmt.Errorf("mkdir: %w", err)
+		}
+		f, err := os.OpenFile(d+"/f", os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644)
+		if err != nil {
+			return err
+		}
+		return errors.Join(
+			f.Truncate(1), f.Close(), os.Link(d+"/f", d+"/g"), os.Symlink("f", d+"/l"), os.Rename(d+"/g", d+"/h"),
+			os.Rename(d, e), os.NewSyscallError("unlink", unix.Unlink(e+"/f")),
+			os.NewSyscallError("unlink", unix.Unlink(e+"/h")), os.NewSyscallError("unlink", unix.Unlink(e+"/l")),
+			os.NewSyscallError("rmdir", unix.Rmdir(e)),
+		)
+	})
+}
+
 // awaitClient returns once the kernel has reconnected and had an answer.
 func awaitClient(t *testing.T, mnt string) { sh(t, "/", "stat -f "+mnt) }
 
@@ -49,22 +81,23 @@ func testKills(t *testing.T, version string) {
 	rig.Guest{Timeout: time.Hour}.Run(t, func(t *testing.T) {
 		s := open(t, &rig.Server{DefaultPorts: true, Version: version})
 		mnt := s.Mount(t, "/")
-		// No load makes or removes a name, which a kill may make happen twice.
-		sh(t, mnt, "truncate -s 4M fio; sqlite3 db 'pragma journal_mode=persist; create table t(x)'; mkdir pg; "+
-			"chown nobody pg")
+		sh(t, mnt, "truncate -s 4M fio; sqlite3 db 'create table t(x)'; mkdir pg; chown nobody pg")
 		var loads []func() int
 		stopPostgres := func() {}
 		if !testing.Short() {
 			stopPostgres = startPostgres(t, filepath.Join(mnt, "pg"))
-			loads = append(loads, repeat(t, mnt, "pgbench -h /tmp -n -t 20 postgres", nobody))
+			loads = append(loads,
+				repeat(t, mnt, "pgbench -h /tmp -n -t 20 postgres", nobody),
+				// Each checkpoint renames a file, and panics if that fails.
+				repeat(t, mnt, "psql -h /tmp -v ON_ERROR_STOP=1 postgres -c{checkpoint,checkpoint,checkpoint}", nobody),
+			)
 		}
 		loads = append(loads,
 			repeat(t, mnt, "fio --minimal --name=f --filename=fio --size=4m --rw=randwrite --bs=32k "+
 				"--verify=crc32c --verify_fatal=1 --verify_state_save=0 --randseed=$run --end_fsync=1"),
-			repeat(t, mnt,
-				`test "$(sqlite3 -bail db 'pragma journal_mode=persist; insert into t values(randomblob(9000));
-				select count(*) from t')" = "persist
-$((run + 1))"`),
+			repeat(t, mnt, `test "$(sqlite3 -bail db 'insert into t values(randomblob(9000));
+				select count(*) from t')" = $((run + 1))`),
+			changeNames(t, mnt),
 		)
 		random := rand.New(rand.NewPCG(1, 2))
 		for i := range scale(5, 100) {
@@ -82,8 +115,8 @@ $((run + 1))"`),
 		stopPostgres()
 		rig.Equal(t, "the database on the server's disk", sh(t, s.Dir, "sqlite3 db 'pragma integrity_check'"), "ok")
 
-		t.Log("a graceful restart gives no error even to those who make and remove names")
-		stop := repeat(t, mnt, "for i in $(seq 20); do mkdir d; echo $i >d/f; ln d/f d/g; mv d e; rm -r e; done")
+		t.Log("nor does a graceful restart give an error")
+		stop := changeNames(t, mnt)
 		for range scale(3, 20) {
 			time.Sleep(time.Duration(random.IntN(500)) * time.Millisecond)
 			rig.Must(t, s.Stop())
