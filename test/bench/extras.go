@@ -15,7 +15,11 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 )
 
-func compareExtras(ours, peer *server) {
+func measureExtras(dir string) {
+	ours := startNestfs(populate(dir + "/nestfs"))
+	defer func() { ours.kill() }()
+	peer := startGanesha(populate(dir + "/ganesha"))
+	defer func() { peer.kill() }()
 	printHeader()
 	many := getattr
 	many.inFlight, many.spread = 64, true
@@ -26,13 +30,6 @@ func compareExtras(ours, peer *server) {
 	for _, w := range []workload{lookup(50_000), list(50_000)} {
 		compare(w.String(), w, *period, ours, peer)
 	}
-	for _, mode := range []string{"strict", "none"} {
-		ours.restart(mode)
-		for _, w := range []workload{write, create} {
-			compare(fmt.Sprintf("%v, `%s`", w, mode), w, *period, ours, peer)
-		}
-	}
-	ours.restart("standard")
 
 	printColumns("Milliseconds", "nestfs", "Ganesha", "Ratio")
 	for _, row := range []struct {
@@ -43,11 +40,11 @@ func compareExtras(ours, peer *server) {
 		{"`nfs-cp` of 64 MiB to the server", func(s *server) time.Duration { return copyWithLibnfs(s, true) }},
 		{"`nfs-cp` of 64 MiB from the server", func(s *server) time.Duration { return copyWithLibnfs(s, false) }},
 		{"From start to first answer", func(s *server) time.Duration {
+			s.kill()
 			if s == ours {
-				s.restart("standard")
+				*s = *startNestfs(s.dir)
 				return s.startup
 			}
-			s.kill()
 			*s = *startGanesha(s.dir)
 			return s.startup - 300*time.Millisecond // the rig's pause for rpcbind
 		}},
@@ -60,11 +57,6 @@ func compareExtras(ours, peer *server) {
 		}
 		fmt.Printf("| %s | %v | %v | %.2f |\n", row.name, times[0], times[1], times[1].median()/times[0].median())
 	}
-}
-
-func (s *server) restart(durability string) {
-	s.kill()
-	*s = *startNestfs(s.dir, durability)
 }
 
 // tailLatency shares the writer's connection, as a node's pods do.

@@ -46,7 +46,7 @@ func measureListings(dir string) {
 	}
 	makeFiles(dir+"/first", first)
 	makeFiles(dir+"/busy", busy)
-	s := startNestfs(dir, "standard")
+	s := startNestfs(dir)
 	defer s.kill()
 	c := s.dial()
 	defer c.Close()

@@ -6,9 +6,7 @@ package main
 
 import (
 	"flag"
-	"fmt"
 	"log"
-	"math"
 	"os"
 	"slices"
 	"strings"
@@ -20,9 +18,10 @@ import (
 var (
 	rounds = flag.Int("rounds", 5, "measurements of each server, taken in turn")
 	period = flag.Duration("time", time.Second, "the length of a measurement")
-	parts  = flag.String("parts", "workloads,version4,extras,scale,storing,listings,neighbours,copies,cp,cptrees",
+	parts  = flag.String("parts", "workloads,journal,version4,extras,scale,storing,listings,neighbours,copies,cp,cptrees",
 		"what to measure")
 	only  = flag.String("only", "", "only the workloads whose name has this")
+	other = flag.String("other", "", "another nestfs binary, such as an earlier release, to set beside the workloads")
 	chart = flag.String("chart", "", "write the workloads' ratios to this SVG file")
 	files = flag.Int("files", 1_000_000, "the size of the trees for scale, listings, neighbours and copies")
 	cold  = flag.Bool("cold", true, "drop the whole machine's caches before a start that is timed")
@@ -56,26 +55,12 @@ func main() {
 	defer os.RemoveAll(dir)
 	check(os.Chmod(dir, 0o755))
 	wanted := func(part string) bool { return slices.Contains(strings.Split(*parts, ","), part) }
-	if wanted("workloads") || wanted("version4") || wanted("extras") {
-		ours := startNestfs(populate(dir+"/nestfs"), "standard")
-		defer func() { ours.kill() }()
-		peer := startGanesha(populate(dir + "/ganesha"))
-		defer func() { peer.kill() }()
-		if wanted("workloads") {
-			compareWorkloads(ours, peer, *chart)
-		}
-		if wanted("version4") {
-			compareWorkloads(ours.inVersion4(), peer.inVersion4(), "")
-		}
-		if wanted("extras") {
-			compareExtras(ours, peer)
-		}
-	}
 	for _, part := range []struct {
 		name    string
 		measure func(dir string)
 	}{
-		{"scale", measureScale}, {"storing", measureStoring},
+		{"workloads", measureWorkloads}, {"journal", measureOnJournal}, {"version4", measureVersion4},
+		{"extras", measureExtras}, {"scale", measureScale}, {"storing", measureStoring},
 		{"listings", measureListings}, {"neighbours", measureNeighbours}, {"copies", measureCopies},
 		{"cp", measureLargeCopies}, {"cptrees", measureTreeCopies},
 	} {
@@ -83,47 +68,5 @@ func main() {
 			part.measure(dir + "/" + part.name)
 			check(os.RemoveAll(dir + "/" + part.name))
 		}
-	}
-}
-
-const cpuColumn = "Server CPU, µs each"
-
-func printHeader() {
-	printColumns("Workload (in flight)", "nestfs, per second", "Ganesha, per second", "Ratio", cpuColumn)
-}
-
-// compare prints one row, and returns the ratio of the medians.
-func compare(name string, w workload, period time.Duration, ours, peer *server) float64 {
-	var rate, cpu [2]series
-	for round := range *rounds + 1 {
-		for turn := range 2 {
-			i := (round + turn) % 2
-			r, c := w.measure([]*server{ours, peer}[i], period)
-			if round > 0 { // the first warms up
-				rate[i], cpu[i] = append(rate[i], r), append(cpu[i], c)
-			}
-		}
-	}
-	ratio := rate[0].median() / rate[1].median()
-	fmt.Printf("| %s | %v | %v | %.2f | %.1f / %.1f |\n", name, rate[0], rate[1],
-		ratio, cpu[0].median(), cpu[1].median())
-	return ratio
-}
-
-func compareWorkloads(ours, peer *server, chart string) {
-	printHeader()
-	var bars []bar
-	logSum := 0.0
-	for _, w := range workloads {
-		if strings.Contains(w.name, *only) {
-			ratio := compare(w.String(), w, *period, ours, peer)
-			bars, logSum = append(bars, bar{w.String(), ratio}), logSum+math.Log(ratio)
-		}
-	}
-	mean := math.Exp(logSum / float64(len(bars)))
-	fmt.Printf("| Geometric mean | | | %.2f | |\n", mean)
-	fmt.Printf("\nPeak memory: nestfs %d MiB, Ganesha %d MiB\n", ours.memory("VmHWM")>>20, peer.memory("VmHWM")>>20)
-	if chart != "" {
-		check(os.WriteFile(chart, drawChart(append(bars, bar{"Geometric mean", mean})), 0o644))
 	}
 }

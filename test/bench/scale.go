@@ -33,7 +33,7 @@ type tree struct {
 
 // measureScale weighs the index, and times restarts with and without its stored copy.
 func measureScale(dir string) {
-	t := &tree{server: startNestfs(makeOpenDir(dir), "standard")}
+	t := &tree{server: startNestfs(makeOpenDir(dir))}
 	defer func() { t.kill() }()
 	time.Sleep(time.Second)
 	t.idle = t.memory("VmRSS")
@@ -95,7 +95,7 @@ func (t *tree) grow(total int) {
 func (t *tree) restart(after string) {
 	dropCaches()
 	began := time.Now()
-	t.server = startNestfs(t.dir, "standard")
+	t.server = startNestfs(t.dir)
 	c := t.dial()
 	defer c.Close()
 	use := func(h nfsclient.Handle) { check(getattrPatiently(c, h)) }
@@ -153,7 +153,7 @@ func measureStoring(dir string) {
 	blocked := indexDir(dir + "/without")
 	check(os.Mkdir(filepath.Dir(blocked), 0o700))
 	check(os.WriteFile(blocked, nil, 0o600))
-	with, without := startNestfs(dir+"/with", "standard"), startNestfs(dir+"/without", "standard")
+	with, without := startNestfs(dir+"/with"), startNestfs(dir+"/without", "standard")
 	defer with.kill()
 	defer without.kill()
 	printColumns("Workload (in flight)", "Storing the index, per second", "Not storing it", "Ratio", cpuColumn)

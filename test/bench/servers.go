@@ -61,6 +61,7 @@ func makeFiles(dir string, n int) {
 // A server is either contender, running.
 type server struct {
 	dir, addr, url string
+	lockAddr       string // in version 3
 	root           nfsclient.Handle
 	pid            int
 	startup        time.Duration
@@ -71,11 +72,14 @@ type server struct {
 	kill, stop func()
 }
 
-func startNestfs(dir, durability string) *server {
-	process := &rig.Server{Dir: dir, Args: []string{"--size=100Gi", "--durability", durability}}
+func startNestfs(dir string, flags ...string) *server { return startBinary("", dir, flags...) }
+
+func startBinary(binary, dir string, flags ...string) *server {
+	process := &rig.Server{Binary: binary, Dir: dir, Args: append(flags, "--size=100Gi")}
 	began := time.Now()
 	check(process.Start())
 	s := &server{dir: dir, addr: process.Addr(), root4: "/", pid: process.PID(), kill: process.Kill}
+	s.lockAddr = s.addr
 	s.stop = func() { check(process.Stop()) }
 	c := s.dial()
 	defer c.Close()
@@ -89,13 +93,16 @@ func startGanesha(dir string) *server {
 	began := time.Now()
 	g := must(rig.StartGanesha(dir, dir))
 	s := &server{dir: dir, addr: g.NFS, root4: "/e", startup: time.Since(began), kill: g.Stop}
+	s.lockAddr = "127.0.0.1:12047"
 	s.url = "nfs://127.0.0.1" + dir + "/%s?nfsport=12049&mountport=12048"
 	s.root, s.pid = must(g.Root(dir)), must(g.PID())
 	return s
 }
 
-func (s *server) dial() *nfsclient.Client {
-	c := must(nfsclient.Dial(context.Background(), s.addr, 0))
+func (s *server) dial() *nfsclient.Client { return s.dialAt(s.addr) }
+
+func (s *server) dialAt(addr string) *nfsclient.Client {
+	c := must(nfsclient.Dial(context.Background(), addr, 0))
 	if s.version4 {
 		c = must(c.Version41(fmt.Sprint("bench-", rand.Uint64())))
 	}

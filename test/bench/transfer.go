@@ -63,7 +63,7 @@ func nestfsCp(result string, args ...string) copyRun {
 
 // measureLargeCopies times nestfs cp, beside libnfs's nfs-cp on the same server.
 func measureLargeCopies(dir string) {
-	s := startNestfs(makeOpenDir(dir+"/served"), "standard")
+	s := startNestfs(makeOpenDir(dir + "/served"))
 	defer s.kill()
 	url, libnfs := "nfs://"+s.addr+"/work/", func(name string) string { return fmt.Sprintf(s.url, "work/"+name) }
 	work, large, out := makeOpenDir(s.dir+"/work"), dir+"/large", dir+"/out"
@@ -81,7 +81,7 @@ func measureLargeCopies(dir string) {
 
 // measureTreeCopies times nestfs cp on small files, and watches its memory.
 func measureTreeCopies(dir string) {
-	s := startNestfs(makeOpenDir(dir+"/served"), "standard")
+	s := startNestfs(makeOpenDir(dir + "/served"))
 	defer s.kill()
 	url, in := "nfs://"+s.addr+"/", s.dir+"/in"
 	small := makeSmallFiles(dir+"/small", 10_000)

@@ -22,7 +22,9 @@ type workload struct {
 	name     string
 	inFlight int
 	// spread gives each worker its own connection.
-	spread  bool
+	spread bool
+	// locks says that its connection is for locks, which in version 3 may have a port of their own.
+	locks   bool
 	prepare preparer
 }
 
@@ -40,9 +42,11 @@ func (w workload) steps(s *server, c *nfsclient.Client) (steps []func() error) {
 func (w workload) String() string { return fmt.Sprintf("%s (%d)", w.name, w.inFlight) }
 
 var (
-	getattr   = workload{name: "GETATTR", inFlight: 1, prepare: prepareGetattr}
-	write     = workload{name: "1 MiB WRITE, COMMIT every 8", inFlight: 4, prepare: prepareWrite}
-	create    = workload{name: "create, stable 4 KiB write, remove", inFlight: 8, prepare: prepareCreateIn("work")}
+	getattr = workload{name: "GETATTR", inFlight: 1, prepare: prepareGetattr}
+	write   = workload{name: "1 MiB WRITE, COMMIT every 8", inFlight: 4, prepare: prepareWrite}
+	create  = workload{name: "create, stable 4 KiB write, remove", inFlight: 8, prepare: prepareCreateIn("work")}
+	// locking is left out of the mean: Ganesha keeps its locks only in memory.
+	locking   = workload{name: "lock, unlock", inFlight: 8, locks: true, prepare: prepareLock}
 	workloads = []workload{
 		getattr, lookup(5000),
 		{name: "random 4 KiB READ", inFlight: 16, prepare: prepareRead(4 << 10)},
@@ -53,7 +57,11 @@ var (
 
 // measure returns steps per second, and the server's microseconds of CPU for each.
 func (w workload) measure(s *server, period time.Duration) (rate, cpu float64) {
-	shared := s.dial()
+	addr := s.addr
+	if w.locks && !s.version4 {
+		addr = s.lockAddr
+	}
+	shared := s.dialAt(addr)
 	defer shared.Close()
 	var steps []func() error
 	for worker := range w.inFlight {
@@ -64,6 +72,11 @@ func (w workload) measure(s *server, period time.Duration) (rate, cpu float64) {
 		}
 		steps = append(steps, w.prepare(s, c, worker))
 	}
+	return s.run(steps, period)
+}
+
+// run repeats each step in a goroutine of its own.
+func (s *server) run(steps []func() error, period time.Duration) (rate, cpu float64) {
 	var done atomic.Int64
 	var over atomic.Bool
 	var group errgroup.Group
@@ -153,6 +166,15 @@ func prepareCreateIn(dirName string) preparer {
 			return errors.Join(err, c.Remove(dir, name))
 		}
 	}
+}
+
+// prepareLock locks a file of its own.
+func prepareLock(s *server, c *nfsclient.Client, worker int) func() error {
+	files := s.dial()
+	defer files.Close()
+	h := must(files.Create(s.find(files, "work"), fmt.Sprint("locked", worker), anyone, false))
+	l := nfsclient.Lock{Client: "localhost", Owner: uint32(worker), Exclusive: true}
+	return func() error { return errors.Join(c.Lock(h, l, false), c.Unlock(h, l)) }
 }
 
 // list reads a whole directory, in the 32 KiB replies that Linux starts with.

@@ -3,6 +3,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,8 @@ const patience = 2 * time.Minute
 type Server struct {
 	Dir  string   // the data directory
 	Args []string // further flags
+	// Binary is what Build returns, unless it is set.
+	Binary string
 	// Wrap is a command, such as prlimit, that execs the server.
 	Wrap []string
 	// DefaultPorts leaves every listener where it is by default, which only
@@ -99,7 +102,7 @@ func (s *Server) commandLine() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	argv := append(slices.Clone(s.Wrap), binary, "serve", "--dir", s.Dir)
+	argv := append(slices.Clone(s.Wrap), cmp.Or(s.Binary, binary), "serve", "--dir", s.Dir)
 	if s.DefaultPorts {
 		s.Port, s.HTTPPort = 2049, 9180
 		return append(argv, s.Args...), nil
