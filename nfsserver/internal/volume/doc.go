@@ -18,7 +18,7 @@
 //
 // Every operation that alters the volume runs between change.begin and
 // change.commit. Those two own the read-only rule, the locks, the ledger, the
-// change counter, the listings and the sync. Volume.Hold keeps changes from
+// change counter, the listings, the receipt and the sync. Volume.Hold keeps changes from
 // beginning, and waits for those that have begun, but not for their syncs.
 //
 // # The index
@@ -45,6 +45,14 @@
 // a seat, which is one of the process's few places for long waits. Without one
 // it gets EAGAIN.
 //
+// # Running once
+//
+// A Call that has a key claims its receipt before it begins a change. The
+// operation states its intent just before its system calls, and commit records
+// the outcome before it unlocks. So the changes that a kill leaves in doubt are
+// the last to their names and files, and the next process's first change settles
+// them. EAGAIN always means that nothing was done.
+//
 // # Copies
 //
 // CopyTo makes a capture between two changes, and then copies the tree while
@@ -66,6 +74,7 @@
 //	clients.Client.locking
 //	clients.Table.revoking   NFSv4: taking a lock from a client, or giving it back
 //	clients.Table.mu, clients.Client.mu
+//	a claimed receipt      one call, while a copy of it runs
 //	the gate               shared by each change; Hold waits for them all
 //	file.mu                the data and attributes of one file
 //	Volume.namespace       a change of names, together with its index update
@@ -74,16 +83,18 @@
 //	root.mu, indexSaver.mu
 //	walker.mu, file.openMu, file.syncMu
 //	index.mu, ledger.mu, descriptors.mu, listings.mu, listing.mu, gate.mu
-//	versions.mu, capture.mu, captureList.mu, Pool.mu, fullDisks.mu
+//	versions.mu, capture.mu, captureList.mu, Pool.mu, fullDisks.mu, receipts.Book.mu
 //
 // The lock manager is called with nfsserver.Volume.mu or export.Export.calls
-// held, and never calls this package. An fsync holds only file.syncMu of this
-// package's locks, and reading a directory holds none.
+// held, and never calls this package. An fsync holds none of this package's
+// locks, and neither does reading a directory.
 //
 // # What is durable when
 //
 // Every change reaches the kernel before its method returns, so killing the
-// process loses nothing. What survives a power cut depends on the Durability.
+// process loses nothing. Unless the Durability is None, it is on the disk by then
+// too, but for an unstable write. A change that alters nothing makes no sync,
+// unless one is owed on its file or an earlier process may have left one unmade.
 // A file that needs an owner, times or a size is built under a reserved name and
 // then renamed, so a crash never leaves a half-made one in sight.
 package volume
