@@ -93,7 +93,8 @@ func (l *linuxHost) call(procedure uint32, h handle, exclusive bool) uint32 {
 	e.Fixed(texts("alice", string(h), "1@alice"))
 	e.Uint32s(1, 0, 0, 0, 0, 0, 1)
 	l.xid++
-	call := message(bits.ReverseBytes32(l.xid), rpc.Procedure{Program: nlm.Number, Version: 4, Number: procedure}, e.Buf)
+	called := rpc.Procedure{Program: nlm.Number, Version: nlm.Version, Number: procedure}
+	call := message(bits.ReverseBytes32(l.xid), called, e.Buf)
 	get(l.conn.Write(append(words(1<<31|uint32(len(call))), call...)))(t)
 	mark := make([]byte, 4)
 	get(io.ReadFull(l.conn, mark))(t)

@@ -55,7 +55,8 @@ func (w *watchedNodes) wantFreed(t *testing.T, want ...string) {
 }
 
 func nodeOn(name, host string, taints ...corev1.Taint) *corev1.Node {
-	ids := fmt.Sprintf("{%q:%q,%q:%q}", names.BlockDriver, host, names.FileDriver, names.FileNodeID(host, "key of "+name))
+	fileID := names.FileNodeID(host, "key of "+name)
+	ids := fmt.Sprintf("{%q:%q,%q:%q}", names.BlockDriver, host, names.FileDriver, fileID)
 	return &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{names.NodeIDs: ids}},
 		Spec:       corev1.NodeSpec{Taints: taints},

@@ -126,7 +126,8 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 		wantLocks(t, open(t, path), append(want, added)...)
 	}
 	machine := sighting{placed.withoutProcess(), netip.MustParseAddr("10.0.0.1"), 0x01020304, true}
-	if got := hex.EncodeToString(journalOf(machine, change{File{}, Lock{placed, 0, 9, true, 1e12}, true})); got != format3 {
+	written := journalOf(machine, change{File{}, Lock{placed, 0, 9, true, 1e12}, true})
+	if got := hex.EncodeToString(written); got != format3 {
 		t.Errorf("the format has changed: %s", got)
 	}
 }

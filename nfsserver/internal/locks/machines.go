@@ -124,7 +124,9 @@ func (ms *machines) find(caller Caller) (*machine, error) {
 	for _, isCaller := range []func(*machine) bool{
 		func(c *machine) bool { return c.isConnected() && c.conn == caller.Conn },
 		func(c *machine) bool { return continues(c, xidReach) },
-		func(c *machine) bool { return c.address == caller.Address && c.conn == nil && continues(c, xidReachAfterCut) },
+		func(c *machine) bool {
+			return c.address == caller.Address && c.conn == nil && continues(c, xidReachAfterCut)
+		},
 		func(c *machine) bool { return c.address == caller.Address && !c.counts && !c.isConnected() },
 	} {
 		i := slices.IndexFunc(namesakes, isCaller)
