@@ -17,11 +17,12 @@ func (s Settings) encode(e *xdr.Encoder) {
 	if s.Size != nil {
 		e.Uint64(*s.Size)
 	}
-	for _, t := range []*gonfs.FileTime{s.Atime, s.Mtime} {
+	for _, t := range s.times() {
 		if t == nil {
 			e.Uint32(0)
 		} else {
-			e.Uint32s(2, t.Seconds, t.Nseconds)
+			nearest := toTime3(*t)
+			e.Uint32s(2, nearest.Seconds, nearest.Nseconds)
 		}
 	}
 }
@@ -30,11 +31,12 @@ func readHandle(d *xdr.Decoder) Handle { return Handle(d.Opaque(maxHandle3)) }
 
 func readAttr(d *xdr.Decoder) Attr {
 	when := func() gonfs.FileTime { return gonfs.FileTime{Seconds: d.Uint32(), Nseconds: d.Uint32()} }
-	return Attr{
+	a := gonfs.FileAttribute{
 		Type: gonfs.FileType(d.Uint32()), FileMode: d.Uint32(), Nlink: d.Uint32(), UID: d.Uint32(), GID: d.Uint32(),
 		Filesize: d.Uint64(), Used: d.Uint64(), SpecData: [2]uint32{d.Uint32(), d.Uint32()},
 		FSID: d.Uint64(), Fileid: d.Uint64(), Atime: when(), Mtime: when(), Ctime: when(),
 	}
+	return Attr{a, fromTime3(a.Mtime)}
 }
 
 func readPostOpAttr(d *xdr.Decoder) Attr {

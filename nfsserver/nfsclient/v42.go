@@ -41,9 +41,12 @@ func (c *Client) NextData(h Handle, offset uint64) (start, end uint64, err error
 
 // Xattrs returns a file's extended attributes. Their names lack the prefix "user.".
 func (c *Client) Xattrs(h Handle) (map[string][]byte, error) {
-	const maxXattr = 64 << 10
+	const maxXattr, maxPages = 64 << 10, 1024
 	var names []string
-	for cookie, eof := uint64(0), false; !eof; {
+	for cookie, eof, pages := uint64(0), false, 0; !eof; pages++ {
+		if pages == maxPages || len(names) > maxXattr {
+			return nil, syscall.E2BIG
+		}
 		err := c.callVersion42(h, step{wire.OpListxattrs, func(e *xdr.Encoder) {
 			e.Uint64(cookie)
 			e.Uint32(maxXattr)
@@ -53,7 +56,7 @@ func (c *Client) Xattrs(h Handle) (map[string][]byte, error) {
 			for range count {
 				names = append(names, d.Text(maxPath))
 			}
-			eof = d.Bool() || count == 0 || len(names) > maxXattr
+			eof = d.Bool()
 		}})
 		if err != nil {
 			return nil, err

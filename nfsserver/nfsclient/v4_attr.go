@@ -3,6 +3,7 @@ package nfsclient
 import (
 	"fmt"
 	"strconv"
+	"time"
 
 	gonfs "github.com/willscott/go-nfs"
 
@@ -64,11 +65,12 @@ func (f *fattr) readValue(d *xdr.Decoder, attr wire.Attr) {
 	case wire.AttrSpaceUsed:
 		f.Used = d.Uint64()
 	case wire.AttrTimeAccess:
-		f.Atime = readTime(d)
+		f.Atime = toTime3(readTime(d))
 	case wire.AttrTimeMetadata:
-		f.Ctime = readTime(d)
+		f.Ctime = toTime3(readTime(d))
 	case wire.AttrTimeModify:
-		f.Mtime = readTime(d)
+		f.ModTime = readTime(d)
+		f.Mtime = toTime3(f.ModTime)
 	case wire.AttrMaxFileSize:
 		f.maxSize = d.Uint64()
 	case wire.AttrFilesAvail:
@@ -97,9 +99,7 @@ func readID(d *xdr.Decoder) uint32 {
 	return uint32(id)
 }
 
-func readTime(d *xdr.Decoder) gonfs.FileTime {
-	return gonfs.FileTime{Seconds: uint32(d.Uint64()), Nseconds: d.Uint32()}
-}
+func readTime(d *xdr.Decoder) time.Time { return time.Unix(int64(d.Uint64()), int64(d.Uint32())) }
 
 func (s Settings) writeFattr(e *xdr.Encoder) {
 	var attrs wire.Bitmap
@@ -118,10 +118,12 @@ func (s Settings) writeFattr(e *xdr.Encoder) {
 			values.Text(fmt.Sprint(*id))
 		}
 	}
-	for i, t := range []*gonfs.FileTime{s.Atime, s.Mtime} {
+	for i, t := range s.times() {
 		if t != nil {
 			attrs.Add([]wire.Attr{wire.AttrTimeAccessSet, wire.AttrTimeModifySet}[i])
-			values.Uint32s(1, 0, t.Seconds, t.Nseconds)
+			values.Uint32(1) // SET_TO_CLIENT_TIME4
+			values.Uint64(uint64(t.Unix()))
+			values.Uint32(uint32(t.Nanosecond()))
 		}
 	}
 	attrs.Write(e)
