@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/transfer"
 )
 
 var tarSide = side{text: "-"}
@@ -24,7 +26,7 @@ func backupCommand() *cobra.Command {
 		} else if claim.claim == "" {
 			return errors.New("only a claim can be copied at one instant; use nestfs cp")
 		}
-		c.instant = true
+		c.instant, c.job.StillSource = true, true
 		if args[1] == "-" {
 			return c.copy(claim, tarSide)
 		}
@@ -54,7 +56,10 @@ func writeWhole(name string, write func(io.Writer) error) error {
 	if err := cmp.Or(err, f.Sync(), f.Close()); err != nil {
 		return err
 	}
-	return os.Rename(f.Name(), name)
+	if err := os.Rename(f.Name(), name); err != nil {
+		return err
+	}
+	return transfer.SyncDirectory(filepath.Dir(name))
 }
 
 func restoreCommand() *cobra.Command {
@@ -71,6 +76,11 @@ func restoreCommand() *cobra.Command {
 				return fmt.Errorf("%w; the claim comes first, and then the file", err)
 			}
 			defer f.Close()
+			if overwrite {
+				if err := c.checkArchive(f); err != nil {
+					return fmt.Errorf("%s is not whole, so nothing was restored: %w", args[1], err)
+				}
+			}
 			c.SetIn(f)
 		}
 		c.restoring, c.mustBeEmpty = true, !overwrite
@@ -78,4 +88,13 @@ func restoreCommand() *cobra.Command {
 	})
 	c.Flags().BoolVar(&overwrite, "overwrite", false, "accept a claim that is not empty; its other files stay")
 	return c.Command
+}
+
+// checkArchive finds damage before anything is replaced, if the file can be read twice.
+func (c *copyCommand) checkArchive(f *os.File) error {
+	info, err := f.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return err
+	}
+	return c.job.CheckTar(c.Context(), io.NewSectionReader(f, 0, info.Size()))
 }

@@ -2,8 +2,10 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"os/signal"
 	"strconv"
 	"strings"
 	"syscall"
@@ -30,13 +32,30 @@ func newCopyCommand(use, short string, run func(c *copyCommand, args []string) e
 	c := &copyCommand{}
 	c.Command = &cobra.Command{
 		Use: use, Short: short, Args: cobra.ExactArgs(2),
-		RunE: func(_ *cobra.Command, args []string) error { return run(c, args) },
+		RunE: func(_ *cobra.Command, args []string) error {
+			ctx, stop := untilHangup(c.Context())
+			defer stop()
+			c.SetContext(ctx)
+			err := run(c, args)
+			if err != nil && ctx.Err() != nil {
+				return errors.New("the copy was interrupted before it was complete")
+			}
+			return err
+		},
 	}
 	c.addFlags(c.Flags())
 	c.Flags().IntVar(&c.job.InFlight, "in-flight", transfer.DefaultInFlight,
 		"copy up to this `number` of files at once")
 	c.job.Warn = func(loss string) { fmt.Fprintln(c.ErrOrStderr(), "nestfs: warning:", loss) }
 	return c
+}
+
+// untilHangup lets a copy tidy up when its terminal closes, unless nohup has it go on.
+func untilHangup(ctx context.Context) (context.Context, context.CancelFunc) {
+	if signal.Ignored(syscall.SIGHUP) {
+		return context.WithCancel(ctx)
+	}
+	return signal.NotifyContext(ctx, syscall.SIGHUP)
 }
 
 func cpCommand() *cobra.Command {
@@ -99,6 +118,9 @@ func (c *copyCommand) copy(from, to side) error {
 			return err
 		}
 		defer target.close()
+		if target.session != nil {
+			target.session.OutlastInterrupt()
+		}
 	}
 	tree, sink, err := c.prepare(from, to, source, target)
 	if err != nil {

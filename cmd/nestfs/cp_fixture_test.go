@@ -29,7 +29,11 @@ type restartable struct {
 }
 
 func startRestartable(t *testing.T, args ...string) *restartable {
-	s := &restartable{t: t, dir: t.TempDir(), port: freePort(t), args: args}
+	return startRestartableIn(t, t.TempDir(), args...)
+}
+
+func startRestartableIn(t *testing.T, dir string, args ...string) *restartable {
+	s := &restartable{t: t, dir: dir, port: freePort(t), args: args}
 	s.start()
 	t.Cleanup(s.kill)
 	return s
@@ -95,8 +99,8 @@ func describeTree(t *testing.T, top string) string {
 		}
 		st := info.Sys().(*syscall.Stat_t)
 		target, _ := os.Readlink(at)
-		fmt.Fprintf(&lines, "%q %v %d:%d %d %s", at[len(top):], info.Mode(), st.Uid, st.Gid,
-			info.ModTime().UnixNano(), target)
+		fmt.Fprintf(&lines, "%q %v %d:%d %s %s", at[len(top):], info.Mode(), st.Uid, st.Gid,
+			info.ModTime().UTC().Format(time.RFC3339Nano), target)
 		if info.Mode().IsRegular() {
 			data, err := os.ReadFile(at)
 			must(t, err)
@@ -132,8 +136,75 @@ func refuses(t *testing.T, input []byte, want string, args ...string) {
 	cmd := command(args...)
 	cmd.Stdin = bytes.NewReader(input)
 	out, err := cmd.CombinedOutput()
-	if err == nil || bytes.Count(out, []byte("\n")) != 1 {
+	// A server that a test keeps to version 3 also draws a warning.
+	if err == nil || bytes.Count(out, []byte("\n")) != 1+bytes.Count(out, []byte("NFSv4.2 is off")) {
 		t.Fatalf("%v did not fail in one line: %v\n%s", args, err, out)
 	}
 	contains(t, string(out), want)
+}
+
+// lacks skips a test that cannot run here. In CI, all must run.
+func lacks(t *testing.T, reason string) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatal(reason)
+	}
+	t.Skip(reason)
+}
+
+// needProgram checks that a program's --version or --help mentions something.
+func needProgram(t *testing.T, mention string, argv ...string) {
+	t.Helper()
+	if out, _ := exec.Command(argv[0], argv[1:]...).CombinedOutput(); !bytes.Contains(out, []byte(mention)) {
+		lacks(t, mention+" is not installed")
+	}
+}
+
+// unchanged returns a check that a tree is still as it is now.
+func unchanged(t *testing.T, top string) (check func()) {
+	before := describeTree(t, top)
+	return func() {
+		t.Helper()
+		if after := describeTree(t, top); after != before {
+			t.Fatalf("it was:\n%s\nand is now:\n%s", before, after)
+		}
+	}
+}
+
+// hasNames checks all that a directory holds, given in order.
+func hasNames(t *testing.T, dir string, want ...string) {
+	t.Helper()
+	entries, err := os.ReadDir(dir)
+	must(t, err)
+	var got []string
+	for _, e := range entries {
+		got = append(got, e.Name())
+	}
+	if !slices.Equal(got, want) {
+		t.Fatalf("%s has %q, want %q", dir, got, want)
+	}
+}
+
+func hasContent(t *testing.T, name string, want []byte) {
+	t.Helper()
+	got, err := os.ReadFile(name)
+	must(t, err)
+	if !bytes.Equal(got, want) {
+		t.Fatalf("%s has %d bytes, %.20q; want %d, %.20q", name, len(got), got, len(want), want)
+	}
+}
+
+func mebibytes(count int, letter string) []byte { return bytes.Repeat([]byte(letter), count<<20) }
+
+func setTime(t *testing.T, name string, when time.Time) {
+	at, err := unix.TimeToTimespec(when)
+	must(t, errors.Join(err, unix.UtimesNanoAt(unix.AT_FDCWD, name, []unix.Timespec{at, at}, unix.AT_SYMLINK_NOFOLLOW)))
+}
+
+// setTimes gives all of a tree one time.
+func setTimes(t *testing.T, top string, when time.Time) {
+	must(t, filepath.WalkDir(top, func(at string, _ fs.DirEntry, err error) error {
+		setTime(t, at, when)
+		return err
+	}))
 }

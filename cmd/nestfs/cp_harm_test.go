@@ -41,13 +41,16 @@ func TestNothingLeadsOutsideTheDestination(t *testing.T) {
 	refuses(t, archiveOf(t, hardLink("../outside/secret")), "leads outside", into...)
 	refuses(t, archiveOf(t, toOutside, hardLink("l/secret")), "of which it is a hard link", into...)
 	pipe(t, archiveOf(t, toSecret, tar.Header{Name: "l"}, tar.Header{Name: "/outside/f"}), command(into...))
-	pipe(t, archiveOf(t, toOutside, tar.Header{Name: "l/f"}), command(into...))
+	refuses(t, archiveOf(t, toOutside, tar.Header{Name: "l/f"}), "links are not followed", into...)
 
 	// The local destination has links where the volume has a directory and a file.
+	must(t, errors.Join(os.Remove(s.dir+"/in/l"), os.Mkdir(s.dir+"/in/l", 0o755),
+		os.WriteFile(s.dir+"/in/l/f", nil, 0o600)))
 	out := s.dir + "/out"
 	must(t, errors.Join(os.Mkdir(out, 0o755), os.Symlink("../outside", out+"/l"), os.Mkdir(out+"/outside", 0o755),
 		os.Symlink("../../outside/secret", out+"/outside/f")))
-	succeed(t, "cp", s.url("in/."), out)
+	refuses(t, nil, "links are not followed", "cp", s.url("in/l"), out)
+	refuses(t, nil, "a link or a special file", "cp", s.url("in/outside"), out)
 	if after := describeTree(t, s.dir+"/outside"); after != before {
 		t.Fatalf("outside there is now:\n%s", after)
 	}

@@ -12,14 +12,13 @@ import (
 )
 
 // prepare decides, as cp does, whether the source goes into the target or becomes it.
-// It makes the directory that a tree goes to.
 func (c *copyCommand) prepare(from, to side, source, target openSide) (transfer.Source, transfer.Sink, error) {
 	name, kind, err := describeSource(from, source)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", from.text, withoutPath(err))
 	}
 	if isWithin(target.pathFor(name), source.fullPath) {
-		return nil, nil, fmt.Errorf("%s cannot be copied onto or into itself; choose another destination", from.text)
+		return nil, nil, fmt.Errorf("%s: %w", from.text, transfer.ErrIntoItself)
 	}
 	if c.mustBeEmpty {
 		if empty, err := transfer.IsEmpty(target.Place); err != nil || !empty {
@@ -43,15 +42,22 @@ func (c *copyCommand) prepare(from, to side, source, target openSide) (transfer.
 		err = errors.New("that is a link or a special file; name a file, a directory, or - for standard output")
 	default:
 		name = target.Name
-		sink, err = c.job.Into(transfer.Place{Dir: target.Dir, Name: "."}, false)
+		sink, err = c.job.Into(target.Parent(), false)
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", to.text, withoutPath(err))
 	}
-	if from.isTar() {
+	switch {
+	case from.isTar():
 		return c.job.FromTar(c.InOrStdin()), sink, nil
+	case to.isTar() || !kind.IsDir() || target.imageSize > 0:
+		return source.Source(name), sink, nil
 	}
-	return source.Source(name), sink, nil
+	tree, err := source.SourceFor(target.Place, name)
+	if err != nil {
+		return nil, nil, fmt.Errorf("copy %s to %s: %w", from.text, to.text, withoutPath(err))
+	}
+	return tree, sink, nil
 }
 
 // describeSource returns the name that a source has in a directory that it is copied to, and its type.

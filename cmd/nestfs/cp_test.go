@@ -32,12 +32,7 @@ func TestATreeGoesInAndComesOutTheSame(t *testing.T) {
 }
 
 func TestGNUTarReadsAndWritesOurStreams(t *testing.T) {
-	if version, _ := exec.Command("tar", "--version").Output(); !bytes.Contains(version, []byte("GNU")) {
-		if os.Getenv("CI") != "" {
-			t.Fatal("GNU tar is not installed")
-		}
-		t.Skip("GNU tar is not installed")
-	}
+	needProgram(t, "GNU tar", "tar", "--version")
 	s, tree, out := startRestartable(t), oddTree(t), t.TempDir()
 	hasXattrs := unix.Setxattr(tree+"/sparse", "user.a=b", []byte("\x00value"), 0) == nil
 	pipe(t, pipe(t, nil, exec.Command("tar", "-czS", "--xattrs", "--format=posix", "-C", tree, ".")),

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"iter"
 	"sync"
 	"sync/atomic"
@@ -17,8 +16,6 @@ const (
 	// Past maxExtents, the rest of a file is read as if it had no holes.
 	maxExtents = 16384
 )
-
-var errShrank = errors.New("it became shorter while it was read; stop its writer, or use nestfs backup")
 
 type extent struct{ offset, length int64 }
 
@@ -38,7 +35,9 @@ func findExtents(size int64, next func(from int64) (extent, error)) (found []ext
 		} else if err != nil {
 			return nil, err
 		}
-		e.length = min(e.length, size-e.offset)
+		// GNU tar takes each range to fill whole blocks of an archive, and other readers do not.
+		start, end := e.offset&^(tarBlock-1), e.end()+int64(len(padding(e.end())))
+		e = extent{start, min(end, size) - start}
 		found, at = append(found, e), e.end()
 	}
 	return found, nil

@@ -3,38 +3,67 @@ package transfer
 import (
 	"errors"
 	"io/fs"
+	"time"
 )
 
-// A Dir is an open directory on the local disk or on a server. No method follows
-// a symbolic link, and each that makes a name replaces what had it, but for a directory.
+// A Dir is an open directory on the local disk or on a server. No method follows a symbolic link.
 type Dir interface {
 	// stat describes a name, or the directory itself as ".".
 	stat(name string) (*Entry, error)
-	// open opens a directory in it.
+	// open opens a directory in it, or itself again as ".".
 	open(name string) (Dir, error)
-	// mkdir fails with fs.ErrExist if a directory has the name.
+	// mkdir fails with fs.ErrExist if anything has the name.
 	mkdir(name string, perm fs.FileMode) (Dir, error)
-	// put makes anything but a directory or a hard link, and syncs its data.
-	// A regular file replaces another only once it is whole.
+	// put makes anything but a directory or a hard link. The file gets its name, and so replaces
+	// what had it, only once it is whole and synced. A put that fails leaves nothing.
 	put(name string, e *Entry) error
-	// link gives a name to the file at a path below top.
+	// link is put for a further name of the file at a path below top.
 	link(name string, top Dir, path string) error
-	// chmod sets the directory's own mode.
+	// mark makes an empty file, which discard is to remove.
+	mark(temporary string) error
+	// discard removes a temporary name, if it exists, and warns if it cannot.
+	discard(temporary string)
+	// rmdir removes a directory if it is empty.
+	rmdir(name string) error
+	// chmod sets the directory's own mode, and setTime its time of modification.
 	chmod(mode fs.FileMode) error
-	// setAttrs gives the directory an entry's attributes.
-	setAttrs(e *Entry) error
+	setTime(mtime time.Time) error
+	// finish gives the directory an entry's attributes, unless that is nil, and syncs it.
+	finish(e *Entry) error
 	// source returns the tree at a name, or the directory's own as ".". Its top is called as.
 	source(name, as string) Source
 	close()
 }
 
-var errIsDirectory = errors.New("a directory is in the way; remove it, or choose another destination")
+var (
+	errIsDirectory  = errors.New("a directory is in the way; remove it, or choose another destination")
+	errNotDirectory = errors.New("a file is in the way of a directory; remove it, or choose another destination")
+	errIsLink       = errors.New("a symbolic link is in the way of a directory, and links are not followed; " +
+		"remove it, or copy to where it leads")
+	errIsSpecial = errors.New("a link or a special file is in the way; remove it, or choose another destination")
+)
+
+// checkIsDir says why an entry cannot be opened as a directory.
+func checkIsDir(e *Entry) error {
+	switch {
+	case e.Mode.IsDir():
+		return nil
+	case e.Mode&fs.ModeSymlink != 0:
+		return errIsLink
+	}
+	return errNotDirectory
+}
 
 // A Place is a name in a directory, which may not exist. The name "." is the directory itself.
 type Place struct {
 	Dir  Dir
 	Name string
+	// route has the names that lead to Dir, from the top of its machine or server.
+	route []string
 }
+
+// Parent returns the place of p's directory.
+func (p Place) Parent() Place { return Place{p.Dir, ".", p.route} }
 
 // Stat describes what is at the place.
 func (p Place) Stat() (*Entry, error) { return p.Dir.stat(p.Name) }

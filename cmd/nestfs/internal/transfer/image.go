@@ -30,11 +30,19 @@ func (s *imageSink) put(e *Entry) error {
 		return fmt.Errorf("it has %d bytes, and the claim only %d; grow the claim", e.Size, s.size)
 	}
 	s.written = true
-	if err := cmp.Or(s.resize(s.image, 0), s.resize(s.image, s.size)); err != nil {
+	if err := s.blank(); err != nil {
 		return err
 	}
 	e.Size = s.size
 	return s.fill(s.image, e, func() error { return s.resize(s.image, s.size) })
 }
 
-func (*imageSink) finish(bool) error { return nil }
+func (s *imageSink) blank() error { return cmp.Or(s.resize(s.image, 0), s.resize(s.image, s.size)) }
+
+// finish leaves no part of an image, which a pod could take for a whole one.
+func (s *imageSink) finish(failed bool) error {
+	if failed && s.written && s.blank() != nil {
+		s.job.Warn("the claim holds only a part of the image; run the copy again before a pod uses it")
+	}
+	return nil
+}

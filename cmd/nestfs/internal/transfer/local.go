@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -27,7 +28,14 @@ func (j *Job) Local(at string) (Place, error) {
 		dir = filepath.Dir(dir)
 	}
 	root, err := os.OpenRoot(dir)
-	return Place{localDir{j, root}, name}, err
+	return Place{localDir{j, root}, name, localRoute(dir)}, err
+}
+
+// localRoute returns the names that lead to a directory through no link, or none if that cannot be told.
+func localRoute(dir string) []string {
+	dir, _ = filepath.Abs(dir)
+	dir, _ = filepath.EvalSymlinks(dir)
+	return namesIn(filepath.ToSlash(dir))
 }
 
 // checkName refuses what this system would read as more than a name, such as NUL or a\b on Windows.
@@ -52,77 +60,74 @@ func (d localDir) stat(name string) (*Entry, error) {
 func (d localDir) open(name string) (Dir, error) {
 	if e, err := d.stat(name); err != nil {
 		return nil, err
-	} else if !e.Mode.IsDir() {
-		return nil, syscall.ENOTDIR
+	} else if err := checkIsDir(e); err != nil {
+		return nil, err
 	}
 	root, err := d.root.OpenRoot(name)
 	return localDir{d.job, root}, err
 }
 
 func (d localDir) mkdir(name string, perm fs.FileMode) (Dir, error) {
-	err := d.replace(name, func() error { return d.root.Mkdir(name, perm) })
-	if err == errIsDirectory {
-		return nil, fs.ErrExist
-	} else if err != nil {
+	if err := checkName(name); err != nil {
+		return nil, err
+	}
+	if err := d.root.Mkdir(name, perm); err != nil {
 		return nil, err
 	}
 	return d.open(name)
 }
 
-// replace makes a name. If that is taken by anything but a directory, it removes that and tries again.
-func (d localDir) replace(name string, create func() error) error {
+func (d localDir) rmdir(name string) error {
+	if e, err := d.stat(name); err != nil || !e.Mode.IsDir() {
+		return cmp.Or[error](err, syscall.ENOTDIR) // Remove would take a file too
+	}
+	return d.root.Remove(name)
+}
+
+// install has a file made under a temporary name, and then gives it its own.
+func (d localDir) install(name string, create func(temporary string) error) error {
 	if err := checkName(name); err != nil {
 		return err
 	}
-	if err := create(); !errors.Is(err, fs.ErrExist) {
+	temporary := temporaryName()
+	defer d.discard(temporary) // a rename between two names of one file leaves both
+	if err := create(temporary); err != nil {
 		return err
 	}
-	if old, err := d.stat(name); err == nil && old.Mode.IsDir() {
-		return errIsDirectory
-	}
-	if err := d.root.Remove(name); err != nil {
-		return err
-	}
-	return create()
+	return d.root.Rename(temporary, name)
 }
 
-func (d localDir) put(name string, e *Entry) (err error) {
-	switch {
-	case e.Mode.IsRegular():
-		return d.putFile(name, e)
-	case e.Mode&fs.ModeSymlink != 0:
-		err = d.replace(name, func() error { return d.root.Symlink(e.Target, name) })
-	default:
-		err = d.replace(name, func() error { return d.mknod(name, e) })
+func (d localDir) mark(temporary string) error { return d.root.WriteFile(temporary, nil, 0o600) }
+
+func (d localDir) discard(temporary string) {
+	if _, err := d.stat(temporary); err == nil && d.root.Remove(temporary) != nil {
+		d.job.warn(temporary, temporariesStay)
 	}
-	if isNotAllowed(err) {
-		d.job.warn(e.Path, "links or special files that cannot be made here are left out")
+}
+
+// errLeftOut stops the installing of a file that this machine does not let us make.
+var errLeftOut = errors.New("links or special files that cannot be made here are left out")
+
+func (d localDir) put(name string, e *Entry) error {
+	err := d.install(name, func(temporary string) (err error) {
+		switch {
+		case e.Mode.IsRegular():
+			return d.writeFile(temporary, e)
+		case e.Mode&fs.ModeSymlink != 0:
+			err = d.root.Symlink(e.Target, temporary)
+		default:
+			err = d.mknod(temporary, e)
+		}
+		if isNotAllowed(err) {
+			return errLeftOut
+		} else if err != nil {
+			return err
+		}
+		return d.apply(temporary, e)
+	})
+	if err == errLeftOut {
+		d.job.warn(e.Path, err.Error())
 		return nil
-	} else if err != nil {
-		return err
-	}
-	return d.apply(name, e)
-}
-
-func (d localDir) putFile(name string, e *Entry) error {
-	if err := checkName(name); err != nil {
-		return err
-	}
-	as := name
-	if old, err := d.stat(name); err == nil && old.Mode.IsDir() {
-		return errIsDirectory
-	} else if err == nil {
-		as = temporaryName()
-	}
-	err := d.writeFile(as, e)
-	if err == nil {
-		err = d.apply(as, e)
-	}
-	if err == nil && as != name {
-		err = d.root.Rename(as, name)
-	}
-	if err != nil && as != name {
-		_ = d.root.Remove(as) // the first error is the one to report
 	}
 	return err
 }
@@ -147,7 +152,11 @@ func (d localDir) writeFile(name string, e *Entry) error {
 		return err
 	}
 	d.setXattrs(f, e)
-	return cmp.Or(f.Truncate(e.Size), f.Sync())
+	err = cmp.Or(f.Truncate(e.Size), d.apply(name, e), f.Sync(), f.Close())
+	if err == nil && runtime.GOOS == "windows" { // which may date a file when its writer closes it
+		err = d.setTimeOf(name, e)
+	}
+	return err
 }
 
 func (d localDir) link(name string, top Dir, path string) error {
@@ -156,20 +165,44 @@ func (d localDir) link(name string, top Dir, path string) error {
 	if err != nil {
 		return err
 	}
-	return d.replace(name, func() error { return root.Link(filepath.FromSlash(path), filepath.Join(below, name)) })
+	return d.install(name, func(temporary string) error {
+		return root.Link(filepath.FromSlash(path), filepath.Join(below, temporary))
+	})
 }
 
 func (d localDir) chmod(mode fs.FileMode) error { return d.root.Chmod(".", mode) }
 
-func (d localDir) setAttrs(e *Entry) error {
+func (d localDir) setTime(mtime time.Time) error { return d.setTimeOf(".", &Entry{Mtime: mtime}) }
+
+func (d localDir) finish(e *Entry) error {
 	f, err := d.root.Open(".")
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	d.setXattrs(f, e)
-	_ = f.Sync() // not every system can sync a directory
-	return d.apply(".", e)
+	if e != nil {
+		d.setXattrs(f, e)
+		err = d.apply(".", e)
+	}
+	return cmp.Or(err, syncDirectory(f))
+}
+
+// SyncDirectory makes the names in a directory of this machine outlive a power cut.
+func SyncDirectory(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return syncDirectory(f)
+}
+
+func syncDirectory(f *os.File) error {
+	err := f.Sync()
+	if runtime.GOOS == "windows" || errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		return nil // not every system can sync a directory
+	}
+	return err
 }
 
 func (d localDir) setXattrs(f *os.File, e *Entry) {
@@ -180,7 +213,7 @@ func (d localDir) setXattrs(f *os.File, e *Entry) {
 	}
 }
 
-// apply sets the owner where that is allowed, and then the mode and the time.
+// apply sets the owner where that is allowed, and then the time and the mode.
 func (d localDir) apply(name string, e *Entry) error {
 	mode := e.Mode
 	if err := d.root.Lchown(name, int(e.UID), int(e.GID)); err != nil {
@@ -189,8 +222,9 @@ func (d localDir) apply(name string, e *Entry) error {
 			return err
 		}
 	}
-	if e.Mode&fs.ModeSymlink != 0 {
-		return d.setLinkTime(name, e.Mtime)
+	err := cmp.Or(d.setTimeOf(name, e), d.job.checkTime(e, func() (*Entry, error) { return d.stat(name) }))
+	if err != nil || e.Mode&fs.ModeSymlink != 0 {
+		return err
 	}
-	return cmp.Or(d.root.Chtimes(name, time.Time{}, e.Mtime), d.root.Chmod(name, mode))
+	return d.root.Chmod(name, mode)
 }

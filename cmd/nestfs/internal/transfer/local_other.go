@@ -19,11 +19,17 @@ func describe(info fs.FileInfo) (e *Entry, id fileID, names uint64) {
 }
 
 // isNotAllowed takes any failure to make a link for a lack of the privilege that Windows wants for it.
-func isNotAllowed(err error) bool { return err != nil && err != errIsDirectory }
+func isNotAllowed(err error) bool { return err != nil }
+
+func (d localDir) setTimeOf(name string, e *Entry) error {
+	if e.Mode&fs.ModeSymlink != 0 {
+		return nil // Chtimes would follow it
+	}
+	return d.root.Chtimes(name, time.Time{}, e.Mtime)
+}
 
 func localExtents(_ *os.File, size int64) ([]extent, error) { return wholeFile(size), nil }
 
 func (localDir) mknod(string, *Entry) error              { return errors.ErrUnsupported }
-func (localDir) setLinkTime(string, time.Time) error     { return nil }
 func readXattrs(string) (map[string][]byte, bool, error) { return nil, false, nil }
 func setXattr(*os.File, string, []byte) error            { return errors.ErrUnsupported }

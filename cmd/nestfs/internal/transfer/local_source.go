@@ -2,11 +2,13 @@ package transfer
 
 import (
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
+	"syscall"
 )
 
 type localSource struct {
@@ -39,7 +41,7 @@ func (s *localSource) visitTree(at, as string, info fs.FileInfo, depth int, visi
 	if e.SameAs == "" {
 		e.load = func() error { return s.load(at, e) }
 		if e.Mode.IsRegular() {
-			e.content = localFile{at, e.Size}
+			e.live = localFile{path: at, listed: info}
 		}
 	}
 	if err := visit(e); err != nil || !info.IsDir() {
@@ -47,7 +49,7 @@ func (s *localSource) visitTree(at, as string, info fs.FileInfo, depth int, visi
 	} else if depth == maxDepth {
 		return failedAt(as, errTooDeep)
 	}
-	dir, err := os.Open(at)
+	dir, err := openListed(at, info)
 	if err != nil {
 		return failedAt(as, err)
 	}
@@ -83,13 +85,48 @@ func (s *localSource) load(at string, e *Entry) (err error) {
 	return err
 }
 
-type localFile struct {
-	path string
-	size int64
+// openListed opens the file that a listing described, and no other that has taken its name.
+func openListed(path string, listed fs.FileInfo) (*os.File, error) {
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // it may be a FIFO by now
+	if err != nil {
+		return nil, checkSame(listed, nil, err)
+	}
+	now, err := f.Stat()
+	if err := checkSame(listed, now, err); err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
 }
 
+// checkSame takes the results of a stat.
+func checkSame(listed, now fs.FileInfo, err error) error {
+	// A new file may be given the number of one that is gone.
+	isOther := err == nil && (!os.SameFile(listed, now) || listed.Mode().Type() != now.Mode().Type())
+	if isOther || errors.Is(err, fs.ErrNotExist) {
+		return errReplaced
+	}
+	return err
+}
+
+type localFile struct {
+	path   string
+	listed fs.FileInfo
+	size   int64
+}
+
+func (l localFile) version() (version, error) {
+	now, err := os.Lstat(l.path)
+	if err := checkSame(l.listed, now, err); err != nil {
+		return version{}, err
+	}
+	return version{now.Size(), now.ModTime()}, nil
+}
+
+func (l localFile) upTo(size int64) content { return localFile{l.path, l.listed, size} }
+
 func (l localFile) extents() ([]extent, error) {
-	f, err := os.Open(l.path)
+	f, err := openListed(l.path, l.listed)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +135,7 @@ func (l localFile) extents() ([]extent, error) {
 }
 
 func (l localFile) read(extents []extent, take func(chunk) error) error {
-	f, err := os.Open(l.path)
+	f, err := openListed(l.path, l.listed)
 	if err != nil {
 		return err
 	}
@@ -106,7 +143,7 @@ func (l localFile) read(extents []extent, take func(chunk) error) error {
 	for piece := range pieces(extents) {
 		c := newChunk(piece)
 		if _, err := f.ReadAt(c.data, c.offset); err == io.EOF {
-			return errShrank
+			return errChanged
 		} else if err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ import (
 // describe returns a file's entry, which file it is, and how many names it has.
 func describe(info fs.FileInfo) (e *Entry, id fileID, names uint64) {
 	st := info.Sys().(*syscall.Stat_t)
-	e = &Entry{Mode: info.Mode(), UID: st.Uid, GID: st.Gid, Mtime: info.ModTime()}
+	e = &Entry{Mode: info.Mode(), UID: st.Uid, GID: st.Gid, Mtime: info.ModTime(), inode: st.Ino}
 	if e.Mode.IsRegular() {
 		e.Size = info.Size()
 	}
@@ -60,14 +60,19 @@ func (d localDir) mknod(name string, e *Entry) error {
 	return unix.Mknod(filepath.Join(d.root.Name(), name), kind|0o600, int(unix.Mkdev(e.Major, e.Minor)))
 }
 
-func (d localDir) setLinkTime(name string, mtime time.Time) error {
+// setTimeOf does without os.Chtimes, which follows links, and wraps around at the years 1678 and 2262.
+func (d localDir) setTimeOf(name string, e *Entry) error {
+	mtime, err := unix.TimeToTimespec(e.Mtime)
+	if err != nil {
+		return err
+	}
 	dir, err := d.root.Open(".")
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	at := unix.NsecToTimespec(mtime.UnixNano())
-	return unix.UtimesNanoAt(int(dir.Fd()), name, []unix.Timespec{at, at}, unix.AT_SYMLINK_NOFOLLOW)
+	now := unix.NsecToTimespec(time.Now().UnixNano())
+	return unix.UtimesNanoAt(int(dir.Fd()), name, []unix.Timespec{now, mtime}, unix.AT_SYMLINK_NOFOLLOW)
 }
 
 // readXattrs returns the user.* attributes, and whether the file has others that are worth a warning.

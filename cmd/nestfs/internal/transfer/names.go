@@ -13,8 +13,14 @@ var (
 	errOutside = errors.New("that name leads outside the destination, so it is refused")
 )
 
-// temporaryName is for a file that replaces another once it is whole.
+const temporariesStay = "unfinished files could not be removed, and are yours to delete"
+
+// temporaryName is for a file until it is whole.
 func temporaryName() string { return ".nestfs-cp-" + rand.Text() }
+
+func namesIn(path string) []string {
+	return strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
+}
 
 // isPlainName reports whether a name can only mean an entry of its own directory.
 func isPlainName(name string) bool {

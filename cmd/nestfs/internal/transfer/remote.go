@@ -24,7 +24,7 @@ type remoteDir struct {
 
 // Remote returns the place at a path on the server. It follows no symbolic link.
 func (s *Session) Remote(at string) (Place, error) {
-	names := strings.FieldsFunc(path.Clean("/"+at), func(r rune) bool { return r == '/' })
+	names := namesIn(path.Clean("/" + at))
 	// A server may show nothing above an export, so this starts as far down as it can.
 	for mounted := len(names); mounted >= 0; mounted-- {
 		h, err := ask(s, func(c *nfsclient.Client) (nfsclient.Handle, error) {
@@ -41,9 +41,9 @@ func (s *Session) Remote(at string) (Place, error) {
 		}
 		switch rest := names[mounted:]; len(rest) {
 		case 0:
-			return Place{dir, "."}, nil
+			return Place{dir, ".", names}, nil
 		case 1:
-			return Place{dir, rest[0]}, nil
+			return Place{dir, rest[0], names[:mounted]}, nil
 		default:
 			_, err := dir.open(rest[0])
 			return Place{}, failedAt(rest[0], cmp.Or(err, fs.ErrNotExist))
@@ -61,7 +61,7 @@ var modeByType = map[gonfs.FileType]fs.FileMode{
 func entryOf(a nfsclient.Attr) *Entry {
 	e := &Entry{
 		Mode: modeByType[a.Type] | fromUnixMode(a.FileMode), UID: a.UID, GID: a.GID,
-		Mtime: time.Unix(int64(a.Mtime.Seconds), int64(a.Mtime.Nseconds)), Major: a.SpecData[0], Minor: a.SpecData[1],
+		Mtime: a.ModTime, Major: a.SpecData[0], Minor: a.SpecData[1], inode: a.Fileid,
 	}
 	if e.Mode.IsRegular() {
 		e.Size = int64(min(a.Filesize, math.MaxInt64))
@@ -91,67 +91,99 @@ func (d remoteDir) stat(name string) (*Entry, error) {
 
 func (d remoteDir) open(name string) (Dir, error) {
 	h, a, err := d.lookup(name)
-	if err == nil && a.Type != gonfs.FileTypeDirectory {
-		err = syscall.ENOTDIR
+	if err == nil {
+		err = checkIsDir(entryOf(a))
 	}
 	return remoteDir{d.Session, h}, err
-}
-
-// replace makes a name. If that is taken by anything but a directory, it removes
-// that and tries again. So a call whose reply was lost can be repeated.
-func (d remoteDir) replace(
-	name string, create func(*nfsclient.Client) (nfsclient.Handle, error),
-) (nfsclient.Handle, error) {
-	return ask(d.Session, func(c *nfsclient.Client) (nfsclient.Handle, error) {
-		h, err := create(c)
-		if err != syscall.EEXIST {
-			return h, err
-		}
-		if _, a, err := c.Lookup(d.handle, name); err != nil {
-			return "", err
-		} else if a.Type == gonfs.FileTypeDirectory {
-			return "", syscall.EISDIR
-		}
-		if err := c.Remove(d.handle, name); err != nil {
-			return "", err
-		}
-		return create(c)
-	})
 }
 
 func (d remoteDir) mkdir(name string, perm fs.FileMode) (Dir, error) {
-	h, err := d.replace(name, func(c *nfsclient.Client) (nfsclient.Handle, error) {
+	h, err := ask(d.Session, func(c *nfsclient.Client) (nfsclient.Handle, error) {
 		return c.Mkdir(d.handle, name, nfsclient.Settings{Mode: new(unixMode(perm))})
 	})
-	if err == syscall.EISDIR {
-		err = fs.ErrExist
-	}
 	return remoteDir{d.Session, h}, err
+}
+
+func (d remoteDir) rmdir(name string) error {
+	if _, err := d.open(name); err != nil {
+		return err // version 4 would remove a file too
+	}
+	return d.do(func(c *nfsclient.Client) error { return c.Rmdir(d.handle, name) })
 }
 
 // private is how a file starts, until it has its own mode.
 var private = nfsclient.Settings{Mode: new(uint32(0o600))}
 
 func (d remoteDir) put(name string, e *Entry) error {
-	if e.Mode.IsRegular() {
-		return d.putFile(name, e)
-	}
-	h, err := d.replace(name, func(c *nfsclient.Client) (nfsclient.Handle, error) {
-		if e.Mode&fs.ModeSymlink != 0 {
-			return c.Symlink(d.handle, name, e.Target)
+	temporary := temporaryName()
+	h, err := d.create(temporary, func(c *nfsclient.Client) (nfsclient.Handle, error) {
+		switch {
+		case e.Mode.IsRegular():
+			return c.Create(d.handle, temporary, private, true)
+		case e.Mode&fs.ModeSymlink != 0:
+			return c.Symlink(d.handle, temporary, e.Target)
 		}
-		return c.MknodDevice(d.handle, name, typeOf(e.Mode), e.Major, e.Minor, private)
+		return c.MknodDevice(d.handle, temporary, typeOf(e.Mode), e.Major, e.Minor, private)
 	})
 	switch {
 	case e.Mode&fs.ModeDevice != 0 && (err == syscall.EPERM || err == syscall.EOPNOTSUPP):
 		d.job.warn(e.Path, "device files are left out, as the volume does not allow them")
 		return nil
-	case err == syscall.EISDIR:
-		return errIsDirectory
-	case err != nil:
-		return err
+	case err == nil && e.Mode.IsRegular():
+		err = d.fill(h, e, func() error { return d.apply(h, e) })
+	case err == nil:
+		err = d.apply(h, e)
 	}
-	return d.apply(h, e)
+	if err == nil {
+		err = d.rename(h, temporary, name)
+	}
+	if err != nil {
+		d.discard(temporary)
+	}
+	return err
+}
+
+// create makes a temporary name. Nobody else knows it, so if it exists, a reply to us was lost.
+func (d remoteDir) create(
+	temporary string, call func(*nfsclient.Client) (nfsclient.Handle, error),
+) (nfsclient.Handle, error) {
+	h, err := ask(d.Session, call)
+	if err == syscall.EEXIST {
+		h, _, err = d.lookup(temporary)
+	}
+	return h, err
+}
+
+// rename gives the file with a handle its own name.
+func (d remoteDir) rename(h nfsclient.Handle, temporary, name string) error {
+	err := d.do(func(c *nfsclient.Client) error { return c.Rename(d.handle, temporary, d.handle, name) })
+	if err == nil {
+		return nil
+	}
+	switch now, a, _ := d.lookup(name); {
+	case now == h:
+		return nil // it was done, and the reply was lost
+	case a.Type == gonfs.FileTypeDirectory:
+		return errIsDirectory
+	}
+	return err
+}
+
+func (d remoteDir) mark(temporary string) error {
+	_, err := d.create(temporary, func(c *nfsclient.Client) (nfsclient.Handle, error) {
+		return c.Create(d.handle, temporary, private, true)
+	})
+	return err
+}
+
+func (d remoteDir) discard(temporary string) {
+	if d.do(func(c *nfsclient.Client) error { return c.Remove(d.handle, temporary) }) == nil {
+		return
+	}
+	// A server that refuses all changes says so even of a name that does not exist.
+	if _, err := d.stat(temporary); err != syscall.ENOENT && err != syscall.EACCES {
+		d.job.warn(temporary, temporariesStay)
+	}
 }
 
 func typeOf(mode fs.FileMode) gonfs.FileType {
@@ -172,10 +204,15 @@ func (d remoteDir) link(name string, top Dir, to string) error {
 		}
 		file.handle = h
 	}
-	_, err := d.replace(name, func(c *nfsclient.Client) (nfsclient.Handle, error) {
-		return "", c.Link(file.handle, d.handle, name)
+	temporary := temporaryName()
+	defer d.discard(temporary) // a rename between two names of one file leaves both
+	h, err := d.create(temporary, func(c *nfsclient.Client) (nfsclient.Handle, error) {
+		return file.handle, c.Link(file.handle, d.handle, temporary)
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	return d.rename(h, temporary, name)
 }
 
 func (d remoteDir) chmod(mode fs.FileMode) error {
@@ -183,9 +220,19 @@ func (d remoteDir) chmod(mode fs.FileMode) error {
 	return d.do(func(c *nfsclient.Client) error { return c.SetAttr(d.handle, settings) })
 }
 
-func (d remoteDir) setAttrs(e *Entry) error { return d.apply(d.handle, e) }
+func (d remoteDir) setTime(mtime time.Time) error {
+	return d.do(func(c *nfsclient.Client) error { return c.SetAttr(d.handle, nfsclient.Settings{ModTime: &mtime}) })
+}
 
-// apply sets the owner where that is allowed, and the other attributes.
+// finish has nothing to sync. NFS has a server store each change but a write before it answers.
+func (d remoteDir) finish(e *Entry) error {
+	if e == nil {
+		return nil
+	}
+	return d.apply(d.handle, e)
+}
+
+// apply gives a file all of an entry's attributes that it can have.
 func (s *Session) apply(h nfsclient.Handle, e *Entry) error {
 	for name, value := range e.Xattrs {
 		err := s.do(func(c *nfsclient.Client) error { return c.SetXattr(h, name, value) })
@@ -195,11 +242,20 @@ func (s *Session) apply(h nfsclient.Handle, e *Entry) error {
 			return fmt.Errorf("the attribute %s: %w", name, err)
 		}
 	}
-	// Version 3 has no time before 1970 or after 2106.
-	mtime := gonfs.FileTime{
-		Seconds: uint32(min(max(e.Mtime.Unix(), 0), math.MaxUint32)), Nseconds: uint32(e.Mtime.Nanosecond()),
+	if err := s.setAttr(h, e); err != nil {
+		return err
 	}
-	settings := nfsclient.Settings{UID: &e.UID, GID: &e.GID, Mtime: &mtime}
+	return s.job.checkTime(e, func() (*Entry, error) { return s.describe(h) })
+}
+
+func (s *Session) describe(h nfsclient.Handle) (*Entry, error) {
+	a, err := ask(s, func(c *nfsclient.Client) (nfsclient.Attr, error) { return c.GetAttr(h) })
+	return entryOf(a), err
+}
+
+// setAttr sets the time, the mode and, where that is allowed, the owner.
+func (s *Session) setAttr(h nfsclient.Handle, e *Entry) error {
+	settings := nfsclient.Settings{UID: &e.UID, GID: &e.GID, ModTime: &e.Mtime}
 	if e.Mode&fs.ModeSymlink == 0 {
 		settings.Mode = new(unixMode(e.Mode))
 	}

@@ -13,6 +13,21 @@ type remoteFile struct {
 	size   int64
 }
 
+func (f remoteFile) version() (version, error) {
+	now, err := f.describe(f.handle)
+	return version{now.Size, now.Mtime}, orReplaced(err)
+}
+
+// orReplaced explains a handle that is stale.
+func orReplaced(err error) error {
+	if err == syscall.ESTALE {
+		return errReplaced
+	}
+	return err
+}
+
+func (f remoteFile) upTo(size int64) content { return remoteFile{f.Session, f.handle, size} }
+
 func (f remoteFile) extents() ([]extent, error) {
 	found, err := findExtents(f.size, func(from int64) (extent, error) {
 		return ask(f.Session, func(c *nfsclient.Client) (extent, error) {
@@ -23,7 +38,7 @@ func (f remoteFile) extents() ([]extent, error) {
 	if err == syscall.EOPNOTSUPP {
 		return wholeFile(f.size), nil
 	}
-	return found, err
+	return found, orReplaced(err)
 }
 
 // read keeps some chunks under way, and passes them on in order.
@@ -66,7 +81,7 @@ func (f remoteFile) readChunk(c chunk) error {
 			return client.Read(f.handle, c.data[have:], uint64(c.offset)+uint64(have))
 		})
 		if err != nil || n == 0 {
-			return cmp.Or(err, errShrank)
+			return cmp.Or(orReplaced(err), errChanged)
 		}
 		have += n
 	}

@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"path"
 	"syscall"
@@ -39,11 +40,14 @@ func (s *remoteSource) visitTree(
 ) error {
 	e := entryOf(a)
 	e.Path = as
+	if !s.dir.has42 && mayBeClamped(e.Mtime) {
+		s.dir.job.warn(as, "the server's NFSv4.2 is off, so dates that come out as 1970 or 2106 may lie beyond those")
+	}
 	s.links.mark(e, fileID{a.FSID, a.Fileid}, uint64(a.Nlink))
 	if e.SameAs == "" {
 		e.load = func() error { return s.dir.load(h, e) }
 		if e.Mode.IsRegular() {
-			e.content = remoteFile{s.dir.Session, h, e.Size}
+			e.live = remoteFile{Session: s.dir.Session, handle: h}
 		}
 	}
 	if err := visit(e); err != nil || a.Type != gonfs.FileTypeDirectory {
@@ -60,11 +64,9 @@ func (s *remoteSource) visitTree(
 func (s *Session) list(dir nfsclient.Handle, visit func(nfsclient.Entry) error) error {
 	var page []nfsclient.Entry
 	for cookie, eof := uint64(0), false; !eof; {
-		err := s.do(func(c *nfsclient.Client) (err error) {
-			page, eof, err = c.ReadDir(dir, cookie, 64<<10, page[:0])
-			return err
-		})
-		if err != nil || len(page) == 0 {
+		var err error
+		page, eof, err = s.nextPage(dir, cookie, page)
+		if err != nil {
 			return err
 		}
 		for _, child := range page {
@@ -74,7 +76,7 @@ func (s *Session) list(dir nfsclient.Handle, visit func(nfsclient.Entry) error) 
 				continue
 			case !isPlainName(child.Name):
 				return failedAt(child.Name, errOutside)
-			case child.Handle == "":
+			case child.Handle == "" || child.Attr.Type == 0:
 				child.Handle, child.Attr, err = remoteDir{s, dir}.lookup(child.Name)
 			}
 			if err == nil {
@@ -88,6 +90,22 @@ func (s *Session) list(dir nfsclient.Handle, visit func(nfsclient.Entry) error) 
 	return nil
 }
 
+// nextPage returns some entries, or the end. A server may send neither, as when all that it had read are deleted.
+func (s *Session) nextPage(
+	dir nfsclient.Handle, cookie uint64, spare []nfsclient.Entry,
+) (page []nfsclient.Entry, eof bool, _ error) {
+	for range maxTries {
+		err := s.do(func(c *nfsclient.Client) (err error) {
+			page, eof, err = c.ReadDir(dir, cookie, 64<<10, spare[:0])
+			return err
+		})
+		if err != nil || eof || len(page) > 0 {
+			return page, eof, err
+		}
+	}
+	return nil, false, errors.New("the server neither goes on with the listing nor ends it; look at its log")
+}
+
 func (s *Session) load(h nfsclient.Handle, e *Entry) (err error) {
 	switch {
 	case e.Mode&fs.ModeSymlink != 0:
@@ -98,5 +116,5 @@ func (s *Session) load(h nfsclient.Handle, e *Entry) (err error) {
 	if err == syscall.EOPNOTSUPP {
 		return nil
 	}
-	return err
+	return orReplaced(err)
 }

@@ -7,50 +7,11 @@ import (
 	"errors"
 	"slices"
 	"sync/atomic"
-	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 )
-
-func (d remoteDir) putFile(name string, e *Entry) error {
-	h, err := ask(d.Session, func(c *nfsclient.Client) (nfsclient.Handle, error) {
-		return c.Create(d.handle, name, private, true)
-	})
-	if err == syscall.EEXIST {
-		return d.replaceFile(name, e)
-	} else if err != nil {
-		return err
-	}
-	return d.fill(h, e, func() error { return d.apply(h, e) })
-}
-
-// replaceFile leaves the old file as it is until the new one is whole.
-func (d remoteDir) replaceFile(name string, e *Entry) error {
-	if old, err := d.stat(name); err == nil && old.Mode.IsDir() {
-		return errIsDirectory
-	}
-	temporary := temporaryName()
-	h, err := d.replace(temporary, func(c *nfsclient.Client) (nfsclient.Handle, error) {
-		return c.Create(d.handle, temporary, private, true)
-	})
-	if err != nil {
-		return err
-	}
-	err = d.fill(h, e, func() error { return d.apply(h, e) })
-	if err == nil {
-		err = d.do(func(c *nfsclient.Client) error { return c.Rename(d.handle, temporary, d.handle, name) })
-	}
-	if err == nil {
-		return nil
-	}
-	if now, _, _ := d.lookup(name); now == h {
-		return nil // the rename was done, and its reply was lost
-	}
-	_ = d.do(func(c *nfsclient.Client) error { return c.Remove(d.handle, temporary) }) // err is the one to report
-	return err
-}
 
 // fill writes a file's data, runs finish, and syncs.
 func (s *Session) fill(h nfsclient.Handle, e *Entry, finish func() error) error {

@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -21,6 +22,8 @@ const (
 	// heartbeat keeps the connection and the session while the other side is slow.
 	heartbeat   = 5 * time.Second
 	callTimeout = 2 * time.Minute
+	// tidyFor is how long an interrupted copy may take to remove its unfinished files.
+	tidyFor = 30 * time.Second
 )
 
 // A FinalError is a failure to connect that trying again will not cure.
@@ -32,10 +35,12 @@ func Final(err error) error { return FinalError{err} }
 // A Session is a connection to a server that is made again when it breaks. Each
 // call made through it must do no harm if it is repeated.
 type Session struct {
-	job  *Job
-	ctx  context.Context
-	stop context.CancelFunc
-	dial func(context.Context) (net.Conn, error)
+	job *Job
+	// command ends at an interrupt, and ctx with the session. Until untie is called, one ends the other.
+	command, ctx context.Context
+	stop         context.CancelFunc
+	untie        func() bool
+	dial         func(context.Context) (net.Conn, error)
 	// has42 says that the server has holes and extended attributes.
 	has42 bool
 
@@ -46,8 +51,9 @@ type Session struct {
 
 // Connect starts a session, in NFSv4.2 if the server has that.
 func (j *Job) Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) (*Session, error) {
-	s := &Session{job: j, dial: dial}
-	s.ctx, s.stop = context.WithCancel(ctx)
+	s := &Session{job: j, command: ctx, dial: dial}
+	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.untie = context.AfterFunc(ctx, s.stop)
 	var err error
 	s.client, s.has42, err = s.connect()
 	if err != nil {
@@ -55,7 +61,7 @@ func (j *Job) Connect(ctx context.Context, dial func(context.Context) (net.Conn,
 		return nil, err
 	}
 	go func() {
-		for s.pause(heartbeat) == nil {
+		for pause(s.ctx, heartbeat) == nil {
 			_, _ = s.current().Mount("/") // any answer will do
 		}
 	}()
@@ -80,6 +86,14 @@ func (s *Session) connect() (c *nfsclient.Client, has42 bool, err error) {
 	return c, err == nil, nil
 }
 
+// OutlastInterrupt keeps the session for a while after its context ends, so that a copy
+// can remove its unfinished files. It does not wait then for a server that is away.
+func (s *Session) OutlastInterrupt() {
+	if s.untie() {
+		context.AfterFunc(s.command, func() { time.AfterFunc(tidyFor, s.stop) })
+	}
+}
+
 // Close ends the session.
 func (s *Session) Close() {
 	s.current().Close()
@@ -92,10 +106,10 @@ func (s *Session) current() *nfsclient.Client {
 	return s.client
 }
 
-func (s *Session) pause(d time.Duration) error {
+func pause(ctx context.Context, d time.Duration) error {
 	select {
-	case <-s.ctx.Done():
-		return s.ctx.Err()
+	case <-ctx.Done():
+		return ctx.Err()
 	case <-time.After(d):
 		return nil
 	}
@@ -110,7 +124,7 @@ func (s *Session) do(call func(*nfsclient.Client) error) error {
 		refusal, isRefusal := err.(syscall.Errno) //nolint:errorlint // a broken connection's errno is wrapped
 		switch {
 		case refusal == syscall.EAGAIN && time.Since(began) < awayFor:
-			err = s.pause(100 * time.Millisecond)
+			err = pause(s.ctx, 100*time.Millisecond)
 		case err == nil || isRefusal || tries == maxTries:
 			return err
 		default:
@@ -152,7 +166,7 @@ func (s *Session) replace(broken *nfsclient.Client) error {
 		case time.Since(began) > awayFor:
 			s.failure = fmt.Errorf("the server has been away for %v: %w", awayFor, err)
 		default:
-			s.failure = s.pause(500 * time.Millisecond)
+			s.failure = cmp.Or(s.command.Err(), pause(s.ctx, 500*time.Millisecond))
 		}
 	}
 	return s.failure

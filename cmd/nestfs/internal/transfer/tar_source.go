@@ -3,6 +3,7 @@ package transfer
 import (
 	"archive/tar"
 	"bufio"
+	"bytes"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -20,6 +21,7 @@ const (
 	gnuDumpDir = 'D'
 
 	otherXattrsDropped = "ACLs and extended attributes other than user.* are dropped"
+	mustBeTar          = "it must be a tar file, plain or compressed with gzip"
 )
 
 type tarSource struct {
@@ -29,6 +31,11 @@ type tarSource struct {
 
 // FromTar returns the tree in a tar stream, which may be compressed with gzip.
 func (j *Job) FromTar(in io.Reader) Source { return tarSource{j, in} }
+
+// CheckTar reads an archive to its end, and fails if it is damaged or cut short.
+func (j *Job) CheckTar(ctx context.Context, in io.Reader) error {
+	return j.FromTar(in).walk(ctx, func(*Entry) error { return nil })
+}
 
 func (tarSource) isStream() bool { return true }
 
@@ -46,7 +53,7 @@ func untilDone(ctx context.Context, r io.Reader) io.Reader {
 func (s tarSource) walk(ctx context.Context, visit func(*Entry) error) error {
 	in := bufio.NewReaderSize(untilDone(ctx, s.in), 64<<10)
 	magic, err := in.Peek(2)
-	if err != nil {
+	if len(magic) == 0 {
 		return fmt.Errorf("the archive is empty: %w", err)
 	}
 	if string(magic) != "\x1f\x8b" {
@@ -68,15 +75,17 @@ func (s tarSource) walk(ctx context.Context, visit func(*Entry) error) error {
 
 func (s tarSource) walkPlain(in io.Reader, visit func(*Entry) error) error {
 	end := &endWatcher{Reader: in}
-	for archive := tar.NewReader(end); ; {
+	for archive, isFirst := tar.NewReader(end), true; ; isFirst = false {
 		header, err := archive.Next()
 		switch {
 		case err == io.EOF && end.reached:
 			return errors.New("the archive is cut short; it lacks its end mark")
+		case err == io.EOF && isFirst:
+			return checkOnlyZeros(in)
 		case err == io.EOF:
 			return nil
 		case err != nil:
-			return fmt.Errorf("read the archive: %w; it must be a tar file, plain or compressed with gzip", err)
+			return fmt.Errorf("read the archive: %w; %s", err, mustBeTar)
 		case header.Typeflag == tar.TypeXGlobalHeader:
 			continue
 		case header.Typeflag == gnuDumpDir:
@@ -87,6 +96,21 @@ func (s tarSource) walkPlain(in io.Reader, visit func(*Entry) error) error {
 		}
 		if err := visit(s.entryOf(header, archive)); err != nil {
 			return err
+		}
+	}
+}
+
+// checkOnlyZeros tells an empty archive from a file that begins like one, as a disk's image does.
+func checkOnlyZeros(rest io.Reader) error {
+	for block := make([]byte, blockSize); ; {
+		n, err := rest.Read(block)
+		switch {
+		case !bytes.Equal(block[:n], zeros[:n]):
+			return errors.New("the input has data, but no archive's header; " + mustBeTar)
+		case err == io.EOF || errors.Is(err, gzip.ErrHeader):
+			return nil
+		case err != nil:
+			return fmt.Errorf("read the archive: %w", err)
 		}
 	}
 }
@@ -112,7 +136,7 @@ func (s tarSource) entryOf(h *tar.Header, data io.Reader) *Entry {
 	clean := func(name string) string { return path.Clean(strings.TrimLeft(name, "/")) }
 	e := &Entry{
 		Path: clean(h.Name), Mode: h.FileInfo().Mode(), UID: uint32(h.Uid), GID: uint32(h.Gid), Mtime: h.ModTime,
-		Major: uint32(h.Devmajor), Minor: uint32(h.Devminor), Xattrs: map[string][]byte{},
+		Major: uint32(h.Devmajor), Minor: uint32(h.Devminor), Xattrs: map[string][]byte{}, unpacked: true,
 	}
 	switch {
 	case h.Typeflag == tar.TypeLink:

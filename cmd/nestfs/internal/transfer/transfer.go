@@ -4,6 +4,9 @@
 // A Source walks its tree, parents first. Copy loads the next few entries at
 // once, and hands them to a Sink in order. So memory depends on how many
 // entries are under way, and not on the size of the tree or of its files.
+//
+// A file is written under a temporary name, and renamed once it is whole and
+// synced. So however a copy ends, each name has its old file or its new one.
 package transfer
 
 import (
@@ -48,8 +51,12 @@ type Entry struct {
 
 	// load, if not nil, fills in whatever takes further calls. Several may run at once.
 	load func() error
-	// content is a regular file's.
+	// content is a regular file's. If live is not nil, it comes from that, just before it is read.
 	content content
+	live    liveFile
+	inode   uint64
+	// unpacked says that it is from an archive.
+	unpacked bool
 }
 
 // A content is the data of a file.
@@ -80,6 +87,8 @@ type Job struct {
 	InFlight int
 	// UID and GID, if not nil, replace each file's.
 	UID, GID *uint32
+	// StillSource says that nobody can change the source, which saves two calls for each file.
+	StillSource bool
 	// Warn is told of what cannot be kept, once for each kind of loss.
 	Warn func(string)
 
@@ -152,6 +161,9 @@ func (j *Job) Copy(ctx context.Context, from Source, to Sink) error {
 	group.Go(func() error {
 		for p := range queue {
 			err := cmp.Or(<-p.loaded, ctx.Err())
+			if err == nil && p.live != nil {
+				err = j.openContent(ctx, p.Entry)
+			}
 			if err == nil {
 				err = to.put(p.Entry)
 			}
@@ -191,15 +203,28 @@ func (j *Job) enqueue(ctx context.Context, queue chan<- pending, e *Entry, isStr
 	return nil
 }
 
-func (j *Job) load(ctx context.Context, e *Entry) (err error) {
+// load does what can be done ahead of an entry's turn. That includes reading a small file.
+func (j *Job) load(ctx context.Context, e *Entry) error {
 	if e.load != nil {
-		err = e.load()
+		if err := e.load(); err != nil {
+			return err
+		}
 	}
-	if err != nil || e.content == nil {
-		return err
+	if e.content != nil || e.live != nil && e.Size <= smallFile {
+		return j.openContent(ctx, e)
 	}
-	e.content = counted{e.content, ctx, &j.Bytes}
-	if e.Size <= smallFile {
+	return nil
+}
+
+// openContent makes a file's content ready for the sink.
+func (j *Job) openContent(ctx context.Context, e *Entry) (err error) {
+	if e.live != nil && j.StillSource {
+		e.content = e.live.upTo(e.Size)
+	} else if e.live != nil {
+		err = pin(ctx, e)
+	}
+	e.live, e.content = nil, counted{e.content, ctx, &j.Bytes}
+	if err == nil && e.Size <= smallFile {
 		e.content, err = readWhole(e.content, e.Size)
 	}
 	return err

@@ -14,11 +14,11 @@ import (
 // that lead to the latest entry, and gives each its attributes on leaving it.
 type treeSink struct {
 	job *Job
-	// levels[0] is the top.
+	top Place
+	// levels[0] is the top. If that is new, it is made only for the first entry.
 	levels []*level
 	// ownsTop says that the top takes the attributes of an entry ".".
 	ownsTop bool
-	madeTop bool
 	slots   chan struct{}
 
 	mu      sync.Mutex
@@ -27,9 +27,13 @@ type treeSink struct {
 
 type level struct {
 	Dir
-	path    string
-	attrs   *Entry // nil if it is to be left alone
-	writing sync.WaitGroup
+	path  string
+	attrs *Entry // nil if it is to be left alone
+	// madeAt is its place, if this copy made it.
+	madeAt *Place
+	// closedMode is the mode that it had, if this copy had to make it writable.
+	closedMode *fs.FileMode
+	writing    sync.WaitGroup
 	// underWay has the names that are being written.
 	underWay sync.Map
 }
@@ -44,18 +48,28 @@ func (l *level) awaitName(name string) {
 // Into returns a sink that writes below a place, which is made if need be. A
 // directory that exists keeps its own mode and owner, unless replaceTop is set.
 func (j *Job) Into(p Place, replaceTop bool) (Sink, error) {
+	s := &treeSink{job: j, top: p, ownsTop: replaceTop, slots: make(chan struct{}, j.InFlight)}
 	top, err := p.Dir.open(p.Name)
-	isNew := errors.Is(err, fs.ErrNotExist)
-	if isNew {
-		top, err = p.Dir.mkdir(p.Name, impliedPerm)
+	if errors.Is(err, fs.ErrNotExist) {
+		return s, nil
+	}
+	s.levels = []*level{{Dir: top, path: "."}}
+	return s, err
+}
+
+func (s *treeSink) makeTop() error {
+	if len(s.levels) > 0 {
+		return nil
+	}
+	top, err := s.top.Dir.mkdir(s.top.Name, impliedPerm)
+	if errors.Is(err, fs.ErrExist) { // as when the server restarts before it answers
+		top, err = s.top.Dir.open(s.top.Name)
 	}
 	if err != nil {
-		return nil, err
+		return failedAt(s.top.Name, err)
 	}
-	return &treeSink{
-		job: j, levels: []*level{{Dir: top, path: "."}}, ownsTop: replaceTop || isNew, madeTop: isNew,
-		slots: make(chan struct{}, j.InFlight),
-	}, nil
+	s.levels, s.ownsTop = []*level{{Dir: top, path: ".", madeAt: &s.top}}, true
+	return nil
 }
 
 func (s *treeSink) put(e *Entry) error {
@@ -67,7 +81,11 @@ func (s *treeSink) put(e *Entry) error {
 		return errOutside
 	case e.Path == "." && !e.Mode.IsDir():
 		return errIsDirectory
-	case e.Path == ".":
+	}
+	if err := s.makeTop(); err != nil {
+		return err
+	}
+	if e.Path == "." {
 		return s.putTop(e)
 	}
 	parent, err := s.goTo(path.Dir(e.Path))
@@ -96,7 +114,7 @@ func (s *treeSink) putTop(e *Entry) error {
 	}
 	top := s.levels[0]
 	top.attrs = e
-	if s.madeTop {
+	if top.madeAt != nil {
 		return top.chmod(permWhileFilled(e))
 	}
 	old, err := top.stat(".")
@@ -109,6 +127,7 @@ func (s *treeSink) putTop(e *Entry) error {
 // makeWritable opens a read-only directory to its owner, until it is left and gets its attributes.
 func (l *level) makeWritable(old *Entry) {
 	if old.Mode&0o700 != 0o700 {
+		l.closedMode = &old.Mode
 		_ = l.chmod(old.Mode | 0o700) // if it is not ours, a write says so
 	}
 }
@@ -123,18 +142,48 @@ func (s *treeSink) putIn(parent *level, name string, e *Entry) error {
 		if err := s.failed(); err != nil {
 			return err
 		}
+		if err := parent.checkReplaces(name, e); err != nil {
+			return err
+		}
 		return parent.link(name, s.levels[0].Dir, e.SameAs)
 	}
 	if e.Size > smallFile || s.job.InFlight == 1 {
-		return parent.put(name, e)
+		return parent.write(name, e)
 	}
 	s.slots <- struct{}{}
 	parent.underWay.Store(name, true)
 	parent.writing.Go(func() {
 		defer func() { <-s.slots }()
 		defer parent.underWay.Delete(name)
-		s.fail(failedAt(e.Path, parent.put(name, e)))
+		s.fail(failedAt(e.Path, parent.write(name, e)))
 	})
+	return nil
+}
+
+func (l *level) write(name string, e *Entry) error {
+	if err := l.checkReplaces(name, e); err != nil {
+		return err
+	}
+	return l.put(name, e)
+}
+
+// checkReplaces refuses to replace what cp -a would spare. That writes a file through a link or
+// into a device, which we never do. An archive's file replaces those, as it does in tar.
+func (l *level) checkReplaces(name string, e *Entry) error {
+	if l.madeAt != nil {
+		return nil
+	}
+	old, err := l.stat(name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case old.Mode.IsDir():
+		return errIsDirectory
+	case e.Mode.IsRegular() && !old.Mode.IsRegular() && !e.unpacked:
+		return errIsSpecial
+	}
 	return nil
 }
 
@@ -166,7 +215,9 @@ func (s *treeSink) enter(parent *level, name string, perm fs.FileMode) (err erro
 	parent.awaitName(name)
 	next := &level{path: path.Join(parent.path, name)}
 	next.Dir, err = parent.mkdir(name, perm)
-	if errors.Is(err, fs.ErrExist) {
+	if err == nil {
+		next.madeAt = &Place{Dir: parent.Dir, Name: name}
+	} else if errors.Is(err, fs.ErrExist) {
 		// An archive may come back to a directory, which then keeps the time that it was given.
 		next.attrs, err = parent.stat(name)
 		if err == nil {
@@ -186,11 +237,26 @@ func (s *treeSink) leave() error {
 	last := s.levels[len(s.levels)-1]
 	s.levels = s.levels[:len(s.levels)-1]
 	last.writing.Wait()
-	defer last.close()
-	if err := s.failed(); err != nil || last.attrs == nil {
+	if err := s.failed(); err != nil {
+		last.abandon()
 		return err
 	}
-	return failedAt(last.path, last.setAttrs(last.attrs))
+	defer last.close()
+	if err := last.finish(last.attrs); err != nil || len(s.levels) > 0 || last.madeAt == nil {
+		return failedAt(last.path, err)
+	}
+	return s.top.Dir.finish(nil) // it has the top's new name
+}
+
+// abandon undoes what was done only so that the directory could be filled. The copy's failure is the one to report.
+func (l *level) abandon() {
+	if l.closedMode != nil {
+		_ = l.chmod(*l.closedMode)
+	}
+	l.close()
+	if l.madeAt != nil {
+		_ = l.madeAt.Dir.rmdir(l.madeAt.Name) // it stays if a whole file is in it
+	}
 }
 
 func (s *treeSink) awaitWrites() {
