@@ -39,14 +39,25 @@ func HandleOf(id ID, ref volume.Ref) (h [HandleSize]byte) {
 	return h
 }
 
-// Parse takes a handle apart. Another server's handle, as left by the one that
-// we replaced, is merely stale.
+// Parse takes a handle apart. One that a client may rightly have been given is
+// merely stale, which makes the client look the name up again.
 func Parse(h []byte) (ID, volume.Ref, error) {
-	if len(h) == 0 {
+	switch {
+	case len(h) == len(AncestorHandle{}) && h[0] == ancestorFormat, isGaneshas(h):
+		return ID{}, volume.Root, unix.ESTALE
+	case len(h) != HandleSize || h[0] != handleFormat:
 		return ID{}, volume.Root, ErrBadHandle
 	}
-	if len(h) != HandleSize || h[0] != handleFormat {
-		return ID{}, volume.Root, unix.ESTALE
-	}
 	return ID(h[1:]), volume.Ref{Ino: binary.BigEndian.Uint64(h[17:]), Gen: binary.BigEndian.Uint32(h[25:])}, nil
+}
+
+// isGaneshas reports whether a handle has the form of NFS-Ganesha's, which we may have
+// replaced: a version, flags, an export's id, a length, so many bytes, and perhaps padding.
+func isGaneshas(h []byte) bool {
+	const version, header = 0x43, 5
+	if len(h) < header || h[0] != version {
+		return false
+	}
+	padding := len(h) - header - int(h[header-1])
+	return padding >= 0 && padding < 4
 }

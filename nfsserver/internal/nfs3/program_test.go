@@ -57,7 +57,8 @@ func TestEveryProcedureRefusesAHandleThatNamesNothing(t *testing.T) {
 			status uint32
 		}{
 			" of no file":              {f.handleOf(volume.Ref{Ino: 1 << 60}), stale},
-			" of another server's":     {text("ganesha's"), stale},
+			" of another server's":     {text("\x43\x00\x00\x01\x03abc"), stale},
+			" that is malformed":       {text("nobody's"), badHandle},
 			" of an export that ended": {f.otherExportsRoot(), stale},
 			" that is empty":           {text(""), badHandle},
 		} {

@@ -61,7 +61,8 @@ func TestCurrentAndSavedHandles(t *testing.T) {
 		c.do(op(number)).is("with no handle", failed(number, noFileHandle))
 	}
 	c.do(op(opPutFH, text(""))).is("an empty handle", failed(opPutFH, badHandle))
-	c.do(op(opPutFH, text("another server's"))).is("a foreign one", failed(opPutFH, stale))
+	c.do(op(opPutFH, text("nobody's"))).is("a malformed one", failed(opPutFH, badHandle))
+	c.do(op(opPutFH, text("\x43\x00\x00\x01\x03abc"))).is("one of Ganesha's", failed(opPutFH, stale))
 	c.do(op(opPutFH, words(129))).is("an oversized one", failed(opPutFH, badXDR))
 	c.do(f.at("f"), op(opSaveFH), f.at("d"), op(opRestoreFH), op(opGetFH)).
 		is("saved and restored", there, did(opSaveFH), there, did(opRestoreFH), did(opGetFH, f.handle("f")))
