@@ -94,7 +94,7 @@ func TestAWaiterIsToldOnItsOwnConnection(t *testing.T) {
 	f := newFixture(t)
 	dial := f.listen()
 	l := dial()
-	b := &client{f: f, minor: 2, id: f.alone(exchangeID("b", 1, 0)).chosen(opExchangeID, 8)}
+	b := &client{f: f, minor: 2, id: l.call(exchangeID("b", 1, 0)).chosen(opExchangeID, 8)}
 	r := l.call(createSession(b.id, 1, callBack, usualChannel))
 	b.session = r.chosen(opCreateSession, 16)
 	r.is("a back channel", did(opCreateSession, b.session, words(1, callBack), usualChannel, backChannel))

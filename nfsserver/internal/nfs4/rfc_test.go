@@ -27,7 +27,7 @@ const (
 	ok, perm, noEnt, nxIO, noAccess, exist, xDev, notDir, isDir, inval   = 0, 1, 2, 6, 13, 17, 18, 20, 21, 22
 	fBig, noSpc, roFS, nameTooLong, notEmpty, stale                      = 27, 28, 30, 63, 66, 70
 	badHandle, badCookie, notSupp, tooSmall, badType                     = 10001, 10003, 10004, 10005, 10007
-	same, denied                                                         = 10009, 10010
+	same, denied, clidInUse                                              = 10009, 10010, 10017
 	grace, noFileHandle, minorVersMismatch, staleClientID, oldStateID    = 10013, 10020, 10021, 10022, 10024
 	badStateID, notSame, symlink, attrNotSupp, reclaimBad, badXDR        = 10025, 10027, 10029, 10032, 10034, 10036
 	locksHeld, openMode, badOwner, badChar, badName, illegal             = 10037, 10038, 10039, 10040, 10041, 10044

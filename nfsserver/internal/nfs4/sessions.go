@@ -10,14 +10,19 @@ import (
 
 // The flags of EXCHANGE_ID.
 const (
+	exchangeFenceOps   = 0x0000_0004 // since version 4.2 (RFC 7862 section 14.1)
 	exchangeUseNonPNFS = 0x0001_0000
 	exchangeUpdate     = 0x4000_0000
 	exchangeConfirmed  = 0x8000_0000
-	exchangeMayBeAsked = 0x4007_0107
+	exchangeMayBeAsked = 0x4007_0103
 )
 
 // The flavors of credentials.
 const authNone, authSys, authGSS = 0, 1, 6
+
+// principal returns who the call is from. Linux manages its client id as root,
+// whichever user's mount or recovery calls for that.
+func (c *compound) principal() clients.Principal { return clients.Principal(c.Cred.UID) }
 
 func (c *compound) exchangeID() error {
 	const protectNone, protectMachine, protectSSV = 0, 1, 2
@@ -37,10 +42,16 @@ func (c *compound) exchangeID() error {
 	if err := c.argsErr(); err != nil {
 		return err
 	}
-	if flags&^exchangeMayBeAsked != 0 {
+	undefined := flags &^ exchangeMayBeAsked
+	if c.minor >= 2 {
+		undefined &^= exchangeFenceOps
+	}
+	if undefined != 0 {
 		return wire.ErrInval
 	}
-	id, err := c.program.Clients.ExchangeID(owner, verifier, flags&exchangeUpdate != 0)
+	id, err := c.program.Clients.ExchangeID(clients.Introduction{
+		Owner: owner, Verifier: verifier, Principal: c.principal(), Update: flags&exchangeUpdate != 0,
+	})
 	if err != nil {
 		return err
 	}
@@ -59,7 +70,9 @@ func (c *compound) exchangeID() error {
 
 func (c *compound) createSession() error {
 	const callBack, knownFlags = 2, 7
-	r := clients.SessionRequest{ClientID: c.Args.Uint64(), Sequence: c.Args.Uint32(), From: c.Remote}
+	r := clients.SessionRequest{
+		ClientID: c.Args.Uint64(), Sequence: c.Args.Uint32(), Principal: c.principal(), From: c.Remote,
+	}
 	flags := c.Args.Uint32()
 	r.Fore, r.Back, r.Callback = wire.ReadChannel(&c.Args), wire.ReadChannel(&c.Args), c.readCallback()
 	if err := c.argsErr(); err != nil {

@@ -42,12 +42,47 @@ func TestExchangeID(t *testing.T) {
 	c.isForgotten("and then ends the old sessions")
 }
 
+func TestExchangeIDTakesOnlyTheFlagsOfItsMinorVersion(t *testing.T) {
+	const refer, migrate, bindPrincipal, nonPNFS, metadata, data = 1, 2, 0x100, 0x1_0000, 0x2_0000, 0x4_0000
+	const fenceOps, update = 4, 0x4000_0000
+	const of41 = refer | migrate | bindPrincipal | nonPNFS | metadata | data | update
+	f := newFixture(t)
+	c := f.connect("a")
+	for minor, defined := range map[uint32]uint32{1: of41, 2: of41 | fenceOps} {
+		for bit := range 32 {
+			flag, want := uint32(1)<<bit, failed(opExchangeID, inval)
+			if flag&defined != 0 {
+				want = introduced(c.id, 2, 0x8000_0000)
+			}
+			f.serve(0, request(minor, exchangeID("a", 1, flag))).is(fmt.Sprintf("%#x in 4.%d", flag, minor), want)
+		}
+	}
+}
+
+func TestAChannelThatCouldCarryNoCallIsRefused(t *testing.T) {
+	f := newFixture(t)
+	id := f.alone(exchangeID("a", 1, 0)).chosen(opExchangeID, 8)
+	create := func(fore, back []byte) reply {
+		return f.alone(op(opCreateSession, id, words(1, 0), fore, back, callbacks))
+	}
+	for rule, useless := range map[string][]byte{
+		"tiny requests": channel(20, 4096, 0, 2, 1),
+		"tiny replies":  channel(4096, 20, 0, 2, 1),
+		"only SEQUENCE": channel(4096, 4096, 0, 1, 1),
+		"no slot":       channel(4096, 4096, 0, 2, 0),
+	} {
+		create(useless, backChannel).is(rule+" to the server", failed(opCreateSession, tooSmall))
+		create(usualChannel, useless).is(rule+" to the client", failed(opCreateSession, tooSmall))
+	}
+	linuxs := channel(4096, 4096, 0, 2, 16)
+	create(usualChannel, linuxs).chosen(opCreateSession, 16)
+}
+
 func TestCreateSession(t *testing.T) {
 	f := newFixture(t)
 	id := f.alone(exchangeID("a", 1, 0)).chosen(opExchangeID, 8)
 	f.alone(createSession(id, 2, 0, usualChannel)).is("misordered", failed(opCreateSession, seqMisordered))
 	f.alone(createSession(id, 1, 8, usualChannel)).is("an unknown flag", failed(opCreateSession, inval))
-	f.alone(createSession(id, 1, 0, channel(20, 20, 0, 8, 1))).is("tiny", failed(opCreateSession, tooSmall))
 
 	const persist, most = 1, math.MaxUint32
 	greedy := createSession(id, 1, persist, channel(most, most, most, most, most))

@@ -13,12 +13,16 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 )
 
+// A Principal is who has introduced a client. Under AUTH_SYS that is a uid.
+type Principal uint32
+
 // A Client is one run of one client, for as long as the table knows it.
 type Client struct {
-	table *Table
-	id    uint64 // random, so that another process's is unknown here
-	host  string
-	lease locks.Lease
+	table     *Table
+	id        uint64 // random, so that another process's is unknown here
+	host      string
+	lease     locks.Lease
+	principal Principal
 
 	// Guarded by Table.mu.
 	confirmed bool
@@ -45,27 +49,52 @@ type Identity struct {
 
 func (c *Client) identity() Identity { return Identity{c.id, c.lastGrant.Sequence + 1, c.confirmed} }
 
-// ExchangeID is EXCHANGE_ID (RFC 8881 section 18.35.4). With update set, the
-// client only asks about its existing record, and no new one is made.
-func (t *Table) ExchangeID(owner []byte, verifier uint64, update bool) (Identity, error) {
-	sum := sha256.Sum256(owner)
-	lease := locks.Lease{Client: locks.ClientKey(sum[:]), Boot: verifier}
+// hasState reports whether the client has anything to lose. The caller holds Table.mu.
+func (c *Client) hasState() bool { return c.sessions > 0 || c.hasOpens() }
+
+// An Introduction is the arguments of EXCHANGE_ID.
+type Introduction struct {
+	Owner     []byte
+	Verifier  uint64
+	Principal Principal
+	// Update says that the client only asks about its existing record, and wants no new one.
+	Update bool
+}
+
+// ExchangeID is EXCHANGE_ID (RFC 8881 section 18.35.4).
+func (t *Table) ExchangeID(in Introduction) (Identity, error) {
+	sum := sha256.Sum256(in.Owner)
+	lease := locks.Lease{Client: locks.ClientKey(sum[:]), Boot: in.Verifier}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	known := t.confirmed[lease.Client]
+	collides := known != nil && known.principal != in.Principal
 	switch {
-	case known != nil && known.lease == lease:
+	case known != nil && known.lease == lease && !collides:
 		known.renewed = t.now
 		return known.identity(), nil
-	case update && known == nil:
+	case in.Update && known == nil:
 		return Identity{}, wire.ErrNoEnt
-	case update:
+	case in.Update && known.lease != lease:
 		return Identity{}, wire.ErrNotSame
+	case in.Update:
+		return Identity{}, wire.ErrPerm
+	case collides && known.hasState():
+		t.refusalLog.Do(func() {
+			t.log.Warn("an NFSv4 client was refused, as another user's client has its name; rename one",
+				"client", known.host, "uid", in.Principal, "holder_uid", known.principal)
+		})
+		return Identity{}, wire.ErrClientIDInUse
+	case collides:
+		t.forget(known)
 	}
 	if earlier := t.unconfirmed[lease.Client]; earlier != nil {
 		t.forget(earlier)
 	}
-	c := &Client{table: t, id: rand.Uint64(), host: hostOf(string(owner)), lease: lease, renewed: t.now}
+	c := &Client{
+		table: t, id: rand.Uint64(), host: hostOf(string(in.Owner)), lease: lease, principal: in.Principal,
+		renewed: t.now,
+	}
 	if len(t.clients) >= maxClients {
 		t.forgetOneUnconfirmed()
 	}
@@ -138,7 +167,7 @@ func (t *Table) DestroyClientID(clientID uint64) error {
 	if c == nil {
 		return wire.ErrStaleClientID
 	}
-	if c.sessions > 0 || c.hasOpens() {
+	if c.hasState() {
 		return wire.ErrClientIDBusy
 	}
 	t.forget(c)

@@ -10,8 +10,13 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 )
 
-// smallestMessage is room for SEQUENCE and one small operation.
+// smallestMessage is room for SEQUENCE and one small operation, or for a callback.
 const smallestMessage = 256
+
+// isUsable reports whether a channel could carry any call (RFC 8881 section 18.36.3).
+func isUsable(c wire.Channel) bool {
+	return min(c.MaxRequest, c.MaxResponse) >= smallestMessage && c.MaxOps >= 2 && c.Slots > 0
+}
 
 type session struct {
 	id     wire.SessionID
@@ -25,6 +30,7 @@ type session struct {
 type SessionRequest struct {
 	ClientID   uint64
 	Sequence   uint32
+	Principal  Principal
 	Fore, Back wire.Channel
 	Callback   Callback
 	// Peer is the connection to call back on, or the zero Peer for none.
@@ -63,7 +69,9 @@ func (t *Table) createSession(r SessionRequest) (_ Grant, confirmed *Client, _ e
 		return c.lastGrant, nil, nil
 	case r.Sequence != c.lastGrant.Sequence+1:
 		return Grant{}, nil, wire.ErrSeqMisordered
-	case min(r.Fore.MaxRequest, r.Fore.MaxResponse) < smallestMessage || r.Fore.Slots == 0 || r.Fore.MaxOps < 2:
+	case !c.confirmed && r.Principal != c.principal: // a later session needs no confirmation
+		return Grant{}, nil, wire.ErrClientIDInUse
+	case !isUsable(r.Fore) || !isUsable(r.Back):
 		return Grant{}, nil, wire.ErrTooSmall
 	case len(t.sessions) >= maxSessions || c.sessions >= maxSessionsPerClient:
 		t.logRefusal(c, "sessions")

@@ -39,6 +39,7 @@ const (
 	ErrSame              Status = 10009
 	ErrDenied            Status = 10010
 	ErrGrace             Status = 10013
+	ErrClientIDInUse     Status = 10017
 	ErrNoFileHandle      Status = 10020
 	ErrMinorVersMismatch Status = 10021
 	ErrStaleClientID     Status = 10022
@@ -111,6 +112,7 @@ var names = map[Status]string{
 	ErrSame:              "same",
 	ErrDenied:            "denied",
 	ErrGrace:             "grace",
+	ErrClientIDInUse:     "clid_inuse",
 	ErrNoFileHandle:      "nofilehandle",
 	ErrMinorVersMismatch: "minor_vers_mismatch",
 	ErrStaleClientID:     "stale_clientid",
