@@ -21,6 +21,8 @@ func (f *file) openAsOwner(flags int) (int, error) {
 	if flags != unix.O_RDONLY {
 		wide |= unix.S_IWUSR
 	}
+	end := widened.begin(&st)
+	defer end()
 	if err := unix.Chmod(path, wide); err != nil {
 		return -1, unix.EACCES
 	}

@@ -96,6 +96,21 @@ func TestAModeIsNotWidenedWhileTheFileCanBeWritten(t *testing.T) {
 	is(t, "looking for a chmod", errOf(unix.Read(events, make([]byte, 4096))), unix.EAGAIN)
 }
 
+func TestNobodySeesAWidenedMode(t *testing.T) {
+	f := open(t, &fixture{})
+	ref, finish := f.stallWidenedRead()
+	equal(t, "on the disk", f.modeOnDisk("f"), 0o600)
+	equal(t, "by its Ref", get(f.Stat(ref))(t).Mode&0o7777, 0o200)
+	entry, _, err := f.Lookup(Root, "f")
+	must(t, err)
+	equal(t, "by its name", entry.Attr.Mode&0o7777, 0o200)
+	copied := t.TempDir() + "/copy"
+	get(f.volume.CopyTo(t.Context(), copied, nil))(t)
+	equal(t, "in a copy", get(os.Stat(copied+"/f"))(t).Mode(), 0o200)
+	finish()
+	equal(t, "on the disk, afterwards", f.modeOnDisk("f"), 0o200)
+}
+
 func TestWithoutPrivilegeTheServersFilesAreShownAsTheCallers(t *testing.T) {
 	f := open(t, &fixture{})
 	ours, others, user := Attr{UID: 1000, GID: 100}, Attr{UID: 5, GID: 6}, Cred{UID: 7, GID: 8}

@@ -26,7 +26,9 @@ func (c *cName) set(name string) unsafe.Pointer {
 }
 
 // statAt describes a name in a directory, or fd itself if name is empty.
-func statAt(fd int, name string) (stat, error) {
+func statAt(fd int, name string) (stat, error) { return widened.stat(fd, name) }
+
+func statx(fd int, name string) (stat, error) {
 	var x unix.Statx_t
 	var buf cName
 	errno := unix.EINTR
