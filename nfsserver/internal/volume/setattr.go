@@ -129,6 +129,7 @@ func (ch *change) resize(size uint64) error {
 		}
 	}
 	ch.preserveData(between(min(int64(size), largestFile), largestFile))
+	ch.freeBeforeResize(fd, size)
 	return truncate(fd, size)
 }
 

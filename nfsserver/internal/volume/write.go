@@ -65,6 +65,7 @@ func (ch *change) alterData(r Range, adds uint64, call func(fd int) error) error
 	if !v.pool.descriptors.mayStayDirty(f.file) {
 		ch.unstable, ch.disk = false, fd
 	}
+	ch.freeBeforeWrite(fd, r.Offset)
 	err = call(fd)
 	f.setDirty(v.durability != None)
 	return err

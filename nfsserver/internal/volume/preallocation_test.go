@@ -1,0 +1,65 @@
+//go:build linux
+
+package volume
+
+import (
+	"os"
+	"os/exec"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+// mountXFS returns the root of a new XFS on a loop device.
+func mountXFS(t *testing.T) string {
+	image, dir := t.TempDir()+"/image", t.TempDir()
+	const script = `truncate -s 4G "$1" && mkfs.xfs -q "$1" && mount -o loop "$1" "$2"`
+	if out, err := exec.Command("sh", "-c", script, "sh", image, dir).CombinedOutput(); err != nil {
+		giveUp := t.Skipf
+		if os.Getenv("CI") == "true" {
+			giveUp = t.Fatalf
+		}
+		giveUp("this test needs root, mkfs.xfs, loop devices and a kernel with XFS: %v: %s", err, out)
+	}
+	t.Cleanup(func() { must(t, unix.Unmount(dir, unix.MNT_DETACH)) })
+	return dir
+}
+
+func TestExtendingAFileDoesNotChargeWhatXFSPreallocated(t *testing.T) {
+	const mib, written = 1 << 20, 34 << 20
+	disk := mountXFS(t)
+	resize := func(size uint64) func(*fixture, Ref) error {
+		return func(f *fixture, file Ref) error { return errOf(f.SetAttr(file, Settings{Size: Some(size)}, nil)) }
+	}
+	for name, c := range map[string]struct {
+		extend func(*fixture, Ref) error
+		adds   int64
+	}{
+		"by truncating it, far":      {resize(1 << 30), 0},
+		"by truncating it, a little": {resize(written + 4*mib), 0},
+		"by a distant write": {
+			func(f *fixture, file Ref) error { return f.write(file, 1<<30, mib, false) }, mib,
+		},
+		"by a distant allocation": {
+			func(f *fixture, file Ref) error { return errOf(f.Allocate(file, Range{1 << 30, mib})) }, mib,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := open(t, &fixture{config: Config{Dir: get(os.MkdirTemp(disk, ""))(t), Limit: 100 * mib}})
+			file := f.file(Root, "f")
+			for offset := uint64(0); offset < written; offset += mib {
+				must(t, f.write(file, offset, mib, false))
+			}
+			equal(t, "XFS has preallocated", get(f.Stat(file))(t).Used > written+8*mib, true)
+			equal(t, "use before", f.volume.Usage().Bytes, written)
+
+			must(t, c.extend(f, file))
+			equal(t, "use after", f.volume.Usage().Bytes, written+c.adds)
+			must(t, errOf2(f.Commit(file)))
+			f.kill()
+			f.start()
+			f.count()
+			equal(t, "use, as a walk counts it", f.volume.Usage().Bytes, written+c.adds)
+		})
+	}
+}
