@@ -90,3 +90,11 @@ func TestClimbingTrustsNoDirectoryPastItsEpoch(t *testing.T) {
 	f.pool.nextEpoch()
 	is(t, "a directory that has left the volume", errOf(f.Stat(dirs[len(dirs)-2])), unix.ESTALE)
 }
+
+func TestFindingAChainThatWasRenamedOnTheDiskTakesLinearWork(t *testing.T) {
+	workIsLinear(t, func(f *fixture, dirs []Ref) uint64 {
+		f.closeFiles()
+		must(t, os.Rename(f.path("d"), f.path("renamed")))
+		return allocations(func() { get(f.Stat(dirs[len(dirs)-1]))(t) })
+	})
+}

@@ -121,16 +121,16 @@ func (v *Volume) dropCoveredName(n *node) {
 }
 
 // lookNearby looks for n's inode number in the directory where n was. That finds
-// a file that was renamed there, or its successor. If the directory itself has
+// a file that was renamed there, or its successor. If a directory above has
 // moved, it looks for that instead.
 func (v *Volume) lookNearby(n *node) {
 	parent := v.index.firstLink(n).parent
 	if parent == nil {
 		return
 	}
-	dir, err := v.openNode(parent)
+	dir, moved, err := v.reach(parent)
 	if err == errMoved {
-		v.lookNearby(parent)
+		v.lookNearby(moved)
 	}
 	if err != nil {
 		return
