@@ -19,30 +19,33 @@ func (f *fixture) chain(depth int) []Ref {
 	return dirs
 }
 
-// allocations returns the bytes that do allocates. They stand for its work, as each step of a route takes some.
-func allocations(do func()) uint64 {
+// Work is counted in allocations: opening a directory makes some, and each step of a route takes bytes.
+type work struct{ count, bytes uint64 }
+
+func allocations(do func()) work {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	do()
 	runtime.ReadMemStats(&after)
-	return after.TotalAlloc - before.TotalAlloc
+	return work{after.Mallocs - before.Mallocs, after.TotalAlloc - before.TotalAlloc}
 }
 
 // workIsLinear checks that four times the depth takes about four times the work, and not
 // sixteen. It is a little over four, as the last directories that were used are still open.
-func workIsLinear(t *testing.T, work func(f *fixture, dirs []Ref) uint64) {
-	at := func(depth int) uint64 {
+func workIsLinear(t *testing.T, measure func(f *fixture, dirs []Ref) work) {
+	at := func(depth int) work {
 		f := open(t, &fixture{config: Config{Durability: None}})
 		within(t, "the first walks", f.volume.walker.request(namesOnly).done)
-		return work(f, f.chain(depth))
+		return measure(f, f.chain(depth))
 	}
-	if shallow, deep := at(2*maxFiles), at(8*maxFiles); deep > 8*shallow {
-		t.Errorf("the work grows from %d to %d", shallow, deep)
+	shallow, deep := at(2*maxFiles), at(8*maxFiles)
+	if deep.count > 8*shallow.count || deep.bytes > 8*shallow.bytes {
+		t.Errorf("the work grows from %+v to %+v", shallow, deep)
 	}
 }
 
 func TestRemovingAChainOfDirectoriesTakesLinearWork(t *testing.T) {
-	workIsLinear(t, func(f *fixture, dirs []Ref) uint64 {
+	workIsLinear(t, func(f *fixture, dirs []Ref) work {
 		return allocations(func() {
 			for i := len(dirs) - 2; i >= 0; i-- {
 				get(f.Remove(dirs[i], "d", true))(t)
@@ -53,7 +56,7 @@ func TestRemovingAChainOfDirectoriesTakesLinearWork(t *testing.T) {
 
 // The walk leaves each level's other directory for its way back up, whichever it meets first.
 func TestWalkingADeepTreeTakesLinearWork(t *testing.T) {
-	workIsLinear(t, func(f *fixture, dirs []Ref) uint64 {
+	workIsLinear(t, func(f *fixture, dirs []Ref) work {
 		for _, dir := range dirs {
 			f.dir(dir, "a")
 			f.dir(dir, "z")
@@ -92,7 +95,7 @@ func TestClimbingTrustsNoDirectoryPastItsEpoch(t *testing.T) {
 }
 
 func TestFindingAChainThatWasRenamedOnTheDiskTakesLinearWork(t *testing.T) {
-	workIsLinear(t, func(f *fixture, dirs []Ref) uint64 {
+	workIsLinear(t, func(f *fixture, dirs []Ref) work {
 		f.closeFiles()
 		must(t, os.Rename(f.path("d"), f.path("renamed")))
 		return allocations(func() { get(f.Stat(dirs[len(dirs)-1]))(t) })

@@ -60,7 +60,7 @@ func (f *fixture) modeOnDisk(name string) os.FileMode { return get(os.Stat(f.pat
 
 func TestAChmodDuringAWidenedReadHolds(t *testing.T) {
 	t.Run("by a caller", func(t *testing.T) {
-		f := open(t, &fixture{})
+		f := open(t, &fixture{config: Config{Durability: None}}) // or opening the file to sync it would wait too
 		ref, finish := f.stallWidenedRead()
 		chmod := background(func() error { return errOf(f.SetAttr(ref, Settings{Mode: Some[uint32](0o640)}, nil)) })
 		for range 1000 { // so that it has got as far as it can, as a rule
