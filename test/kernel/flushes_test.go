@@ -13,13 +13,14 @@ import (
 	"github.com/nestfs/nestfs/test/internal/rig"
 )
 
-// A countedDisk is ext4 with a journal that commits only when it is asked to.
+// A countedDisk is ext4 that flushes only when it is asked to: its journal has
+// no timer to speak of, and is too large to need emptying.
 type countedDisk struct{ dir, device string }
 
 func newCountedDisk(t *testing.T) countedDisk {
 	image, dir := filepath.Join(t.TempDir(), "disk.img"), rig.MountPoint(t)
-	return countedDisk{dir, filepath.Base(sh(t, "/", fmt.Sprintf(`truncate -s 512M %s
-		mkfs.ext4 -q -b 4096 -E lazy_itable_init=0,lazy_journal_init=0 %[1]s
+	return countedDisk{dir, filepath.Base(sh(t, "/", fmt.Sprintf(`truncate -s 4G %s
+		mkfs.ext4 -q -b 4096 -J size=1024 -N 4096 -E lazy_itable_init=0,lazy_journal_init=1 %[1]s
 		mount -o loop,commit=600 %[1]s %[2]s; mkdir -m 777 %[2]s/export; findmnt -no SOURCE %[2]s`, image, dir)))}
 }
 
