@@ -212,6 +212,29 @@ func TestAChangeRunsOnceOnAFullDisk(t *testing.T) {
 	})
 }
 
+func TestAServerWithNoRoomForReceiptsLetsRoomBeMade(t *testing.T) {
+	rig.InNamespace(t, func(t *testing.T) {
+		dir := rig.MountPoint(t)
+		rig.Must(t, unix.Mount("none", dir, "tmpfs", 0, "size=8m,nr_inodes=64"))
+		s := serve(t, dir)
+		rig.Must(t, s.Stop())
+		rig.Must(t, os.RemoveAll(dir+"/.nestfs/receipts")) // as a release without them left it
+		fill(t, dir)
+		for i := 0; os.WriteFile(fmt.Sprint(dir, "/", i), nil, 0o644) == nil; {
+			i++
+		}
+		rig.Must(t, s.Start())
+		c, root := rig.Connect(t, s.Addr(), "/")
+		rig.Must(t, c.Remove(root, "filler"))
+		rig.Contains(t, s.Output(), "cannot store receipts")
+		rig.Eventually(t, time.Minute, func() error {
+			rig.Must(t, c.SetAttr(root, mode(0o777)))
+			_, err := os.Stat(dir + "/.nestfs/receipts")
+			return err
+		})
+	})
+}
+
 // fill takes a disk's last blocks.
 func fill(t *testing.T, dir string) {
 	f := rig.Get(os.OpenFile(dir+"/filler", os.O_WRONLY|os.O_CREATE, 0o644))(t)

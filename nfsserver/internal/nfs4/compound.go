@@ -98,6 +98,8 @@ func (c *compound) end() {
 
 func (c *compound) inSession() bool { return c.turn.Client != nil }
 
+func (c *compound) hasLimits() bool { return c.inSession() || c.isRecalled }
+
 func (c *compound) isLast() bool { return c.index == c.count-1 }
 
 // step runs the next operation, and writes its result.
@@ -109,7 +111,8 @@ func (c *compound) step() wire.Status {
 	c.Reply.Uint32(uint32(op))
 	place := c.Reply.Reserve()
 	err := c.run(op)
-	if hasResults := err == nil || err == wire.ErrDenied; hasResults && c.inSession() && op != wire.OpSequence {
+	hasResults := err == nil || err == wire.ErrDenied
+	if hasResults && c.hasLimits() && op != wire.OpSequence {
 		err = cmp.Or(c.checkRoom(0), err)
 	}
 	status := wire.StatusOf(err)

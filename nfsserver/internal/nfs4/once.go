@@ -46,7 +46,7 @@ func operationKey(call receipts.Key, index uint32) receipts.Key {
 // hasReceipt reports whether any of the call's operations has one.
 func (c *compound) hasReceipt() bool {
 	key := callKey(c.use)
-	for index := range min(c.count, recallChannel.MaxOps) {
+	for index := range c.count {
 		if c.program.Receipts.Has(operationKey(key, index)) {
 			return true
 		}

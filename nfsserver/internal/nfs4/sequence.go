@@ -21,7 +21,7 @@ func (c *compound) sequence() error {
 	q.Fingerprint, q.ReplySize = c.fingerprint(), uint32(c.ReplySize()+sequenceResult)
 	c.use = q.SlotUse
 	turn, err := c.program.Clients.Begin(q, c.Call)
-	if err == wire.ErrBadSession && c.hasReceipt() {
+	if err == wire.ErrBadSession && c.count <= recallChannel.MaxOps && c.hasReceipt() {
 		c.isRecalled, c.turn.Limits = true, recallChannel
 		c.writeSequence(q, q.Slot, 0)
 		return nil

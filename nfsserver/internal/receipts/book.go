@@ -34,7 +34,8 @@ type Call struct {
 type Book struct {
 	file *file
 	// now returns the time for which this process and the earlier ones have run.
-	now func() time.Duration
+	now    func() time.Duration
+	opened time.Duration
 
 	mu    sync.Mutex
 	byKey map[Key]*Receipt
@@ -70,6 +71,7 @@ func open(path, boot string, uptime func() time.Duration, log *slog.Logger) (*Bo
 	b := &Book{
 		file:           f,
 		now:            func() time.Duration { return earlierRuns + uptime() },
+		opened:         earlierRuns,
 		byKey:          map[Key]*Receipt{},
 		byConnection:   map[uint64][]*Receipt{},
 		doubtsByVolume: map[uint64][]*Receipt{},
@@ -107,7 +109,8 @@ func (b *Book) load(records []record, wasClosed bool) {
 func (b *Book) Close() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.file.close(len(b.unsynced) == 0)
+	// Nobody syncs a volume that has been deleted, but its receipts expire.
+	return b.file.close(len(b.unsynced) == 0 || b.now()-b.opened >= Lifetime)
 }
 
 // Has reports whether a call has run, is running, or may have run.

@@ -34,7 +34,8 @@ func (f *fixture) start(boot string) {
 	f.t.Helper()
 	f.uptime = 0
 	var err error
-	f.Book, err = open(f.path, boot, func() time.Duration { return f.uptime }, slog.New(slog.NewTextHandler(&f.log, nil)))
+	log := slog.New(slog.NewTextHandler(&f.log, nil))
+	f.Book, err = open(f.path, boot, func() time.Duration { return f.uptime }, log)
 	f.must(err)
 }
 
@@ -181,6 +182,14 @@ func TestAfterANewBootOnlyABookThatWasClosedIsTrusted(t *testing.T) {
 	f.must(f.Close())
 	f.start("fourth boot")
 	f.expect("after a kill, and a start that synced", call(1, 2), true)
+
+	f.kill()
+	f.start("fourth boot")
+	f.uptime = Lifetime
+	f.run(call(1, 3))
+	f.must(f.Close())
+	f.start("fifth boot")
+	f.expect("long after a kill, though a volume was never opened again", call(1, 3), true)
 }
 
 func TestDamageCostsOnlyWhatItHits(t *testing.T) {

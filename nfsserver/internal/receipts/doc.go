@@ -7,7 +7,7 @@
 // A call claims its key. Just before its system call it writes what it intends,
 // and just after, what came of that. So a process that is killed leaves each
 // call blank, done, or in doubt. The next process looks at the disk to settle
-// those that are in doubt, before anything else is changed there.
+// those that are in doubt, before anything else touches their files.
 //
 // # What is kept
 //

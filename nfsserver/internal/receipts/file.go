@@ -22,7 +22,8 @@ import (
 // stop it. If it fails all the same, changes go on with receipts in memory only:
 // refusing them would keep users from deleting what fills the disk.
 type file struct {
-	*os.File
+	*os.File   // nil until there is room to make it
+	path       string
 	header     header
 	log        *slog.Logger
 	failureLog rate.Sometimes
@@ -42,17 +43,19 @@ func bootID() (string, error) {
 
 // openFile returns the records that can be trusted, and whether their changes are known to be on the disk.
 func openFile(path, boot string, log *slog.Logger) (_ *file, _ []record, wasClosed bool, _ error) {
-	handle, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, nil, false, err
-	}
 	f := &file{
-		File: handle, log: log,
+		path: path, log: log,
 		failureLog: rate.Sometimes{Interval: time.Minute}, retry: rate.Sometimes{Interval: time.Second},
 	}
-	old, records, err := f.read(boot)
-	if err != nil {
-		return nil, nil, false, errors.Join(fmt.Errorf("%w; remove it if that lasts", err), handle.Close())
+	var old header
+	var records []record
+	err := f.open()
+	if err == nil {
+		old, records, err = f.read(boot)
+	}
+	if err != nil && !errors.Is(err, unix.ENOSPC) && !errors.Is(err, unix.EDQUOT) {
+		f.Close()
+		return nil, nil, false, err
 	}
 	f.header = header{format: format, salt: old.salt, boot: boot}
 	if len(records) == 0 {
@@ -60,6 +63,13 @@ func openFile(path, boot string, log *slog.Logger) (_ *file, _ []record, wasClos
 	}
 	f.prepare()
 	return f, records, old.closed, nil
+}
+
+func (f *file) open() (err error) {
+	if f.File == nil {
+		f.File, err = os.OpenFile(f.path, os.O_RDWR|os.O_CREATE, 0o600)
+	}
+	return err
 }
 
 func (f *file) read(boot string) (h header, records []record, _ error) {
@@ -96,7 +106,10 @@ func (f *file) read(boot string) (h header, records []record, _ error) {
 // prepare makes the file ready. The header must be on the disk before any record
 // is, or a power cut could leave a book that seems to have been closed.
 func (f *file) prepare() {
-	err := f.allocate()
+	err := f.open()
+	if err == nil {
+		err = f.allocate()
+	}
 	if err == nil {
 		err = f.saveHeader()
 	}
@@ -149,6 +162,9 @@ func (f *file) report(err error) {
 // close marks the book as closed if all its changes are on the disk. A failure
 // to do so costs the next process only its trust after a restart of the machine.
 func (f *file) close(changesAreSynced bool) error {
+	if f.File == nil {
+		return nil
+	}
 	if f.ready.Load() && changesAreSynced {
 		f.header.closed = true
 		err := f.Sync()

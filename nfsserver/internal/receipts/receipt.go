@@ -15,8 +15,8 @@ type Receipt struct {
 }
 
 // Claim returns a call's receipt, which the caller must release. If another copy
-// of the call is running, Claim calls willWait and waits for that to end. The
-// volume's doubts must have been settled.
+// of the call is running, Claim calls willWait and waits for that to end. A doubt
+// about the call must have been settled.
 func (b *Book) Claim(c Call, volume uint64, willWait func()) *Receipt {
 	for {
 		r, busy := b.tryClaim(c, volume)
@@ -82,6 +82,7 @@ func (r *Receipt) Release() {
 
 // A Doubt is a call that an earlier process began, and may or may not have carried out.
 type Doubt struct {
+	Key     Key
 	Intent  []byte
 	receipt *Receipt
 }
@@ -91,7 +92,7 @@ func (b *Book) Doubts(volume uint64) (doubts []Doubt) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, r := range b.doubtsByVolume[volume] {
-		doubts = append(doubts, Doubt{r.body, r})
+		doubts = append(doubts, Doubt{r.Key, r.body, r})
 	}
 	return doubts
 }

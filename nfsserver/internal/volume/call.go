@@ -29,7 +29,8 @@ type Call struct {
 	readOnly  bool
 	unlimited bool
 	waiter    Waiter
-	payload   int // bytes of memory that the call ties up while it waits
+	payload   int  // bytes of memory that the call ties up while it waits
+	impatient bool // it gets no seat
 
 	once       receipts.Call
 	onlyRepeat bool

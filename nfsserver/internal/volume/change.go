@@ -46,6 +46,8 @@ type change struct {
 
 	// alteredAfterNaming says that a new target was put right only once it had its name.
 	alteredAfterNaming bool
+	// resized says that a SetAttr has got past the size.
+	resized bool
 	// intended says that the call's receipt is in use, and repeated that it gave the result.
 	intended, repeated bool
 
@@ -207,7 +209,7 @@ func (ch *change) finish(needsSync bool) error {
 		return ch.volume.syncInheritedThrough(ch.disk, ch.willWait)
 	}
 	if err := ch.makeDurable(); err != nil {
-		ch.concludeUnsynced()
+		ch.concludeFailed()
 		return err // and the sync is still owed
 	}
 	ch.owe(-1)

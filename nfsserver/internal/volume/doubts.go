@@ -9,37 +9,47 @@ import (
 )
 
 // settleDoubts finds out what came of the changes that an earlier process was
-// killed in. Each change calls it first, so the disk is as that process left it.
-func (c Call) settleDoubts() error {
+// killed in. Each change calls it first, so their files are as that process left
+// them. Finding a file can take a walk, for which a change waits only if it is
+// the one in doubt, or is about to touch the same file.
+func (c Call) settleDoubts(p plan) error {
 	v := c.volume
 	if !v.hasDoubts.Load() {
 		return nil
 	}
-	for _, doubt := range v.receipts.Doubts(v.id) {
-		if err := c.settleDoubt(doubt); err == unix.EAGAIN {
+	doubts := v.receipts.Doubts(v.id)
+	for _, doubt := range doubts {
+		i, err := decodeIntent(doubt.Intent)
+		file := Some(i.file)
+		concernsUs := doubt.Key == c.once.Key || file == p.target || file == p.dir || file == p.toDir
+		if err == nil {
+			c.impatient = !concernsUs
+			err = c.settleDoubt(doubt, &i)
+		}
+		switch {
+		case err == nil, err == unix.ENOENT, err == unix.ESTALE:
+			doubt.Settle(nil) // unless it has been found to have happened
+		case err != unix.EAGAIN:
+			doubt.Settle(outcome{failed: true}.encode())
+		case concernsUs:
 			return err
 		}
-		doubt.Settle(nil) // unless it has been found to have happened
 	}
-	v.hasDoubts.Store(false)
+	v.hasDoubts.Store(len(doubts) > 0)
 	return nil
 }
 
-func (c Call) settleDoubt(doubt receipts.Doubt) error {
-	i, err := decodeIntent(doubt.Intent)
-	if err != nil {
-		return err
-	}
+func (c Call) settleDoubt(doubt receipts.Doubt, i *intent) error {
 	// Whoever is told of it first calls syncInherited.
 	p := plan{target: Some(i.file), unstable: true}
 	if i.kind == nameAppears || i.kind == nameGoes {
 		p = plan{dir: Some(i.file), unstable: true}
 	}
-	_, err = c.attempt(p, func(ch *change) error {
+	_, err := c.attempt(p, func(ch *change) error {
 		if doubt.IsSettled() {
 			return nil // by a caller who had the lock before us
 		}
-		happened, err := ch.hasHappened(&i)
+		happened, err := ch.hasHappened(i)
 		if happened {
 			doubt.Settle(ch.outcome().encode())
 		}
@@ -61,7 +71,10 @@ func (ch *change) hasHappened(i *intent) (bool, error) {
 		return true, nil
 	case nameGoes:
 		_, err := statAt(ch.dir.fd, i.name)
-		return err == unix.ENOENT, nil
+		if err == unix.ENOENT {
+			return true, nil
+		}
+		return false, err
 	case xattrChanges:
 		return xattrSum(procPath(ch.target.fd), i.name) != i.sumBefore, nil
 	}
@@ -71,6 +84,7 @@ func (ch *change) hasHappened(i *intent) (bool, error) {
 	}
 	err := ch.applySettings(i.settings)
 	ch.target.After = ch.target.attr()
+	v.inheritsUnsynced.Store(true)
 	return err == nil, err
 }
 
@@ -95,7 +109,7 @@ func (v *Volume) syncInheritedThrough(disk int, willWait func() bool) error {
 	}
 	if v.durability != None {
 		willWait()
-		if err := v.pool.kernel.syncfs(disk); err != nil {
+		if err := v.syncDisk(disk); err != nil {
 			return unix.EIO
 		}
 	}

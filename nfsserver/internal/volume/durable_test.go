@@ -66,8 +66,8 @@ func TestEachChangeMakesOnlyTheSyncsThatItsDiskNeeds(t *testing.T) {
 			{"rename", func() { must(t, errOf2(f.Rename(e, "g", d, "h"))) }, "/d", "/d /e"},
 			{"rename onto itself", func() { must(t, errOf2(f.Rename(d, "f", d, "h"))) }, "", ""},
 			{"remove", func() { get(f.Remove(d, "h", false))(t) }, "/d", "/d"},
-			{"mknod", func() { fifo = f.make(d, "p", unix.S_IFIFO) }, "/d", "all"},
-			{"a FIFO's chmod", func() { must(t, f.chmod(fifo, 0o640)) }, "nameless", "all"},
+			{"mknod", func() { fifo = f.make(d, "p", unix.S_IFIFO) }, "/d", "all all"},
+			{"a FIFO's chmod", func() { must(t, f.chmod(fifo, 0o640)) }, "nameless", "all all"},
 		} {
 			want := map[bool]string{true: c.withLog, false: c.without}[ordered]
 			equal(t, c.name, f.synced(c.do), want)
@@ -122,7 +122,7 @@ func TestNoAnswerRestsOnWhatAKilledProcessMayNotHaveSynced(t *testing.T) {
 		}
 		chmod(1)()
 		f.withReceipts(book)
-		equal(t, name, f.synced(chmod(again)), "all")
+		equal(t, name, strings.HasPrefix(f.synced(chmod(again)), "all"), true)
 		equal(t, "and only once", f.synced(chmod(3)), "")
 	}
 }
@@ -137,6 +137,30 @@ func TestARepeatOfAChangeWhoseSyncFailedFailsToo(t *testing.T) {
 	f.file(Root, "f")
 	is(t, "its repeat", errOf(f.once(1).Remove(Root, "f", false)), unix.EIO)
 	must(t, errOf2(f.Lookup(Root, "f")))
+}
+
+func TestOnlyThoseWhomADoubtConcernsWaitForItsFile(t *testing.T) {
+	f, book := open(t, &fixture{}), t.TempDir()+"/receipts"
+	f.withReceipts(book)
+	dir := f.dir(f.dir(Root, "a"), "b")
+	removal := receipts.Call{Key: receipts.Key{1}, Connection: 1}
+	f.config.Receipts.Claim(removal, 0, nil).Intend(intent{kind: nameGoes, file: dir, name: "f"}.encode())
+	walk := f.stall(&f.beforeRead, f.config.Dir)
+	f.kill()
+	f.config.Receipts = get(receipts.Open(book, f.config.Log))(t)
+	defer f.config.Receipts.Close()
+	f.start()
+	within(t, "the walk", walk.reached)
+
+	must(t, errOf2(f.impatient().Create(Root, "beside", Spec{Type: unix.S_IFREG})))
+	w := newWaiter()
+	w.crowded = true
+	repeated := background(func() error {
+		return errOf(f.volume.Enter(Terms{Waiter: w, Once: removal}).Remove(dir, "f", false))
+	})
+	within(t, "the repeated call, which has no seat", w.detached)
+	walk.resume()
+	must(t, within(t, "its answer", repeated))
 }
 
 // exhaustDescriptors leaves the process so many, until the function that it returns is called.
@@ -161,16 +185,20 @@ func exhaustDescriptors(t *testing.T, spare int) (restore func()) {
 }
 
 func TestTryAgainMeansThatNothingWasDone(t *testing.T) {
+	making := func(kind uint32) func(*fixture, Ref, Ref) error {
+		return func(f *fixture, dir, _ Ref) error { return errOf2(f.Create(dir, "new", Spec{Type: kind})) }
+	}
+	grow := Settings{Size: Some[uint64](9)}
 	for _, ordered := range []bool{true, false} {
 		for name, change := range map[string]func(f *fixture, dir, file Ref) error{
-			"create": func(f *fixture, dir, _ Ref) error { return errOf2(f.Create(dir, "new", Spec{Type: unix.S_IFREG})) },
-			"mkdir":  func(f *fixture, dir, _ Ref) error { return errOf2(f.Create(dir, "new", Spec{Type: unix.S_IFDIR})) },
-			"mknod":  func(f *fixture, dir, _ Ref) error { return errOf2(f.Create(dir, "new", Spec{Type: unix.S_IFIFO})) },
+			"create": making(unix.S_IFREG),
+			"mkdir":  making(unix.S_IFDIR),
+			"mknod":  making(unix.S_IFIFO),
 			"link":   func(f *fixture, dir, file Ref) error { return errOf2(f.Link(file, dir, "new")) },
 			"rename": func(f *fixture, dir, _ Ref) error { return errOf2(f.Rename(Root, "f", dir, "new")) },
 			"remove": func(f *fixture, _, _ Ref) error { return errOf(f.Remove(Root, "f", false)) },
 			"setattr": func(f *fixture, _, file Ref) error {
-				return errOf(f.SetAttr(file, Settings{Size: Some[uint64](9)}, nil))
+				return errOf(f.SetAttr(file, grow, nil))
 			},
 		} {
 			for spare, err := 0, error(unix.EAGAIN); err != nil; spare++ {

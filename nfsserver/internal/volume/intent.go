@@ -31,7 +31,7 @@ type intent struct {
 
 // An outcome is what a repeated call is told.
 type outcome struct {
-	// failed says that the change was made, but that its sync failed.
+	// failed says that the change met an error once it could no longer be taken back.
 	failed     bool
 	target     Entry
 	dirVersion uint64

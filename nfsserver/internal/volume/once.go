@@ -21,7 +21,7 @@ func (c Call) change(p plan, operation func(*change) error) (*change, error) {
 	if c.readOnly {
 		return c.newChange(p), unix.EROFS
 	}
-	if err := c.persist(c.settleDoubts); err != nil {
+	if err := c.persist(func() error { return c.settleDoubts(p) }); err != nil {
 		return c.newChange(p), err
 	}
 	if c.once != (receipts.Call{}) && v.receipts != nil {
@@ -78,6 +78,8 @@ func (ch *change) intend(i intent) {
 func (ch *change) conclude(err error) {
 	switch {
 	case !ch.intended:
+	case err != nil && ch.resized:
+		ch.concludeFailed()
 	case err != nil:
 		ch.receipt.Cancel()
 	default:
@@ -85,8 +87,8 @@ func (ch *change) conclude(err error) {
 	}
 }
 
-// concludeUnsynced records that a change was made, but failed to reach the disk.
-func (ch *change) concludeUnsynced() {
+// concludeFailed records that a change was made only in part, or failed to reach the disk.
+func (ch *change) concludeFailed() {
 	if ch.intended {
 		ch.receipt.Confirm(outcome{failed: true}.encode())
 	}

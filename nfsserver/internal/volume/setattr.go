@@ -49,6 +49,7 @@ func (ch *change) setAttr(s Settings) error {
 		if err := ch.resize(s.Size.Value); err != nil {
 			return err
 		}
+		ch.resized = true
 	}
 	return ch.applySettings(s)
 }

@@ -39,6 +39,16 @@ func (v *Volume) openDisk() (int, error) {
 	return fd, v.pool.descriptors.freeIfExhausted(err)
 }
 
+// syncDisk syncs the volume's whole file system. Without a journal, ext4 writes its
+// last blocks after it has flushed the drive's cache, so it is asked a second time.
+func (v *Volume) syncDisk(fd int) error {
+	err := v.pool.kernel.syncfs(fd)
+	if err == nil && !v.traits.orderedLog {
+		err = v.pool.kernel.syncfs(fd)
+	}
+	return err
+}
+
 // canSync is false for a symlink, a FIFO, a socket or a device, none of which can be opened for that.
 func (e *edit) canSync() bool { return e.node.dir || e.Before.IsRegular() || e.After.IsRegular() }
 
@@ -47,7 +57,7 @@ func (e *edit) canSync() bool { return e.node.dir || e.Before.IsRegular() || e.A
 func (ch *change) needsSync() bool {
 	for e := range ch.edits {
 		altered := e.modified && (!e.attrsOnly || !sameButForCtime(e.Before, e.After))
-		if altered || e.syncsOwed.Load() > 0 || e.dirty.Load() {
+		if altered || e.syncsOwed.Load() > 0 || ch.lockedTarget && e.dirty.Load() {
 			return true
 		}
 	}
@@ -72,7 +82,7 @@ func (ch *change) makeDurable() error {
 	err := ch.syncEdits()
 	// Only opening gives these, and it is too late to try again.
 	if err == unix.EAGAIN || err == unix.EACCES {
-		err = ch.volume.pool.kernel.syncfs(ch.disk)
+		err = ch.volume.syncDisk(ch.disk)
 	}
 	for e := range ch.edits {
 		// Another caller's sync may have met, and used up, this change's failure.
@@ -152,7 +162,7 @@ func (ch *change) syncUnopenable() error {
 			return v.pool.kernel.fsync(fd)
 		}
 	}
-	return v.pool.kernel.syncfs(ch.disk)
+	return v.syncDisk(ch.disk)
 }
 
 // syncWithNames syncs a file and, the first time, the directories above it.

@@ -114,7 +114,9 @@ func (c Call) wait(t *task, farEnough func() bool) error {
 }
 
 // takeSeat reports whether the call may take long. If so, it must leave its seat.
-func (c Call) takeSeat() bool { return c.willWait() && c.volume.pool.seats.TryAcquire(c.seats()) }
+func (c Call) takeSeat() bool {
+	return !c.impatient && c.willWait() && c.volume.pool.seats.TryAcquire(c.seats())
+}
 
 func (c Call) leaveSeat() { c.volume.pool.seats.Release(c.seats()) }
 
