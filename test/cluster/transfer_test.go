@@ -53,7 +53,7 @@ func TestFilesGoInAndOutOfAClaim(t *testing.T) {
 	var said strings.Builder
 	copying.Stderr = &said
 	rig.Must(t, copying.Start())
-	awaitOnNode(t, 1, "test -s "+serverDisk+"/"+pv+"/tree/large")
+	awaitOnNode(t, 1, "find "+serverDisk+"/"+pv+"/tree -name '.nestfs-cp-*' -size +1M | grep -q .")
 	killServer(system)
 	do("touch go")
 	ended := copying.Wait()

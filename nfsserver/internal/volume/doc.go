@@ -26,7 +26,8 @@
 // Opening by inode needs a capability, so each volume keeps an index from inode
 // to parent and name. A Ref is opened one name at a time from the root,
 // following no symlink and crossing no mount, and then checked, so a wrong
-// index can make a call fail but cannot send it astray.
+// index can make a call fail but cannot send it astray. Far down a tree, a
+// directory is opened as the ".." of an open one, and checked in the same way.
 //
 // The index holds only what this process has seen, and a walk completes it while
 // calls go on. Until then, a Ref that the index lacks is looked up in the stored
@@ -50,8 +51,8 @@
 // A Call that has a key claims its receipt before it begins a change. The
 // operation states its intent just before its system calls, and commit records
 // the outcome before it unlocks. So the changes that a kill leaves in doubt are
-// the last to their names and files, and the next process's first change settles
-// them. EAGAIN always means that nothing was done.
+// the last to their names and files, and the next process settles them before it
+// touches those. EAGAIN always means that nothing was done.
 //
 // # Copies
 //
@@ -83,7 +84,7 @@
 //	root.mu, indexSaver.mu
 //	walker.mu, file.openMu, file.syncMu
 //	index.mu, ledger.mu, descriptors.mu, listings.mu, listing.mu, gate.mu
-//	versions.mu, capture.mu, captureList.mu, Pool.mu, fullDisks.mu, receipts.Book.mu
+//	versions.mu, capture.mu, captureList.mu, Pool.mu, fullDisks.mu, widenings.mu, receipts.Book.mu
 //
 // The lock manager is called with nfsserver.Volume.mu or export.Export.calls
 // held, and never calls this package. An fsync holds none of this package's
