@@ -50,7 +50,7 @@ func keepDoing(t *testing.T, step func(run int) error) (stop func() int) {
 }
 
 // changeNames makes changes that fail if they are made twice. It starts no
-// program and hides no error, so that most kills meet one and none goes unseen.
+// program and hides no error, so that many kills meet one and none goes unseen.
 func changeNames(t *testing.T, mnt string) (stop func() int) {
 	d, e := mnt+"/d", mnt+"/e"
 	return keepDoing(t, func(int) error {
