@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -63,8 +64,9 @@ func startField(dir string) field {
 		startNestfs(populate(dir + "/nestfs")),
 		startNestfs(populate(dir+"/none"), "--durability=none"),
 	}}
-	if *other != "" {
-		f.servers, f.variants = append(f.servers, startBinary(*other, populate(dir+"/other"))), append(f.variants, "`-other`")
+	for i, binary := range strings.FieldsFunc(*others, func(r rune) bool { return r == ',' }) {
+		f.servers = append(f.servers, startBinary(binary, populate(fmt.Sprint(dir, "/other", i))))
+		f.variants = append(f.variants, filepath.Base(binary))
 	}
 	return f
 }

@@ -20,12 +20,12 @@ var (
 	period = flag.Duration("time", time.Second, "the length of a measurement")
 	parts  = flag.String("parts", "workloads,journal,version4,extras,scale,storing,listings,neighbours,copies,cp,cptrees",
 		"what to measure")
-	only  = flag.String("only", "", "only the workloads whose name has this")
-	other = flag.String("other", "", "another nestfs binary, such as an earlier release, to set beside the workloads")
-	chart = flag.String("chart", "", "write the workloads' ratios to this SVG file")
-	files = flag.Int("files", 1_000_000, "the size of the trees for scale, listings, neighbours and copies")
-	cold  = flag.Bool("cold", true, "drop the whole machine's caches before a start that is timed")
-	pair  = flag.String("serve-pair", "", "only serve this directory, as the part neighbours has a child do")
+	only   = flag.String("only", "", "only the workloads whose name has this")
+	others = flag.String("others", "", "other nestfs binaries, such as an earlier release, to set beside the workloads")
+	chart  = flag.String("chart", "", "write the workloads' ratios to this SVG file")
+	files  = flag.Int("files", 1_000_000, "the size of the trees for scale, listings, neighbours and copies")
+	cold   = flag.Bool("cold", true, "drop the whole machine's caches before a start that is timed")
+	pair   = flag.String("serve-pair", "", "only serve this directory, as the part neighbours has a child do")
 )
 
 // check ends the run by way of the deferred calls, which stop the servers.
