@@ -10,6 +10,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"time"
@@ -30,6 +31,9 @@ const (
 	stopWithin = 20 * time.Second
 	// gcPercent trades a little CPU for memory, most of which is the index of files.
 	gcPercent = 50
+	// minProcs is for machines with few cores. A goroutine that begins a sync keeps
+	// its processor until Go notices, so two syncs would stall a server that has two.
+	minProcs = 8
 )
 
 func serveCommand() *cobra.Command {
@@ -91,6 +95,9 @@ func serve(ctx context.Context, o *serveOptions, log *slog.Logger, out io.Writer
 	unix.Umask(0) // clients apply their own, and ours would cost each new file a chmod
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
+	}
+	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < minProcs {
+		runtime.GOMAXPROCS(minProcs)
 	}
 	// Nothing is logged until the start has succeeded, so that a failure stands out.
 	held := holdLog(log.Handler())

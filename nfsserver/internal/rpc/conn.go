@@ -102,7 +102,7 @@ func (c *conn) handOver(turn uint64) bool {
 	room := mine <= maxDetachedPerConn && all <= maxDetached &&
 		c.account.held.Load() < maxBufferedPerConn && c.account.waiting.Load() < maxAwaitingBuffers
 	if room && c.turn.CompareAndSwap(turn, turn+1) {
-		go c.lead()
+		c.server.leaders.start(c)
 	} else {
 		c.leave()
 	}

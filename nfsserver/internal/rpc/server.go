@@ -30,6 +30,7 @@ type Server struct {
 	budget                 budget
 	pipes                  pipePool
 	replies, recentReplies replyCache
+	leaders                leaders
 	detached               atomic.Int32
 	clock                  atomic.Int64 // time since the start, in steps of sweepPeriod
 	stopping               atomic.Bool
@@ -51,6 +52,7 @@ func NewServer(log *slog.Logger, allow []netip.Prefix, programs ...Program) *Ser
 
 // newServer returns a server whose clock moves only when sweep is called.
 func newServer(log *slog.Logger, allow []netip.Prefix, programs []Program) *Server {
+	stopped := make(chan struct{})
 	return &Server{
 		programs:      programs,
 		allow:         allow,
@@ -58,7 +60,8 @@ func newServer(log *slog.Logger, allow []netip.Prefix, programs []Program) *Serv
 		maxConns:      connLimit(),
 		replies:       replyCache{limit: maxReplies},
 		recentReplies: replyCache{limit: maxRecentReplies},
-		stopped:       make(chan struct{}),
+		leaders:       leaders{work: make(chan *conn), stopped: stopped},
+		stopped:       stopped,
 		conns:         map[*conn]struct{}{},
 	}
 }
