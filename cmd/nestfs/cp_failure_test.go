@@ -96,11 +96,14 @@ func TestAnInterruptedUploadLeavesNothing(t *testing.T) {
 func TestAnInterruptedDownloadLeavesNothing(t *testing.T) {
 	s, out := startRestartable(t, "--nfs4=false"), t.TempDir()
 	must(t, os.WriteFile(s.dir+"/f", mebibytes(3, "n"), 0o644))
+	stalled := make(chan struct{})
 	url := s.relay(atCall(t, gonfs.NFSProcedureRead, 2, func(func() []byte) []byte {
+		close(stalled)
 		<-t.Context().Done()
 		return nil
 	}))
 	stop := startWriting(t, command("cp", "--in-flight=1", url+"f", out), nil, out)
+	<-stalled
 	stop(syscall.SIGINT)
 	hasNames(t, out)
 }
