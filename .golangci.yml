@@ -37,6 +37,8 @@ linters:
       comparison: false # a system call returns a bare errno, which == compares exactly
     lll:
       tab-width: 4
+    misspell:
+      ignore-rules: [exportfs]
     nolintlint:
       require-explanation: true
       require-specific: true

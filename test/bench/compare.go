@@ -100,7 +100,8 @@ func measureVersion4(dir string) {
 
 // measureOnJournal makes its disk from a file. Direct I/O keeps the data from being cached twice.
 func measureOnJournal(dir string) {
-	const makeDisk = `fallocate -l 4G "$0.img"; mkfs.ext4 -q -E nodiscard,lazy_itable_init=0,lazy_journal_init=0 "$0.img"
+	const makeDisk = `fallocate -l 4G "$0.img"
+		mkfs.ext4 -q -E nodiscard,lazy_itable_init=0,lazy_journal_init=0 "$0.img"
 		device=$(losetup -f --show --direct-io=on "$0.img"); mount "$device" "$0"; losetup -d "$device"; chmod 755 "$0"`
 	disk := makeOpenDir(dir + "/disk")
 	check(exec.Command("sh", "-ec", makeDisk, disk).Run())
@@ -154,7 +155,8 @@ func (f field) printRow(w workload) (ratios []float64) {
 	for _, r := range rate[1:] {
 		ratios = append(ratios, r.median()/rate[0].median())
 	}
-	fmt.Printf("| %v | %v | %v | %.2f | %.1f / %.1f |", w, rate[1], rate[0], ratios[0], cpu[1].median(), cpu[0].median())
+	fmt.Printf("| %v | %v | %v | %.2f | %.1f / %.1f |",
+		w, rate[1], rate[0], ratios[0], cpu[1].median(), cpu[0].median())
 	for _, ratio := range ratios[1:] {
 		fmt.Printf(" %.2f |", ratio)
 	}

@@ -18,8 +18,8 @@ import (
 var (
 	rounds = flag.Int("rounds", 5, "measurements of each server, taken in turn")
 	period = flag.Duration("time", time.Second, "the length of a measurement")
-	parts  = flag.String("parts", "workloads,journal,version4,extras,scale,storing,listings,neighbours,copies,cp,cptrees",
-		"what to measure")
+	parts  = flag.String("parts",
+		"workloads,journal,version4,extras,scale,storing,listings,neighbours,copies,cp,cptrees", "what to measure")
 	only   = flag.String("only", "", "only the workloads whose name has this")
 	others = flag.String("others", "", "other nestfs binaries, such as an earlier release, to set beside the workloads")
 	chart  = flag.String("chart", "", "write the workloads' ratios to this SVG file")

@@ -192,7 +192,7 @@ func newTrial(t *testing.T, s *rig.Server, version, name string, c change, ready
 // meddle lets a second client use the name again, if the change has happened. It
 // returns a check of the answer to the repeated call, and of what that leaves.
 func (tr trial) meddle(when string) (check func(answer)) {
-	t := tr.scene.t
+	t := tr.t
 	defer func() {
 		if t.Failed() {
 			t.Log("that was", when)

@@ -104,7 +104,8 @@ func sweep(t *testing.T, version string, c change, random *rand.Rand) {
 		check(tr.repeat(address()))
 		rig.Must(t, os.RemoveAll(tr.path))
 	}
-	t.Logf("%d kills: %d before the change, and %d between it and its reply", kills, unanswered[false], unanswered[true])
+	t.Logf("%d kills: %d before the change, and %d between it and its reply",
+		kills, unanswered[false], unanswered[true])
 	if !testing.Short() && (unanswered[false] == 0 || unanswered[true] == 0) {
 		t.Error("the kills did not fall on both sides of the change")
 	}
@@ -149,7 +150,8 @@ func TestACallIsRememberedWhileOthersChangeAtFullSpeed(t *testing.T) {
 			for _, c := range []change{remove, mkdir, truncate} {
 				tr := newTrial(t, s, version, fmt.Sprint(len(trials)), c, nothing)
 				rig.Equal(t, "the call was answered", tr.wasAnswered(), true)
-				trials, checks = append(trials, tr), append(checks, tr.meddle(fmt.Sprint(c.name, " in ", version, when)))
+				trials = append(trials, tr)
+				checks = append(checks, tr.meddle(fmt.Sprint(c.name, " in ", version, when)))
 			}
 		}
 	}
