@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -76,6 +77,9 @@ func startWriting(t *testing.T, cmd *exec.Cmd, input []byte, dir string) (stop f
 }
 
 func TestAnInterruptedUploadLeavesNothing(t *testing.T) {
+	// Under nohup the command would inherit an ignored SIGHUP. One that we catch is reset for it.
+	_, stopCatching := signal.NotifyContext(t.Context(), syscall.SIGHUP)
+	defer stopCatching()
 	s := startRestartable(t)
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 		for _, name := range []string{"old", "new", "below/new"} {
