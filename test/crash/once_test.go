@@ -62,10 +62,8 @@ func TestAKillAtAnySystemCallLeavesAChangeToRunOnce(t *testing.T) {
 			if c.only42 && version != "4.2" {
 				continue
 			}
-			t.Run(c.name, func(t *testing.T) {
-				t.Parallel()
-				sweep(t, version, c, rand.New(rand.NewPCG(*seed, uint64(i))))
-			})
+			// Not in parallel: a child that another test forks would hold a taken port until its exec.
+			t.Run(c.name, func(t *testing.T) { sweep(t, version, c, rand.New(rand.NewPCG(*seed, uint64(i)))) })
 		}
 	})
 }
