@@ -17,6 +17,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/nlm"
 	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // An agentKey stands for the agent of a machine called alice.
@@ -58,14 +59,14 @@ func TestAnAgentFreesItsMachinesOldLocksFromANewAddress(t *testing.T) {
 	get(f.introduce(ours, elsewhere, time.Hour))(t)
 	equal(t, "locks after a start that came before them", len(f.server.Locks()), 2)
 	equal(t, "settled", get(f.introduce(ours, elsewhere, 0))(t), true)
-	must(t, f.TestLock(old, bob))
+	must.OK(t, f.TestLock(old, bob))
 	is(t, "the namesake's lock", f.TestLock(namesakes, bob), unix.EAGAIN)
 
 	f.server.ReleaseLocks("alice") // a node that is marked out of service may start again, agent and all
-	must(t, f.clientAt(elsewhere).Lock(fresh, alice, false))
+	must.OK(t, f.clientAt(elsewhere).Lock(fresh, alice, false))
 	f.restart()
 	for name, send := range plainNotices {
-		must(t, send(f.monitorAt(elsewhere)))
+		must.OK(t, send(f.monitorAt(elsewhere)))
 		is(t, "a new lock, after "+name+" has come late", f.TestLock(fresh, bob), unix.EAGAIN)
 	}
 }
@@ -73,21 +74,21 @@ func TestAnAgentFreesItsMachinesOldLocksFromANewAddress(t *testing.T) {
 func TestAStrangersAgentDoesNotSilenceAClientsStatd(t *testing.T) {
 	f := serve(t, &fixture{})
 	h := f.file(f.root, "f", "")
-	must(t, f.clientAt(here).Lock(h, alice, false))
+	must.OK(t, f.clientAt(here).Lock(h, alice, false))
 	get(f.introduce(theirs, there, 0))(t)
-	must(t, nsm.Notify(f.monitorAt(here), "alice", 3, 0))
-	must(t, f.TestLock(h, bob))
+	must.OK(t, nsm.Notify(f.monitorAt(here), "alice", 3, 0))
+	must.OK(t, f.TestLock(h, bob))
 }
 
 func TestAPodAtItsNodesAddressCannotSpeakForTheNode(t *testing.T) {
 	f := serve(t, &fixture{})
 	log, h := f.logged(), f.file(f.root, "f", "")
-	must(t, f.clientAt(here).Lock(h, alice, false))
+	must.OK(t, f.clientAt(here).Lock(h, alice, false))
 	forge := func(when string) {
 		t.Helper()
 		is(t, "its agent's notice "+when, errOf(f.introduce(theirs, here, 0)), nsm.ErrNotRecorded)
 		for _, send := range plainNotices {
-			must(t, send(f.monitorAt(here)))
+			must.OK(t, send(f.monitorAt(here)))
 		}
 		is(t, "the lock "+when, f.TestLock(h, bob), unix.EAGAIN)
 	}
@@ -99,7 +100,7 @@ func TestAPodAtItsNodesAddressCannotSpeakForTheNode(t *testing.T) {
 	f.inCluster()
 	forge("while the API server is away")
 	get(f.introduce(ours, there, 0))(t)
-	must(t, f.TestLock(h, bob))
+	must.OK(t, f.TestLock(h, bob))
 }
 
 func TestTwoNodesWithOneHostNameFreeOnlyTheirOwnLocks(t *testing.T) {
@@ -108,10 +109,10 @@ func TestTwoNodesWithOneHostNameFreeOnlyTheirOwnLocks(t *testing.T) {
 	f.inCluster(ours, theirs)
 	get(f.introduce(ours, here, longAgo))(t)
 	get(f.introduce(theirs, there, longAgo))(t)
-	must(t, f.clientAt(here).Lock(a, alice, false))
-	must(t, f.clientAt(there).Lock(b, alice, false))
+	must.OK(t, f.clientAt(here).Lock(a, alice, false))
+	must.OK(t, f.clientAt(there).Lock(b, alice, false))
 	get(f.introduce(ours, elsewhere, 0))(t)
-	must(t, f.TestLock(a, bob))
+	must.OK(t, f.TestLock(a, bob))
 	is(t, "the other node's lock", f.TestLock(b, bob), unix.EAGAIN)
 }
 
@@ -123,9 +124,9 @@ func upgraded(t *testing.T, hadAgent bool) (*fixture, handle) {
 	record := slices.Concat([]byte(h[1:]), texts("alice"), words(1, 0, 0, math.MaxUint32, math.MaxUint32, 0),
 		binary.BigEndian.AppendUint64(nil, uint64(time.Now().Add(-time.Hour).UnixMilli())), words(1))
 	journal := slices.Concat([]byte("nestlock"), words(1), texts(string(record)), words(crc32.ChecksumIEEE(record)))
-	must(t, os.WriteFile(f.path(DefaultStateDir, "locks.journal"), journal, 0o600))
+	must.OK(t, os.WriteFile(f.path(DefaultStateDir, "locks.journal"), journal, 0o600))
 	if hadAgent {
-		must(t, os.WriteFile(f.path(DefaultStateDir, "agents.json"), []byte(`{"format":1,"data":["alice"]}`), 0o600))
+		must.OK(t, os.WriteFile(f.path(DefaultStateDir, "agents.json"), []byte(`{"format":1,"data":["alice"]}`), 0o600))
 	}
 	f.start()
 	return f, h
@@ -135,7 +136,7 @@ func TestALockFromAnOldJournal(t *testing.T) {
 	t.Run("is freed by no notice that nobody vouches for", func(t *testing.T) {
 		f, h := upgraded(t, false)
 		for _, send := range plainNotices {
-			must(t, send(f.monitorAt(there)))
+			must.OK(t, send(f.monitorAt(there)))
 		}
 		equal(t, "settled", get(f.introduce(theirs, there, 0))(t), false)
 		is(t, "the lock", f.TestLock(h, bob), unix.EAGAIN)
@@ -145,7 +146,7 @@ func TestALockFromAnOldJournal(t *testing.T) {
 		holder := f.linuxAt(here, 0x1234_5678)
 		equal(t, "an exclusive lock", holder.lock(h), nlm.Denied)
 		equal(t, "the unlock", holder.unlock(h), nlm.Granted)
-		must(t, f.TestLock(h, bob))
+		must.OK(t, f.TestLock(h, bob))
 	})
 	t.Run("is not unlocked once two machines have its name", func(t *testing.T) {
 		f, h := upgraded(t, false)
@@ -174,16 +175,16 @@ func TestALockFromAnOldJournal(t *testing.T) {
 		f, h := upgraded(t, true)
 		f.inCluster(ours)
 		get(f.introduce(ours, there, time.Minute))(t)
-		must(t, f.TestLock(h, bob))
+		must.OK(t, f.TestLock(h, bob))
 	})
 }
 
 func TestASweepFreesOnlyDeadClientsLocksOnDeletedFiles(t *testing.T) {
 	f := serve(t, &fixture{})
 	carol := get(f.clientAt(here).Version41("carol"))(t)
-	must(t, carol.Lock(f.file(f.root, "kept", ""), alice, false))
-	must(t, carol.Lock(f.file(f.root, "deleted", ""), alice, false))
-	must(t, f.Remove(f.root, "deleted"))
+	must.OK(t, carol.Lock(f.file(f.root, "kept", ""), alice, false))
+	must.OK(t, carol.Lock(f.file(f.root, "deleted", ""), alice, false))
+	must.OK(t, f.Remove(f.root, "deleted"))
 	sweep := func() []Lock {
 		f.server.version4.clients.SweepOnce(t.Context(), f.server.isDeleted)
 		return f.server.Locks()

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 const block = 4096
@@ -48,7 +50,7 @@ func TestConcurrentWritersFillAVolumeExactly(t *testing.T) {
 	get(f.Write(files[0], []byte("overwrite"), 0, true))(t)
 
 	size := max(block, get(f.GetAttr(files[0]))(t).Filesize)
-	must(t, f.Remove(f.root, "0"))
+	must.OK(t, f.Remove(f.root, "0"))
 	equal(t, "room after a removal", f.free(), size)
 	f.served.SetLimit(2 * limit)
 	equal(t, "room after growing", f.free(), size+limit)
@@ -62,13 +64,13 @@ func TestWhatCountsAgainstAVolume(t *testing.T) {
 	}
 	h := f.file(f.root, "a", string(make([]byte, 3*block)))
 	expect("three blocks", 7)
-	must(t, f.Link(h, f.root, "b"))
+	must.OK(t, f.Link(h, f.root, "b"))
 	expect("a hard link", 7)
-	must(t, f.Remove(f.root, "a"))
+	must.OK(t, f.Remove(f.root, "a"))
 	expect("one of its two names removed", 7)
 	sparse := f.file(f.root, "c", "")
 	expect("an empty file", 6)
-	must(t, f.Rename(f.root, "c", f.root, "b"))
+	must.OK(t, f.Rename(f.root, "c", f.root, "b"))
 	expect("a rename over a file", 9)
 
 	if err := f.SetAttr(sparse, settings{Size: new(uint64(1 << 30))}); err == unix.ENOSPC {
@@ -79,7 +81,7 @@ func TestWhatCountsAgainstAVolume(t *testing.T) {
 	expect("data in the hole", 0)
 	get(f.Write(sparse, make([]byte, block+1), 101*block, false))(t)
 	is(t, "more of the hole", errOf(f.Write(sparse, []byte("x"), 0, false)), unix.ENOSPC)
-	must(t, f.SetAttr(sparse, settings{Size: new(uint64(102 * block))}))
+	must.OK(t, f.SetAttr(sparse, settings{Size: new(uint64(102 * block))}))
 	expect("a truncation", 8)
 }
 
@@ -87,12 +89,12 @@ func TestTheCountFollowsChangesOnTheDisk(t *testing.T) {
 	f := serve(t, &fixture{volume: VolumeConfig{Limit: 10 * block}})
 	f.file(f.root, "a", "x")
 	f.restart() // so that no write can be in progress
-	must(t, f.served.Count(t.Context()))
-	must(t, os.WriteFile(f.path("a"), make([]byte, 10*block), 0o666))
+	must.OK(t, f.served.Count(t.Context()))
+	must.OK(t, os.WriteFile(f.path("a"), make([]byte, 10*block), 0o666))
 	get(f.lookup(f.root, "a"))(t)
 	equal(t, "free, after a file grew", f.free(), 0)
-	must(t, os.Link(f.path("a"), t.TempDir()+"/backup"))
-	must(t, f.Remove(f.root, "a"))
+	must.OK(t, os.Link(f.path("a"), t.TempDir()+"/backup"))
+	must.OK(t, f.Remove(f.root, "a"))
 	eventually(t, "the space of a file that has a name outside", func() bool { return f.free() == 10*block })
 }
 
@@ -103,11 +105,11 @@ func TestSpaceFreedOnTheDiskIsFound(t *testing.T) {
 	grow := func(h handle) error { return errOf(f.Write(h, make([]byte, 8*block), block, false)) }
 	is(t, "at first", grow(other), unix.ENOSPC)
 
-	must(t, os.Truncate(f.path("full"), 0))
+	must.OK(t, os.Truncate(f.path("full"), 0))
 	get(f.Write(full, []byte("x"), 0, false))(t)
-	must(t, grow(full))
+	must.OK(t, grow(full))
 
-	must(t, os.Truncate(f.path("full"), 0))
+	must.OK(t, os.Truncate(f.path("full"), 0))
 	eventually(t, "room for another file, with this one still open", func() bool {
 		return errOf(f.GetAttr(full)) == nil && grow(other) == nil
 	})
@@ -124,27 +126,27 @@ func TestADirectoryCountsForItsBlocks(t *testing.T) {
 		if err == unix.ENOSPC {
 			break
 		}
-		must(t, err)
+		must.OK(t, err)
 		links := 0
 		for links < 400 && f.Link(file, dir, name(links)) == nil {
 			links++
 		}
 		for i := range links {
-			must(t, f.Remove(dir, name(i)))
+			must.OK(t, f.Remove(dir, name(i)))
 		}
 		var st unix.Stat_t
-		must(t, unix.Stat(f.path(fmt.Sprint(round)), &st))
+		must.OK(t, unix.Stat(f.path(fmt.Sprint(round)), &st))
 		onDisk += max(block, st.Blocks*512)
 	}
 	equal(t, "use", f.served.Usage().Bytes, block+onDisk)
 	equal(t, "it is within a directory's last growth of the limit", onDisk <= limit+2*block, true)
-	must(t, f.Rename(f.root, "f", f.root, ".nfs0001"))
+	must.OK(t, f.Rename(f.root, "f", f.root, ".nfs0001"))
 	f.checkUsage()
 }
 
 func TestUseIsKnownWithoutAClient(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.WriteFile(dir+"/f", make([]byte, 2*block), 0o600))
+	must.OK(t, os.WriteFile(dir+"/f", make([]byte, 2*block), 0o600))
 	open := func() (*Server, *Volume) {
 		s := get(Open(Config{Dir: dir, Logger: slog.New(slog.DiscardHandler)}))(t)
 		return s, get(s.OpenVolume(VolumeConfig{}))(t)
@@ -152,11 +154,11 @@ func TestUseIsKnownWithoutAClient(t *testing.T) {
 	want := Usage{Bytes: 2 * block, Files: 1, Counted: true}
 	s, v := open()
 	eventually(t, "the use at a first start", func() bool { return v.Usage() == want })
-	must(t, s.Shutdown(t.Context()))
+	must.OK(t, s.Shutdown(t.Context()))
 
 	s, v = open()
 	equal(t, "the use at a later start", v.Usage(), want)
 	v.Close()
 	equal(t, "stored indexes, once the volume is closed", len(get(os.ReadDir(s.StateDir()+"/index"))(t)), 0)
-	must(t, s.Shutdown(t.Context()))
+	must.OK(t, s.Shutdown(t.Context()))
 }

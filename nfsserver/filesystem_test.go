@@ -13,6 +13,8 @@ import (
 	"github.com/go-git/go-billy/v5"
 	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-billy/v5/util"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // exercise uses a file system in every way that changes it, and says what came of that.
@@ -26,7 +28,7 @@ func exercise(t *testing.T, files billy.Filesystem) (story string) {
 		if err == nil {
 			get(io.WriteString(f, data))(t)
 			get(io.WriteString(f, data))(t)
-			must(t, f.Close())
+			must.OK(t, f.Close())
 		}
 	}
 	write("a/b/f", 0, "missing")
@@ -45,14 +47,14 @@ func exercise(t *testing.T, files billy.Filesystem) (story string) {
 	note(files.Remove("c/d"))
 	note(files.Remove("."))
 	note(files.(billy.Chmod).Chmod("a/b/g", 0o600))
-	must(t, util.WriteFile(get(files.Chroot("a"))(t), "../inner", []byte("inner"), 0o444))
+	must.OK(t, util.WriteFile(get(files.Chroot("a"))(t), "../inner", []byte("inner"), 0o444))
 
 	temporary := get(files.TempFile("tmp", "t"))(t)
 	get(io.WriteString(temporary, "temporary"))(t)
-	must(t, errors.Join(temporary.Truncate(4), temporary.Close()))
+	must.OK(t, errors.Join(temporary.Truncate(4), temporary.Close()))
 	note(files.Rename(temporary.Name(), "e/kept"))
 
-	must(t, util.Walk(files, ".", func(path string, info fs.FileInfo, err error) error {
+	must.OK(t, util.Walk(files, ".", func(path string, info fs.FileInfo, err error) error {
 		if path != "." && err == nil {
 			content, _ := util.ReadFile(files, path)
 			story += fmt.Sprintln(path, info.Mode(), string(content))
@@ -71,7 +73,7 @@ func TestAVolumesFilesystemActsLikeADirectory(t *testing.T) {
 func TestAVolumesFilesystemIsCountedAndSeenAtOnce(t *testing.T) {
 	f := serve(t, &fixture{volume: VolumeConfig{Limit: block}})
 	equal(t, "names", len(f.list(f.root, nil)), 0)
-	must(t, util.WriteFile(f.served.Filesystem(), "f", make([]byte, 3*block), 0o644))
+	must.OK(t, util.WriteFile(f.served.Filesystem(), "f", make([]byte, 3*block), 0o644))
 	equal(t, "use, which no limit bounds", f.served.Usage().Bytes, 3*block)
 	equal(t, "names", fmt.Sprint(f.list(f.root, nil)), "[f]")
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 type (
@@ -39,7 +40,7 @@ func serve(t testing.TB, f *fixture) *fixture {
 	f.t = t
 	if f.config.Dir == "" {
 		f.config.Dir = t.TempDir()
-		must(t, os.Chmod(f.config.Dir, 0o777))
+		must.OK(t, os.Chmod(f.config.Dir, 0o777))
 	}
 	f.config.Logger = slog.New(slog.DiscardHandler)
 	f.start()
@@ -51,7 +52,7 @@ func (f *fixture) start() {
 	f.t.Helper()
 	f.server = get(Open(f.config))(f.t)
 	f.served = get(f.server.OpenVolume(f.volume))(f.t)
-	must(f.t, f.served.Export("/", ExportOptions{Listed: true}))
+	must.OK(f.t, f.served.Export("/", ExportOptions{Listed: true}))
 	f.addr = fmt.Sprint("127.0.0.1:", get(f.server.Listen(NFS, "127.0.0.1", 0))(f.t))
 	f.Client = get(nfsclient.Dial(context.Background(), f.addr, 0))(f.t)
 	if f.version4 {
@@ -64,7 +65,7 @@ func (f *fixture) start() {
 
 func (f *fixture) stop() {
 	f.Close()
-	must(f.t, f.server.Shutdown(context.Background()))
+	must.OK(f.t, f.server.Shutdown(context.Background()))
 }
 
 func (f *fixture) restart() {
@@ -111,7 +112,7 @@ func (f *fixture) list(dir handle, between func()) (names []string) {
 		var page []nfsclient.Entry
 		var err error
 		page, eof, err = f.ReadDir(dir, cookie, 8<<10, nil)
-		must(f.t, err)
+		must.OK(f.t, err)
 		for _, e := range page {
 			cookie = e.Cookie
 			if e.Name != "." && e.Name != ".." {
@@ -136,17 +137,10 @@ func (f *fixture) needRealOwners() {
 
 func mode(m uint32) settings { return settings{Mode: &m} }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func get[T any](value T, err error) func(testing.TB) T {
 	return func(t testing.TB) T {
 		t.Helper()
-		must(t, err)
+		must.OK(t, err)
 		return value
 	}
 }

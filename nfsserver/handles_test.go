@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func eventually(t *testing.T, what string, holds func() bool) {
@@ -35,7 +36,7 @@ func TestARemovedFilesHandleReachesNoOther(t *testing.T) {
 	var old []handle
 	for range 200 { // ext4 reuses the inode number nearly every time
 		old = append(old, f.file(f.root, "f", "x"))
-		must(t, f.Remove(f.root, "f"))
+		must.OK(t, f.Remove(f.root, "f"))
 	}
 	f.file(f.root, "f", "new")
 	for range 2 {
@@ -52,13 +53,13 @@ func TestChangesBehindTheServersBackShowUp(t *testing.T) {
 	moved, replaced, b := f.file(a, "moved", "one"), f.file(a, "replaced", "old"), f.dir(a, "b")
 	equal(t, "names", len(f.list(a, nil)), 3)
 	f.restart()
-	must(t, f.served.Count(t.Context()))
+	must.OK(t, f.served.Count(t.Context()))
 
-	must(t, os.Rename(f.path("a/moved"), f.path("a/b/here")))
-	must(t, os.Remove(f.path("a/replaced")))
-	must(t, os.WriteFile(f.path("a/replaced"), []byte("new"), 0o666))
-	must(t, os.Rename(f.path("a/b"), f.path("b")))
-	must(t, os.Rename(f.path("a"), f.path("b/a"))) // parent and child have changed places
+	must.OK(t, os.Rename(f.path("a/moved"), f.path("a/b/here")))
+	must.OK(t, os.Remove(f.path("a/replaced")))
+	must.OK(t, os.WriteFile(f.path("a/replaced"), []byte("new"), 0o666))
+	must.OK(t, os.Rename(f.path("a/b"), f.path("b")))
+	must.OK(t, os.Rename(f.path("a"), f.path("b/a"))) // parent and child have changed places
 
 	equal(t, "a moved file", f.content(moved), "one")
 	is(t, "a replaced file", errOf(f.GetAttr(replaced)), unix.ESTALE)
@@ -66,9 +67,9 @@ func TestChangesBehindTheServersBackShowUp(t *testing.T) {
 	equal(t, "the parent", get(f.lookup(a, ".."))(t), b)
 
 	equal(t, "names", len(f.list(a, nil)), 1)
-	must(t, os.WriteFile(f.path("b/a/added"), nil, 0o666))
+	must.OK(t, os.WriteFile(f.path("b/a/added"), nil, 0o666))
 	eventually(t, "the added name", func() bool { return len(f.list(a, nil)) == 2 })
-	must(t, os.Rename(f.path("b/here"), filepath.Join(t.TempDir(), "out")))
+	must.OK(t, os.Rename(f.path("b/here"), filepath.Join(t.TempDir(), "out")))
 	eventually(t, "a file moved out of the volume go stale", func() bool {
 		return errOf(f.GetAttr(moved)) == unix.ESTALE
 	})
@@ -79,14 +80,14 @@ func TestAMountOutlivesAMoveAndARestore(t *testing.T) {
 	root, file, before := f.root, f.file(f.root, "f", "data"), get(f.GetAttr(f.root))(t)
 	f.stop()
 	moved := filepath.Join(t.TempDir(), "moved")
-	must(t, os.Rename(f.config.Dir, moved))
+	must.OK(t, os.Rename(f.config.Dir, moved))
 	f.config.Dir = moved
 	f.start()
 	equal(t, "after a move", f.content(file), "data")
 
 	f.stop()
 	f.config.Dir += ".copy"
-	must(t, exec.Command("cp", "-a", moved, f.config.Dir).Run())
+	must.OK(t, exec.Command("cp", "-a", moved, f.config.Dir).Run())
 	f.start()
 	after := get(f.GetAttr(root))(t)
 	equal(t, "the root's ids", [2]uint64{after.FSID, after.Fileid}, [2]uint64{before.FSID, before.Fileid})
@@ -98,7 +99,7 @@ func TestAListingGivesEachNameOnceThroughChangesAndRestarts(t *testing.T) {
 	f := serve(t, &fixture{volume: VolumeConfig{Durability: None}})
 	const stable = 100_000
 	for i := range stable {
-		must(t, unix.Mknod(f.path(fmt.Sprint("stable", i)), unix.S_IFREG|0o666, 0))
+		must.OK(t, unix.Mknod(f.path(fmt.Sprint("stable", i)), unix.S_IFREG|0o666, 0))
 	}
 	page := 0
 	names := f.list(f.root, func() {
@@ -107,9 +108,9 @@ func TestAListingGivesEachNameOnceThroughChangesAndRestarts(t *testing.T) {
 			f.restart()
 		}
 		f.file(f.root, fmt.Sprint("new", page), "")
-		must(t, os.WriteFile(f.path(fmt.Sprint("behind", page)), nil, 0o666))
+		must.OK(t, os.WriteFile(f.path(fmt.Sprint("behind", page)), nil, 0o666))
 		if page > 1 {
-			must(t, f.Remove(f.root, fmt.Sprint("new", page-1)))
+			must.OK(t, f.Remove(f.root, fmt.Sprint("new", page-1)))
 		}
 	})
 	slices.Sort(names)
@@ -122,9 +123,9 @@ func TestListedAttributesFollowOurOwnChangesAtOnce(t *testing.T) {
 	f := serve(t, &fixture{})
 	h := f.file(f.root, "f", "")
 	for size := range uint64(20) {
-		must(t, f.SetAttr(h, settings{Size: &size}))
+		must.OK(t, f.SetAttr(h, settings{Size: &size}))
 		entries, _, err := f.ReadDir(f.root, 2, 4096, nil)
-		must(t, err)
+		must.OK(t, err)
 		equal(t, "the listed size", entries[0].Attr.Filesize, size)
 	}
 	_, _, err := f.ReadDir(f.root, 2, 130, nil)
@@ -134,13 +135,13 @@ func TestListedAttributesFollowOurOwnChangesAtOnce(t *testing.T) {
 // Clients hold these across upgrades.
 func TestHandlesAndCookiesOfFormat1StayTheSame(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.Mkdir(filepath.Join(dir, DefaultStateDir), 0o700))
-	must(t, os.WriteFile(filepath.Join(dir, DefaultStateDir, "server.json"),
+	must.OK(t, os.Mkdir(filepath.Join(dir, DefaultStateDir), 0o700))
+	must.OK(t, os.WriteFile(filepath.Join(dir, DefaultStateDir, "server.json"),
 		[]byte(`{"format":1,"data":{"secret":"S","generations":"handle"}}`), 0o600))
 	f := serve(t, &fixture{config: Config{Dir: dir}})
 	f.file(f.root, "name", "")
 	entries, _, err := f.ReadDir(f.root, 2, 4096, nil)
-	must(t, err)
+	must.OK(t, err)
 	equal(t, "the root handle and a cookie", fmt.Sprintf("%x %x", f.root, entries[0].Cookie),
 		"01eeaea0f3c5f95c88d6aa601a7aa71ec8000000000000000000000000 21b94740ca7a5363")
 }
@@ -157,7 +158,7 @@ func TestEveryKindOfFile(t *testing.T) {
 	equal(t, "a link's target", get(f.Readlink(link))(t), "../\xff")
 	for _, kind := range []gonfs.FileType{gonfs.FileTypeFIFO, gonfs.FileTypeSocket} {
 		h := get(f.Mknod(f.root, kind.String(), kind, mode(0o640)))(t)
-		must(t, f.SetAttr(h, mode(0o604)))
+		must.OK(t, f.SetAttr(h, mode(0o604)))
 		attr := get(f.GetAttr(h))(t)
 		equal(t, "type and mode", [2]uint32{uint32(attr.Type), attr.FileMode}, [2]uint32{uint32(kind), 0o604})
 		is(t, "reading one", errOf(f.Read(h, make([]byte, 1), 0)), unix.EINVAL)
@@ -166,7 +167,7 @@ func TestEveryKindOfFile(t *testing.T) {
 
 	big, when := f.file(f.root, "big", ""), gonfs.FileTime{Seconds: 1 << 30, Nseconds: 123456789}
 	get(f.Write(big, []byte("end"), 5<<30, true))(t)
-	must(t, f.SetAttr(big, settings{Mtime: &when}))
+	must.OK(t, f.SetAttr(big, settings{Mtime: &when}))
 	attr := get(f.GetAttr(big))(t)
 	equal(t, "size", attr.Filesize, 5<<30+3)
 	equal(t, "mtime", attr.Mtime, when)
@@ -180,7 +181,7 @@ func TestReadsOfEverySizeAndOffset(t *testing.T) {
 	for i := range data {
 		data[i] = byte(i * 7 / 3)
 	}
-	must(t, os.WriteFile(f.path("f"), data, 0o644))
+	must.OK(t, os.WriteFile(f.path("f"), data, 0o644))
 	h := get(f.lookup(f.root, "f"))(t)
 	for _, offset := range []int{0, 1, 4096, 2<<20 + 4096, len(data) - 1, len(data)} {
 		for _, size := range []int{0, 1, 4096, 5001, 32 << 10, 1<<20 - 1, 1 << 20} {
@@ -218,11 +219,11 @@ func TestTheVerifierChangesWithTheProcess(t *testing.T) {
 
 func TestARootThatIsReplacedIsFollowed(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.Mkdir(dir+"/v", 0o777))
+	must.OK(t, os.Mkdir(dir+"/v", 0o777))
 	f := serve(t, &fixture{config: Config{Dir: dir}, volume: VolumeConfig{Dir: "v"}})
 	f.file(f.root, "old", "")
 	id := get(f.GetAttr(f.root))(t).Fileid
-	must(t, errors.Join(os.Rename(dir+"/v", dir+"/aside"), os.Mkdir(dir+"/v", 0o777)))
+	must.OK(t, errors.Join(os.Rename(dir+"/v", dir+"/aside"), os.Mkdir(dir+"/v", 0o777)))
 	eventually(t, "the new root", func() bool { return len(f.list(f.root, nil)) == 0 })
 	f.file(f.root, "new", "")
 	get(os.Stat(dir + "/v/new"))(t)
@@ -233,9 +234,9 @@ func TestHandlesBelowADirectoryThatWasClosedAtARestartHold(t *testing.T) {
 	f := serve(t, &fixture{})
 	d := f.dir(f.root, "d")
 	h := f.file(d, "f", "data")
-	must(t, f.SetAttr(d, mode(0o300)))
+	must.OK(t, f.SetAttr(d, mode(0o300)))
 	f.restart()
-	must(t, f.SetAttr(d, mode(0o700)))
+	must.OK(t, f.SetAttr(d, mode(0o700)))
 	equal(t, "content", f.content(h), "data")
 }
 
@@ -246,17 +247,17 @@ func TestHandlesAndLocksInADirectoryPutBackWhileServedOutliveARestart(t *testing
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
-			must(t, os.Mkdir(dir+"/v", 0o777))
+			must.OK(t, os.Mkdir(dir+"/v", 0o777))
 			f := serve(t, &fixture{config: Config{Dir: dir}, volume: VolumeConfig{Dir: "v", Limit: 4 * block}})
 			old := f.file(f.root, "old", "data")
-			must(t, exec.Command("cp", "-a", dir+"/v", dir+"/copy").Run())
-			must(t, errors.Join(setAside(dir+"/v"), os.Rename(dir+"/copy", dir+"/v")))
+			must.OK(t, exec.Command("cp", "-a", dir+"/v", dir+"/copy").Run())
+			must.OK(t, errors.Join(setAside(dir+"/v"), os.Rename(dir+"/copy", dir+"/v")))
 			eventually(t, "the copy", func() bool {
 				h, err := f.lookup(f.root, "old")
 				return err == nil && h != old
 			})
 			made, restored := f.file(f.root, "new", "made"), get(f.lookup(f.root, "old"))(t)
-			must(t, f.Lock(made, nfsclient.Lock{Client: "first", Exclusive: true}, false))
+			must.OK(t, f.Lock(made, nfsclient.Lock{Client: "first", Exclusive: true}, false))
 			equal(t, "room", f.free(), 2*block)
 
 			f.restart()

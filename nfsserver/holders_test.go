@@ -23,6 +23,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // The addresses of three machines.
@@ -45,7 +46,7 @@ func (f *fixture) hangUp(t *testing.T, conn io.Closer, address string) {
 	t.Helper()
 	open := func() int { return f.server.Clients()[netip.MustParseAddr(address)] }
 	before := open()
-	must(t, conn.Close())
+	must.OK(t, conn.Close())
 	eventually(t, "a connection to end", func() bool { return open() < before })
 }
 
@@ -129,14 +130,14 @@ func TestANoticeCountsOnlyFromTheAddressThatTookTheLocks(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := serve(t, &fixture{})
 			h := f.file(f.root, "f", "")
-			must(t, f.clientAt(here).Lock(h, alice, false))
-			must(t, send(f.monitorAt(there)))
+			must.OK(t, f.clientAt(here).Lock(h, alice, false))
+			must.OK(t, send(f.monitorAt(there)))
 			is(t, "after a stranger's", f.TestLock(h, bob), unix.EAGAIN)
 			f.restart()
-			must(t, send(f.monitorAt(there)))
+			must.OK(t, send(f.monitorAt(there)))
 			is(t, "after a stranger's to the next process", f.TestLock(h, bob), unix.EAGAIN)
-			must(t, send(f.monitorAt(here)))
-			must(t, f.TestLock(h, bob))
+			must.OK(t, send(f.monitorAt(here)))
+			must.OK(t, f.TestLock(h, bob))
 		})
 	}
 }
@@ -181,18 +182,18 @@ func TestTwoClientsWithOneHostNameNeverBothHoldALock(t *testing.T) {
 func TestAClientThatIsNotLinuxIsKnownByItsAddressAndConnection(t *testing.T) {
 	f := serve(t, &fixture{})
 	h, holder := f.file(f.root, "f", ""), f.clientAt(here)
-	must(t, holder.Lock(h, alice, false))
+	must.OK(t, holder.Lock(h, alice, false))
 	beside := f.clientAt(here)
 	is(t, "a namesake beside it", beside.Lock(h, alice, false), unix.EAGAIN)
 	f.hangUp(t, holder, here)
 	for _, namesake := range []*nfsclient.Client{beside, f.clientAt(there)} {
 		is(t, "a namesake of an idle holder", namesake.Lock(h, alice, false), unix.EAGAIN)
-		must(t, namesake.Unlock(h, alice))
+		must.OK(t, namesake.Unlock(h, alice))
 		is(t, "after its unlock", f.TestLock(h, bob), unix.EAGAIN)
 	}
 	f.restart()
-	must(t, f.clientAt(here).Unlock(h, alice))
-	must(t, f.TestLock(h, bob))
+	must.OK(t, f.clientAt(here).Unlock(h, alice))
+	must.OK(t, f.TestLock(h, bob))
 }
 
 func TestALinuxClientKeepsItsLocksAtANewAddress(t *testing.T) {
@@ -206,7 +207,7 @@ func TestALinuxClientKeepsItsLocksAtANewAddress(t *testing.T) {
 	f.restart() // on another node
 	holder.conn = f.dialFrom(there)
 	equal(t, "making it exclusive", holder.lock(h), nlm.Granted)
-	must(t, plainNotices["statd's notice"](f.monitorAt(here)))
+	must.OK(t, plainNotices["statd's notice"](f.monitorAt(here)))
 	is(t, "after a notice from its old address", f.TestLock(h, bob), unix.EAGAIN)
 
 	old := holder.conn
@@ -240,13 +241,13 @@ func TestAVersion4NamesakeDoesNotFreeALiveLease(t *testing.T) {
 		t.Run(namesakeAt, func(t *testing.T) {
 			f := serve(t, &fixture{})
 			log, h := f.logged(), f.file(f.root, "f", "")
-			must(t, get(f.clientAt(here).Version41("alice"))(t).Lock(h, alice, false))
+			must.OK(t, get(f.clientAt(here).Version41("alice"))(t).Lock(h, alice, false))
 			namesake := get(f.clientAt(namesakeAt).Version41("alice"))(t)
 			is(t, "once the name is taken", f.TestLock(h, bob), unix.EAGAIN)
 			is(t, "the namesake's lock", namesake.Lock(h, alice, false), unix.EAGAIN)
 			mentions(t, log(), "same host name", "client=alice holder="+here)
 			f.passLease()
-			must(t, f.Lock(h, bob, false))
+			must.OK(t, f.Lock(h, bob, false))
 		})
 	}
 }
@@ -254,12 +255,12 @@ func TestAVersion4NamesakeDoesNotFreeALiveLease(t *testing.T) {
 func TestAVersion4ClientThatRestartsFreesItsLocksOnlyFromItsAddress(t *testing.T) {
 	f := serve(t, &fixture{})
 	h := f.file(f.root, "f", "")
-	must(t, get(f.clientAt(here).Version41("alice"))(t).Lock(h, alice, false))
+	must.OK(t, get(f.clientAt(here).Version41("alice"))(t).Lock(h, alice, false))
 	f.restart()
 	get(f.clientAt(there).Version41("alice"))(t)
 	is(t, "after a stranger has used its name", f.TestLock(h, bob), unix.EAGAIN)
 	get(f.clientAt(here).Version41("alice"))(t)
-	must(t, f.TestLock(h, bob))
+	must.OK(t, f.TestLock(h, bob))
 }
 
 func TestADeadClientsLocksOnDeletedFilesDoNotFillTheTable(t *testing.T) {
@@ -270,14 +271,14 @@ func TestADeadClientsLocksOnDeletedFilesDoNotFillTheTable(t *testing.T) {
 		name := fmt.Sprint(first)
 		h := f.file(f.root, name, "")
 		for i := range uint64(min(perFile, locks-first)) {
-			must(t, dying.Lock(h, nfsclient.Lock{Offset: 2 * i, Length: 1}, false))
+			must.OK(t, dying.Lock(h, nfsclient.Lock{Offset: 2 * i, Length: 1}, false))
 		}
-		must(t, f.Remove(f.root, name))
+		must.OK(t, f.Remove(f.root, name))
 	}
 	h := f.file(f.root, "f", "")
 	is(t, "a lock within its lease", f.Lock(h, alice, false), unix.ENOLCK)
 	mentions(t, log(), "the volume has too many locked ranges", "client=alice")
 	f.passLease()
-	must(t, f.Lock(h, alice, false))
+	must.OK(t, f.Lock(h, alice, false))
 	equal(t, "locks", len(f.server.Locks()), 1)
 }

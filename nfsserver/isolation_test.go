@@ -15,16 +15,17 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // twoVolumes serves a at / and b at a path that is not listed.
 func twoVolumes(t *testing.T) (f *fixture, other *Volume, otherRoot handle) {
 	dir := t.TempDir()
-	must(t, os.Mkdir(filepath.Join(dir, "a"), 0o777))
-	must(t, os.Mkdir(filepath.Join(dir, "b"), 0o777))
+	must.OK(t, os.Mkdir(filepath.Join(dir, "a"), 0o777))
+	must.OK(t, os.Mkdir(filepath.Join(dir, "b"), 0o777))
 	f = serve(t, &fixture{config: Config{Dir: dir}, volume: VolumeConfig{Dir: "a"}})
 	other = get(f.server.OpenVolume(VolumeConfig{Dir: "b"}))(t)
-	must(t, other.Export("/export/b", ExportOptions{}))
+	must.OK(t, other.Export("/export/b", ExportOptions{}))
 	return f, other, get(f.Mount("/export/b"))(t)
 }
 
@@ -41,7 +42,7 @@ func TestNothingLeadsOutOfAVolume(t *testing.T) {
 	is(t, "mounting a symlink", errOf(f.Mount("/link")), unix.ENOTDIR)
 	is(t, "mounting upwards", errOf(f.Mount("/../b")), unix.ENOENT)
 	before := get(os.Stat(f.path("b")))(t)
-	must(t, f.SetAttr(link, settings{Mode: new(uint32(0)), Mtime: new(get(f.GetAttr(b))(t).Atime)}))
+	must.OK(t, f.SetAttr(link, settings{Mode: new(uint32(0)), Mtime: new(get(f.GetAttr(b))(t).Atime)}))
 	after := get(os.Stat(f.path("b")))(t)
 	equal(t, "a symlink's target", fmt.Sprint(after.Mode(), after.ModTime()),
 		fmt.Sprint(before.Mode(), before.ModTime()))
@@ -91,20 +92,20 @@ func TestTheStateDirectoryIsOutOfSight(t *testing.T) {
 func TestWhatACrashLeftHalfMadeIsInNobodysWay(t *testing.T) {
 	f := serve(t, &fixture{})
 	dir := f.dir(f.root, "d")
-	leave := func() { must(t, os.WriteFile(f.path("d", ".nestfs-staging"), nil, 0o600)) }
+	leave := func() { must.OK(t, os.WriteFile(f.path("d", ".nestfs-staging"), nil, 0o600)) }
 	leave()
 	equal(t, "names", len(f.list(dir, nil)), 0)
 	get(f.CreateExclusive(dir, "f", 1))(t)
-	must(t, f.Remove(dir, "f"))
+	must.OK(t, f.Remove(dir, "f"))
 	leave()
-	must(t, f.Rmdir(f.root, "d"))
+	must.OK(t, f.Rmdir(f.root, "d"))
 }
 
 func TestUnexportCutsAClientOff(t *testing.T) {
 	f, other, b := twoVolumes(t)
 	h := f.file(b, "f", "")
-	must(t, f.Lock(h, nfsclient.Lock{Client: "c", Exclusive: true}, false))
-	must(t, other.Export("/next", ExportOptions{}))
+	must.OK(t, f.Lock(h, nfsclient.Lock{Client: "c", Exclusive: true}, false))
+	must.OK(t, other.Export("/next", ExportOptions{}))
 	other.Unexport("/export/b")
 	is(t, "a write", errOf(f.Write(h, []byte("x"), 0, true)), unix.ESTALE)
 	equal(t, "locks", len(f.server.Locks()), 0)
@@ -129,7 +130,7 @@ func TestReadOnlyRefusesEveryChange(t *testing.T) {
 	}
 	equal(t, "ACCESS", get(f.Access(h))(t), 0x01)
 	equal(t, "content", f.content(h), "data")
-	must(t, f.Lock(h, nfsclient.Lock{}, false))
+	must.OK(t, f.Lock(h, nfsclient.Lock{}, false))
 }
 
 func TestAllowHoldsForEveryProgram(t *testing.T) {
@@ -150,9 +151,9 @@ func TestOpenNamesWhatIsWrong(t *testing.T) {
 	f := serve(t, &fixture{})
 	withRecord := func(name, content string) Config {
 		dir := t.TempDir()
-		must(t, os.Mkdir(filepath.Join(dir, DefaultStateDir), 0o700))
+		must.OK(t, os.Mkdir(filepath.Join(dir, DefaultStateDir), 0o700))
 		path := filepath.Join(dir, DefaultStateDir, name)
-		must(t, os.WriteFile(path, []byte(content), 0o600))
+		must.OK(t, os.WriteFile(path, []byte(content), 0o600))
 		t.Cleanup(func() { equal(t, "the refused file", string(get(os.ReadFile(path))(t)), content) })
 		return Config{Dir: dir}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 var (
@@ -34,14 +35,14 @@ func (f *fixture) waitFor(t *testing.T, h handle, l nfsclient.Lock) <-chan error
 func TestLocksOutliveARestartWithNoGracePeriod(t *testing.T) {
 	f := serve(t, &fixture{})
 	h := f.file(f.dir(f.root, "d"), "f", "")
-	must(t, f.Lock(h, alice, false))
-	must(t, f.Unlock(h, nfsclient.Lock{Client: "alice", Owner: 1, Offset: 10, Length: 5}))
+	must.OK(t, f.Lock(h, alice, false))
+	must.OK(t, f.Unlock(h, nfsclient.Lock{Client: "alice", Owner: 1, Offset: 10, Length: 5}))
 	f.stop()
 	f.served.Close()
 	f.start()
 	is(t, "a held range", f.Lock(h, bob, false), unix.EAGAIN)
 	is(t, "testing it", f.TestLock(h, bob), unix.EAGAIN)
-	must(t, f.Lock(h, nfsclient.Lock{Client: "bob", Offset: 10, Length: 5}, false))
+	must.OK(t, f.Lock(h, nfsclient.Lock{Client: "bob", Offset: 10, Length: 5}, false))
 	equal(t, "the list", fmt.Sprint(f.server.Locks()),
 		"[{/ d/f alice 1 0 10 true 3} {/ d/f bob 0 10 5 false 3} {/ d/f alice 1 15 0 true 3}]")
 }
@@ -49,10 +50,10 @@ func TestLocksOutliveARestartWithNoGracePeriod(t *testing.T) {
 func TestAWaiterGetsAFreedLockWithinItsCall(t *testing.T) {
 	f := serve(t, &fixture{})
 	h := f.file(f.root, "f", "")
-	must(t, f.Lock(h, alice, false))
+	must.OK(t, f.Lock(h, alice, false))
 	outcome := f.waitFor(t, h, bob)
-	must(t, f.Unlock(h, alice)) // on the same connection
-	must(t, <-outcome)
+	must.OK(t, f.Unlock(h, alice)) // on the same connection
+	must.OK(t, <-outcome)
 	is(t, "cancelling too late", f.CancelLock(h, bob), unix.EAGAIN)
 }
 
@@ -64,10 +65,10 @@ func TestAWaitThatIsGivenUpLeavesNoLock(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := serve(t, &fixture{})
 			h := f.file(f.root, "f", "")
-			must(t, f.Lock(h, alice, false))
+			must.OK(t, f.Lock(h, alice, false))
 			outcome := f.waitFor(t, h, bob)
-			must(t, giveUp(f, h))
-			must(t, f.Unlock(h, alice))
+			must.OK(t, giveUp(f, h))
+			must.OK(t, f.Unlock(h, alice))
 			is(t, "the wait", <-outcome, unix.EAGAIN)
 			equal(t, "locks", len(f.server.Locks()), 0)
 		})
@@ -77,15 +78,15 @@ func TestAWaitThatIsGivenUpLeavesNoLock(t *testing.T) {
 func TestARestartedClientLosesOnlyItsOwnLocks(t *testing.T) {
 	f := serve(t, &fixture{})
 	a, b := f.file(f.root, "a", ""), f.file(f.root, "b", "")
-	must(t, f.Lock(a, alice, false))
-	must(t, f.Lock(b, bob, false))
+	must.OK(t, f.Lock(a, alice, false))
+	must.OK(t, f.Lock(b, bob, false))
 	outcome := f.waitFor(t, a, bob)
 	monitor := rpc.NewClient(get(net.Dial("tcp", f.addr))(t), time.Minute)
 	defer monitor.Close()
-	must(t, nsm.Notify(monitor, "alice", 3, time.Hour))
+	must.OK(t, nsm.Notify(monitor, "alice", 3, time.Hour))
 	equal(t, "locks after a notice of a start that came before them", len(f.server.Locks()), 2)
-	must(t, nsm.Notify(monitor, "alice", 3, 0))
-	must(t, <-outcome)
+	must.OK(t, nsm.Notify(monitor, "alice", 3, 0))
+	must.OK(t, <-outcome)
 	f.restart()
 	equal(t, "alice's locks", f.server.ReleaseLocks("alice"), 0)
 	equal(t, "bob's locks", f.server.ReleaseLocks("bob"), 2)

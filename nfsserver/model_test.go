@@ -17,6 +17,8 @@ import (
 
 	gonfs "github.com/willscott/go-nfs"
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // A model does each operation through the server and on a local directory.
@@ -140,7 +142,7 @@ func (m *model) compare(dir handle, local string) {
 			equal(m.t, "an old handle is for the same file", os.SameFile(info, get(os.Stat(pin))(m.t)), true)
 		} else {
 			m.handles[h] = filepath.Join(m.local+".pins", fmt.Sprint(len(m.handles)))
-			must(m.t, os.Link(path, m.handles[h]))
+			must.OK(m.t, os.Link(path, m.handles[h]))
 		}
 	}
 }
@@ -149,11 +151,11 @@ func (m *model) compare(dir handle, local string) {
 func (m *model) checkHandles() {
 	for h, pin := range m.handles {
 		var st unix.Stat_t
-		must(m.t, unix.Stat(pin, &st))
+		must.OK(m.t, unix.Stat(pin, &st))
 		if attr, err := m.GetAttr(h); st.Nlink == 1 {
 			is(m.t, "a removed file's handle", err, unix.ESTALE)
 		} else {
-			must(m.t, err)
+			must.OK(m.t, err)
 			equal(m.t, "size and links", [2]uint64{attr.Filesize, uint64(attr.Nlink)},
 				[2]uint64{uint64(st.Size), uint64(st.Nlink) - 1})
 		}
@@ -167,7 +169,7 @@ func newModel(f *fixture, seed uint64) *model {
 		random:  rand.New(rand.NewPCG(seed, 0)),
 		handles: map[handle]string{},
 	}
-	must(f.t, errors.Join(os.Mkdir(m.local, 0o700), os.Mkdir(m.local+".pins", 0o700)))
+	must.OK(f.t, errors.Join(os.Mkdir(m.local, 0o700), os.Mkdir(m.local+".pins", 0o700)))
 	m.top = f.dir(f.root, fmt.Sprint("top", seed))
 	return m
 }
@@ -175,14 +177,14 @@ func newModel(f *fixture, seed uint64) *model {
 // checkUsage compares the running count with a fresh walk, by way of a restart.
 func (f *fixture) checkUsage() {
 	f.t.Helper()
-	must(f.t, f.served.Count(f.t.Context()))
+	must.OK(f.t, f.served.Count(f.t.Context()))
 	counted := f.served.Usage()
 	f.restart()
-	must(f.t, f.served.Count(f.t.Context()))
+	must.OK(f.t, f.served.Count(f.t.Context()))
 	walked := f.served.Usage()
 	var overhead int64
 	files := map[uint64]bool{}
-	must(f.t, filepath.WalkDir(f.path(), func(path string, d fs.DirEntry, err error) error {
+	must.OK(f.t, filepath.WalkDir(f.path(), func(path string, d fs.DirEntry, err error) error {
 		var st unix.Stat_t
 		if d.Name() == DefaultStateDir {
 			return fs.SkipDir
@@ -235,7 +237,7 @@ func testRandomOperations(t *testing.T, version4 bool) {
 			m := newModel(f, seed)
 			for range 12 {
 				for range 150 {
-					must(t, m.step())
+					must.OK(t, m.step())
 				}
 				m.checkHandles()
 				m.compare(m.top, m.local)
@@ -268,7 +270,7 @@ func testConcurrentClients(t *testing.T, version4 bool) {
 	moving := f.dir(f.root, "moving")
 	for i := range 60 {
 		name := fmt.Sprint("top", i%6)
-		must(t, errors.Join(f.Rename(f.root, name, moving, name), f.Rename(moving, name, f.root, name)))
+		must.OK(t, errors.Join(f.Rename(f.root, name, moving, name), f.Rename(moving, name, f.root, name)))
 	}
 	wg.Wait()
 	for _, m := range models {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func (f *fixture) owned(h handle) string {
@@ -80,14 +81,14 @@ func TestDirectoriesAreHeldToTheirModes(t *testing.T) {
 	is(t, "removing in a sticky directory", bob.Remove(shared, "f"), unix.EPERM)
 	is(t, "renaming away", bob.Rename(shared, "f", shared, "g"), unix.EPERM)
 	is(t, "renaming over", bob.Rename(shared, "l", shared, "f"), unix.EPERM)
-	must(t, alice.Remove(shared, "f"))
+	must.OK(t, alice.Remove(shared, "f"))
 
 	closed := get(alice.Mkdir(f.root, "closed", mode(0o744)))(t)
 	get(alice.Create(closed, "f", mode(0o644), true))(t)
 	_, _, err := bob.Lookup(closed, "f")
 	is(t, "a lookup without search", err, unix.EACCES)
 	entries, _, err := bob.ReadDir(closed, 2, 4096, nil)
-	must(t, err)
+	must.OK(t, err)
 	equal(t, "a listing without search gives no handle", entries[0].Handle, "")
 	is(t, "creating", errOf(bob.Mkdir(closed, "d", settings{})), unix.EACCES)
 	is(t, "moving another's directory", bob.Rename(f.root, "closed", shared, "mine"), unix.EACCES)
@@ -100,7 +101,7 @@ func TestDirectoriesAreHeldToTheirModes(t *testing.T) {
 func TestRootSquash(t *testing.T) {
 	f := serve(t, &fixture{volume: VolumeConfig{RootSquash: true}})
 	f.needRealOwners()
-	must(t, os.WriteFile(f.path("secret"), []byte("x"), 0o640))
+	must.OK(t, os.WriteFile(f.path("secret"), []byte("x"), 0o640))
 	secret := get(f.lookup(f.root, "secret"))(t)
 	equal(t, "root's new file", f.owned(f.file(f.root, "f", "")), "65534:65534 0666")
 	is(t, "root reading", errOf(f.Read(secret, make([]byte, 1), 0)), unix.EACCES)
@@ -109,7 +110,7 @@ func TestRootSquash(t *testing.T) {
 
 func TestAClientCannotLockTheServerOut(t *testing.T) {
 	f := serve(t, &fixture{})
-	must(t, f.SetAttr(f.root, mode(0)))
+	must.OK(t, f.SetAttr(f.root, mode(0)))
 	f.restart()
 	f.file(f.root, "f", "")
 }
@@ -121,5 +122,5 @@ func TestAnOwnerGoesOnUsingItsReadOnlyFile(t *testing.T) {
 	f.restart() // without privilege, the server now has to open it afresh
 	get(user().Write(h, []byte("data"), 0, true))(t)
 	equal(t, "mode", get(f.GetAttr(h))(t).FileMode, 0o444)
-	must(t, f.SetAttr(h, settings{UID: new(uint32(8))})) // which, without privilege, does nothing
+	must.OK(t, f.SetAttr(h, settings{UID: new(uint32(8))})) // which, without privilege, does nothing
 }

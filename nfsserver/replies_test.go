@@ -6,13 +6,15 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // The files are what release 5f52bec was sent, answered, and stored when it stopped.
 func TestTheRepliesThatAnEarlierReleaseSavedAreRepeated(t *testing.T) {
 	const saved = "testdata/replies-5f52bec"
 	dir := t.TempDir()
-	must(t, os.CopyFS(filepath.Join(dir, DefaultStateDir), os.DirFS(saved)))
+	must.OK(t, os.CopyFS(filepath.Join(dir, DefaultStateDir), os.DirFS(saved)))
 	f := serve(t, &fixture{config: Config{Dir: dir}})
 	f.restart() // as if the first start had failed
 	for _, name := range []string{"remove3", "remove4"} {

@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestGitIgnoresTheStateDirectory(t *testing.T) {
@@ -15,7 +17,7 @@ func TestGitIgnoresTheStateDirectory(t *testing.T) {
 	}
 	f := serve(t, &fixture{})
 	f.file(f.root, "mine", "")
-	must(t, exec.Command("git", "-C", f.config.Dir, "init").Run())
+	must.OK(t, exec.Command("git", "-C", f.config.Dir, "init").Run())
 	offered := get(exec.Command("git", "-C", f.config.Dir, "status", "--porcelain").Output())(t)
 	equal(t, "what git offers to commit", string(offered), "?? mine\n")
 }

@@ -13,36 +13,38 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestTheVersionsKeepEachOtherOut(t *testing.T) {
 	f := serve(t, &fixture{})
 	four := get(f.Version41("carol"))(t)
 	file, lock := f.file(f.root, "f", ""), nfsclient.Lock{Exclusive: true}
-	must(t, f.Lock(file, alice, false))
+	must.OK(t, f.Lock(file, alice, false))
 	is(t, "version 4, beside version 3", four.Lock(file, lock, false), unix.EAGAIN)
-	must(t, f.Unlock(file, alice))
-	must(t, four.Lock(file, lock, false))
+	must.OK(t, f.Unlock(file, alice))
+	must.OK(t, four.Lock(file, lock, false))
 	is(t, "version 3, beside version 4", f.Lock(file, alice, false), unix.EAGAIN)
 
 	f.restart()
-	must(t, nsm.Notify(f.monitorAt("127.0.0.1"), "carol", 3, 0)) // as its statd says, which knows nothing of version 4
+	// As its statd says, which knows nothing of version 4.
+	must.OK(t, nsm.Notify(f.monitorAt("127.0.0.1"), "carol", 3, 0))
 	held := f.server.Locks()
 	equal(t, "locks after a restart", len(held), 1)
 	equal(t, "whose", fmt.Sprint(held[0].Client, held[0].Version), "carol4")
 	is(t, "version 3, after the restart", f.Lock(file, alice, false), unix.EAGAIN)
 	equal(t, "locks that an operator frees", f.server.ReleaseLocks("carol"), 1)
-	must(t, f.Lock(file, alice, false))
+	must.OK(t, f.Lock(file, alice, false))
 }
 
 func TestWithVersion4OffItsLocksGiveWay(t *testing.T) {
 	f := serve(t, &fixture{})
 	file := f.file(f.root, "f", "")
-	must(t, get(f.Version41("carol"))(t).Lock(file, nfsclient.Lock{Exclusive: true}, false))
+	must.OK(t, get(f.Version41("carol"))(t).Lock(file, nfsclient.Lock{Exclusive: true}, false))
 	f.config.NoNFS4 = true
 	f.restart()
 	is(t, "a session", errOf(f.Version41("carol")), rpc.ErrNoVersion)
-	must(t, f.Lock(file, alice, false))
+	must.OK(t, f.Lock(file, alice, false))
 }
 
 func TestVersion4HasTheSameWalls(t *testing.T) {

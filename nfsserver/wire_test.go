@@ -17,6 +17,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/portmap"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 var loopback = netip.MustParseAddr("127.0.0.1")
@@ -69,8 +70,8 @@ func TestALateCopyOfAWriteDoesNotUndoANewerOne(t *testing.T) {
 
 func TestFreeAllFreesOneClientsLocks(t *testing.T) {
 	f := serve(t, &fixture{})
-	must(t, f.Lock(f.file(f.root, "a", ""), alice, false))
-	must(t, f.Lock(f.file(f.root, "b", ""), bob, false))
+	must.OK(t, f.Lock(f.file(f.root, "a", ""), alice, false))
+	must.OK(t, f.Lock(f.file(f.root, "b", ""), bob, false))
 	freeAll := rpc.Procedure{Program: nlm.Number, Version: nlm.Version, Number: 23}
 	reply := f.server.rpc.Answer(message(1, freeAll, append(texts("alice"), words(3)...)), loopback, loopback, false)
 	equal(t, "the reply", string(reply), string(words(1, 1, 0, 0, 0, 0)))
@@ -110,7 +111,7 @@ func TestMountAndPortmapOverUDP(t *testing.T) {
 	} {
 		procedure := rpc.Procedure{Program: c.procedure[0], Version: c.procedure[1], Number: c.procedure[2]}
 		get(conn.Write(message(1, procedure, c.args)))(t)
-		must(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+		must.OK(t, conn.SetDeadline(time.Now().Add(time.Minute)))
 		buf := make([]byte, 1024)
 		d := xdr.NewDecoder(buf[:get(conn.Read(buf))(t)])
 		is(t, c.what, rpc.ReadReply(&d), c.err)

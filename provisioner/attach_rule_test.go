@@ -15,6 +15,7 @@ import (
 	corelisters "k8s.io/client-go/listers/core/v1"
 
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // In these cases a list of nodes reads "a:rw b:ro", and each node has one
@@ -111,7 +112,7 @@ func TestANodeOnlyReadsIfItHasPodsAndNoneWrites(t *testing.T) {
 		{"ns", "data", "both", false},
 	} {
 		source := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: use.claim, ReadOnly: use.readOnly}
-		must(t, pods.Add(trimPod(&corev1.Pod{
+		must.OK(t, pods.Add(trimPod(&corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Namespace: use.namespace, Name: fmt.Sprint(i)},
 			Spec: corev1.PodSpec{
 				NodeName: use.node,

@@ -3,18 +3,9 @@
 package provisioner
 
 import (
-	"testing"
-
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // newStore returns a cache that the test fills itself.
 func newStore() cache.Indexer {

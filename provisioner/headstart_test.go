@@ -9,6 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestAHeadStartGivesWayToAPVThatComesAfterItsClaim(t *testing.T) {
@@ -22,10 +24,10 @@ func TestAHeadStartGivesWayToAPVThatComesAfterItsClaim(t *testing.T) {
 				},
 				Spec: corev1.PersistentVolumeClaimSpec{StorageClassName: new("ours")},
 			}
-			must(t, claims.Add(claim))
+			must.OK(t, claims.Add(claim))
 			time.AfterFunc(handOverTimeout/2, func() {
 				pv := &corev1.PersistentVolume{Spec: corev1.PersistentVolumeSpec{StorageClassName: class}}
-				must(t, volumes.Add(pv))
+				must.OK(t, volumes.Add(pv))
 			})
 			h := &headStart{cluster: c}
 			if got := h.awaitHandOver(t.Context(), claim); got != want {

@@ -19,6 +19,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver"
 	"github.com/nestfs/nestfs/nfsserver/statefile"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // releases are the clients whose locks were freed.
@@ -43,7 +44,7 @@ func watchNodes(t *testing.T, stateDir string) *watchedNodes {
 	w.nodeWatch = newNodeWatch(&w.freed, stateDir, slog.New(slog.DiscardHandler))
 	w.nodes = corelisters.NewNodeLister(w.store)
 	_, err := w.load()
-	must(t, err)
+	must.OK(t, err)
 	return w
 }
 
@@ -68,16 +69,16 @@ func TestHostNamesThatCouldNotBeSavedAreSavedOnTheNextTry(t *testing.T) {
 	obstacle := filepath.Join(dir, "nodes.json.new")
 	w := watchNodes(t, dir)
 	checkWithFullDisk := func() {
-		must(t, os.Mkdir(obstacle, 0o700))
+		must.OK(t, os.Mkdir(obstacle, 0o700))
 		for range 2 {
 			if err := w.check(t.Context(), "node"); err == nil {
 				t.Fatal("the step reports success, so it will not be tried again")
 			}
 		}
-		must(t, os.Remove(obstacle))
-		must(t, w.check(t.Context(), "node"))
+		must.OK(t, os.Remove(obstacle))
+		must.OK(t, w.check(t.Context(), "node"))
 	}
-	must(t, w.store.Add(nodeOn("node", "host")))
+	must.OK(t, w.store.Add(nodeOn("node", "host")))
 	checkWithFullDisk()
 	saved, err := os.ReadFile(w.path)
 	if err != nil || string(saved) != `{"format":1,"data":{"node":"host"}}`+"\n" {
@@ -101,11 +102,11 @@ func TestOnlyANodeThatCannotWriteLosesItsLocks(t *testing.T) {
 		nodeOn("new name", "c"),
 		nodeOn("its namesake, switched off", "c", corev1.Taint{Key: corev1.TaintNodeOutOfService}),
 	} {
-		must(t, w.store.Add(node))
-		must(t, w.check(t.Context(), node.Name))
+		must.OK(t, w.store.Add(node))
+		must.OK(t, w.check(t.Context(), node.Name))
 	}
-	must(t, w.store.Delete(nodeOn("old name", "c")))
-	must(t, w.check(t.Context(), "old name"))
+	must.OK(t, w.store.Delete(nodeOn("old name", "c")))
+	must.OK(t, w.check(t.Context(), "old name"))
 	w.wantFreed(t, "b")
 }
 
@@ -114,11 +115,11 @@ func TestANodeVouchesForItsAgentsKey(t *testing.T) {
 	keyless := nodeOn("keyless", "c")
 	keyless.Annotations[names.NodeIDs] = fmt.Sprintf(`{%q:"c",%q:"c"}`, names.BlockDriver, names.FileDriver)
 	for _, node := range []*corev1.Node{nodeOn("one", "a"), nodeOn("two", "a"), nodeOn("gone", "b"), keyless} {
-		must(t, w.store.Add(node))
-		must(t, w.check(t.Context(), node.Name))
+		must.OK(t, w.store.Add(node))
+		must.OK(t, w.check(t.Context(), node.Name))
 	}
-	must(t, w.store.Delete(nodeOn("gone", "b")))
-	must(t, w.check(t.Context(), "gone"))
+	must.OK(t, w.store.Delete(nodeOn("gone", "b")))
+	must.OK(t, w.check(t.Context(), "gone"))
 	for host, want := range map[string][]string{"a": {"key of one", "key of two"}, "b": nil, "c": nil} {
 		if got := slices.Sorted(slices.Values(w.keys.of(host))); !slices.Equal(got, want) {
 			t.Errorf("the keys of %s are %q, want %q", host, got, want)
@@ -133,7 +134,7 @@ func TestNodesCanBeLookedUpWhileTheyAreLoaded(t *testing.T) {
 	for i := range 5000 {
 		hosts[fmt.Sprint("node", i)] = fmt.Sprint("host", i)
 	}
-	must(t, statefile.Save(filepath.Join(dir, "nodes.json"), nodesFormat, hosts))
+	must.OK(t, statefile.Save(filepath.Join(dir, "nodes.json"), nodesFormat, hosts))
 	w := newNodeWatch(nil, dir, slog.New(slog.DiscardHandler))
 	var loading sync.WaitGroup
 	defer loading.Wait()

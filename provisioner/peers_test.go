@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nestfs/nestfs/provisioner/internal/names"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestABurstOfClaimsIsSharedByRoomBeforeTheCacheShowsAnyChoice(t *testing.T) {
@@ -18,14 +19,14 @@ func TestABurstOfClaimsIsSharedByRoomBeforeTheCacheShowsAnyChoice(t *testing.T) 
 	size := func(bytes int64) corev1.ResourceList {
 		return corev1.ResourceList{corev1.ResourceStorage: *quantity(bytes)}
 	}
-	must(t, volumes.Add(&corev1.PersistentVolume{
+	must.OK(t, volumes.Add(&corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: "old", Annotations: map[string]string{names.Server: "a"}},
 		Spec:       corev1.PersistentVolumeSpec{Capacity: size(20)},
 	}))
 	p := &peers{cluster: c}
 	var chosen []string
 	for _, name := range []string{"1", "2", "3", "4", "5"} {
-		must(t, claims.Add(&corev1.PersistentVolumeClaim{
+		must.OK(t, claims.Add(&corev1.PersistentVolumeClaim{
 			ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name)},
 			Spec: corev1.PersistentVolumeClaimSpec{
 				Resources: corev1.VolumeResourceRequirements{Requests: size(10)},

@@ -17,16 +17,17 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver"
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // limitedTo returns a provisioning, on a disk of its own, that may have so many volumes.
 func limitedTo(t *testing.T, volumes int) *provisioning {
 	log := slog.New(slog.DiscardHandler)
 	server, err := nfsserver.Open(nfsserver.Config{Dir: t.TempDir(), Logger: log})
-	must(t, err)
-	t.Cleanup(func() { must(t, server.Shutdown(context.Background())) })
+	must.OK(t, err)
+	t.Cleanup(func() { must.OK(t, server.Shutdown(context.Background())) })
 	c, err := catalog.Open(server, false, log)
-	must(t, err)
+	must.OK(t, err)
 	cluster, _, _ := cachedCluster()
 	return &provisioning{
 		catalog: c, disk: disk{catalog: c}, habits: ownHabits{}, sources: &sources{cluster: cluster},
@@ -74,6 +75,6 @@ func TestOnlyAVolumeThatExistsKeepsItsPlace(t *testing.T) {
 	expect("it has left its place", orderOf("pvc-1"), true)
 	expect("a volume that was made before needs no other", orderOf("pvc-1"), true)
 	expect("one too many", orderOf("pvc-2"), false)
-	must(t, p.catalog.Delete(t.Context(), "pvc-1"))
+	must.OK(t, p.catalog.Delete(t.Context(), "pvc-1"))
 	expect("after a deletion", orderOf("pvc-2"), true)
 }

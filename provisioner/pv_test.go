@@ -16,6 +16,7 @@ import (
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
 	"github.com/nestfs/nestfs/provisioner/internal/ganesha"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestARecordCanBeMadeAgainFromItsPV(t *testing.T) {
@@ -42,13 +43,13 @@ func TestGaneshaIsToldOfFilesystemVolumesOnly(t *testing.T) {
 	h := ganeshaHabits{ganesha.NewExportsFile(file, ganesha.Parse(""))}
 	for _, r := range []catalog.Record{{Name: "pvc-1", RootSquash: true}, {Name: "pvc-2", Block: true}} {
 		pv := newPV(r, &identity{}, endpoint{})
-		must(t, h.register(r, pv))
+		must.OK(t, h.register(r, pv))
 		if rootSquash, known := ganeshaSquash(pv); rootSquash != r.RootSquash || known == r.Block {
 			t.Errorf("%s has the annotations %v", r.Name, pv.Annotations)
 		}
 	}
 	text, err := os.ReadFile(file)
-	must(t, err)
+	must.OK(t, err)
 	listed := slices.Sorted(maps.Keys(ganesha.Parse(string(text)).Exports()))
 	if !slices.Equal(listed, []string{"pvc-1"}) {
 		t.Errorf("vfs.conf lists %q", listed)

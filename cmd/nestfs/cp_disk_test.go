@@ -13,6 +13,8 @@ import (
 	"time"
 
 	gonfs "github.com/willscott/go-nfs"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // A loopDisk is a file system whose image has only what was synced.
@@ -68,7 +70,7 @@ func TestAFinishedCopyOutlivesAPowerCut(t *testing.T) {
 
 func TestWhatAServerLosesBeforeItsCommitIsWrittenAgain(t *testing.T) {
 	s, file, data := startRestartable(t, "--nfs4=false"), t.TempDir()+"/f", []byte("precious")
-	must(t, os.WriteFile(file, data, 0o644))
+	must.OK(t, os.WriteFile(file, data, 0o644))
 	url := s.relay(atCall(t, gonfs.NFSProcedureWrite, 1, func(func() []byte) []byte {
 		const unstable, verifierBeforeRestart = 0, 1
 		return binary.BigEndian.AppendUint64(words(0, 0, 0, uint32(len(data)), unstable), verifierBeforeRestart)
@@ -84,7 +86,7 @@ func datedTree(t *testing.T, years ...int) string {
 	top := t.TempDir()
 	for _, year := range years {
 		dir := fmt.Sprint(top, "/", year)
-		must(t, errors.Join(os.Mkdir(dir, 0o755), os.WriteFile(dir+"/f", nil, 0o644), os.Symlink("f", dir+"/link")))
+		must.OK(t, errors.Join(os.Mkdir(dir, 0o755), os.WriteFile(dir+"/f", nil, 0o644), os.Symlink("f", dir+"/link")))
 		setTimes(t, dir, inYear(year))
 		if info, err := os.Stat(dir); err != nil || info.ModTime().Year() != year {
 			lacks(t, fmt.Sprint("the disk of temporary files has no year ", year))

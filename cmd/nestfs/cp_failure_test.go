@@ -22,11 +22,12 @@ import (
 	gonfs "github.com/willscott/go-nfs"
 
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/transfer"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestInputThatIsNoArchiveChangesNothing(t *testing.T) {
 	s := startRestartable(t)
-	must(t, os.Mkdir(s.dir+"/etc", 0o755))
+	must.OK(t, os.Mkdir(s.dir+"/etc", 0o755))
 	defer unchanged(t, s.dir+"/etc")()
 	into := []string{"cp", "-", s.url("etc/app.conf")}
 	refuses(t, []byte("text\n"), "must be a tar file", into...)
@@ -40,9 +41,9 @@ func TestInputThatIsNoArchiveChangesNothing(t *testing.T) {
 func halfOfAFile(t *testing.T, name string) []byte {
 	var out bytes.Buffer
 	w := tar.NewWriter(&out)
-	must(t, w.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: 4 << 20}))
+	must.OK(t, w.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: 4 << 20}))
 	_, err := w.Write(mebibytes(2, "n"))
-	must(t, err)
+	must.OK(t, err)
 	return out.Bytes()
 }
 
@@ -52,10 +53,10 @@ func startWriting(t *testing.T, cmd *exec.Cmd, input []byte, dir string) (stop f
 	var said strings.Builder
 	cmd.Stderr = &said
 	in, err := cmd.StdinPipe()
-	must(t, errors.Join(err, cmd.Start()))
+	must.OK(t, errors.Join(err, cmd.Start()))
 	t.Cleanup(func() { _ = cmd.Process.Kill() }) // if the test fails first
 	_, err = in.Write(input)
-	must(t, err)
+	must.OK(t, err)
 	isLarge := func(name string) bool {
 		info, err := os.Stat(name)
 		return err == nil && info.Size() >= 1<<20
@@ -68,7 +69,7 @@ func startWriting(t *testing.T, cmd *exec.Cmd, input []byte, dir string) (stop f
 		}
 	}
 	return func(signal syscall.Signal) string {
-		must(t, cmd.Process.Signal(signal))
+		must.OK(t, cmd.Process.Signal(signal))
 		if cmd.Wait() == nil {
 			t.Fatal("the copy succeeded")
 		}
@@ -85,7 +86,7 @@ func TestAnInterruptedUploadLeavesNothing(t *testing.T) {
 		for _, name := range []string{"old", "new", "below/new"} {
 			t.Run(fmt.Sprint(signal, " ", name), func(t *testing.T) {
 				top, err := os.MkdirTemp(s.dir, "")
-				must(t, errors.Join(err, os.WriteFile(top+"/old", []byte("precious"), 0o644)))
+				must.OK(t, errors.Join(err, os.WriteFile(top+"/old", []byte("precious"), 0o644)))
 				cmd := command("cp", "-", s.url(filepath.Base(top)))
 				stop := startWriting(t, cmd, halfOfAFile(t, name), filepath.Dir(top+"/"+name))
 				said := stop(signal)
@@ -99,7 +100,7 @@ func TestAnInterruptedUploadLeavesNothing(t *testing.T) {
 
 func TestAnInterruptedDownloadLeavesNothing(t *testing.T) {
 	s, out := startRestartable(t, "--nfs4=false"), t.TempDir()
-	must(t, os.WriteFile(s.dir+"/f", mebibytes(3, "n"), 0o644))
+	must.OK(t, os.WriteFile(s.dir+"/f", mebibytes(3, "n"), 0o644))
 	stalled := make(chan struct{})
 	url := s.relay(atCall(t, gonfs.NFSProcedureRead, 2, func(func() []byte) []byte {
 		close(stalled)
@@ -130,8 +131,8 @@ func TestAKilledCopyLeavesNoPartOfAFileUnderItsName(t *testing.T) {
 
 func TestACopyThatFailsLeavesNothingUnfinished(t *testing.T) {
 	s, here := startRestartable(t, "--size=3Mi"), t.TempDir()
-	must(t, errors.Join(os.MkdirAll(here+"/d/e", 0o755), os.WriteFile(here+"/d/e/f", mebibytes(4, "n"), 0o644)))
-	must(t, errors.Join(os.Mkdir(s.dir+"/v", 0o755), os.Mkdir(s.dir+"/v/closed", 0o555)))
+	must.OK(t, errors.Join(os.MkdirAll(here+"/d/e", 0o755), os.WriteFile(here+"/d/e/f", mebibytes(4, "n"), 0o644)))
+	must.OK(t, errors.Join(os.Mkdir(s.dir+"/v", 0o755), os.Mkdir(s.dir+"/v/closed", 0o555)))
 	refuses(t, nil, "no space left", "cp", here+"/d", s.url("v/new"))
 	refuses(t, halfOfAFile(t, "closed/f"), "cut short", "cp", "-", s.url("v"))
 	hasNames(t, s.dir+"/v", "closed")
@@ -146,12 +147,12 @@ func TestAnImageThatIsCutShortIsLeftBlank(t *testing.T) {
 	session, err := job.Connect(t.Context(), func(context.Context) (net.Conn, error) {
 		return net.Dial("tcp", "127.0.0.1:"+s.port)
 	})
-	must(t, err)
+	must.OK(t, err)
 	defer session.Close()
 	image, err := session.Remote("image")
-	must(t, err)
+	must.OK(t, err)
 	sink, err := session.OverImage(image, size)
-	must(t, err)
+	must.OK(t, err)
 	err = job.Copy(t.Context(), job.FromTar(bytes.NewReader(halfOfAFile(t, "data.img"))), sink)
 	contains(t, fmt.Sprint(err), "cut short")
 	hasContent(t, s.dir+"/image", make([]byte, size))

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // A restartable is a standalone server that a test can kill.
@@ -43,10 +45,10 @@ func (s *restartable) start() {
 	args := slices.Concat(onePort, s.args, []string{"--dir", s.dir, "--nfs-port", s.port, "--http-addr=off"})
 	s.cmd = command(args...)
 	out, err := s.cmd.StdoutPipe()
-	must(s.t, err)
-	must(s.t, s.cmd.Start())
+	must.OK(s.t, err)
+	must.OK(s.t, s.cmd.Start())
 	_, err = out.Read(make([]byte, 1)) // it prints once it listens
-	must(s.t, err)
+	must.OK(s.t, err)
 }
 
 func (s *restartable) kill() {
@@ -58,34 +60,34 @@ func (s *restartable) url(path string) string { return "nfs://127.0.0.1:" + s.po
 
 func writeAt(t *testing.T, name string, size int64, dataByOffset map[int64]string) {
 	f, err := os.Create(name)
-	must(t, err)
+	must.OK(t, err)
 	defer f.Close()
 	for offset, data := range dataByOffset {
 		_, err := f.WriteAt([]byte(data), offset)
-		must(t, err)
+		must.OK(t, err)
 	}
-	must(t, f.Truncate(size))
+	must.OK(t, f.Truncate(size))
 }
 
 // oddTree makes a tree with one of each thing that a copy could get wrong.
 func oddTree(t *testing.T) string {
 	top := t.TempDir() + "/tree"
-	must(t, os.MkdirAll(top+"/a/b/empty", 0o750))
+	must.OK(t, os.MkdirAll(top+"/a/b/empty", 0o750))
 	for _, name := range []string{"-", " space ", "new\nline", "\xff\xfe", "é:\\", strings.Repeat("n", 255), "a/b/f"} {
-		must(t, os.WriteFile(top+"/"+name, []byte(name), 0o640))
+		must.OK(t, os.WriteFile(top+"/"+name, []byte(name), 0o640))
 	}
 	large := strings.Repeat("0123456789", 300_001)
 	writeAt(t, top+"/large", int64(len(large)), map[int64]string{0: large})
 	writeAt(t, top+"/sparse", 40<<20, map[int64]string{5: "head", 20<<20 - 2: "middle"})
 	writeAt(t, top+"/hole", 8192, nil)
 	writeAt(t, top+"/nothing", 0, nil)
-	must(t, errors.Join(
+	must.OK(t, errors.Join(
 		os.Link(top+"/a/b/f", top+"/link"), os.Link(top+"/large", top+"/a/large"),
 		os.Symlink("../nowhere", top+"/a/symlink"), unix.Mkfifo(top+"/fifo", 0o600),
 		os.Chmod(top+"/nothing", 0o755|os.ModeSetuid), os.Chtimes(top+"/a/b", time.Time{}, time.Unix(1e9, 123)),
 	))
 	if os.Geteuid() == 0 {
-		must(t, os.Lchown(top+"/link", 5, 3_000_000))
+		must.OK(t, os.Lchown(top+"/link", 5, 3_000_000))
 	}
 	return top
 }
@@ -93,7 +95,7 @@ func oddTree(t *testing.T) string {
 // describeTree lists all that a copy must keep.
 func describeTree(t *testing.T, top string) string {
 	var lines strings.Builder
-	must(t, filepath.Walk(top, func(at string, info fs.FileInfo, err error) error {
+	must.OK(t, filepath.Walk(top, func(at string, info fs.FileInfo, err error) error {
 		if err != nil {
 			return err
 		}
@@ -103,7 +105,7 @@ func describeTree(t *testing.T, top string) string {
 			info.ModTime().UTC().Format(time.RFC3339Nano), target)
 		if info.Mode().IsRegular() {
 			data, err := os.ReadFile(at)
-			must(t, err)
+			must.OK(t, err)
 			fmt.Fprintf(&lines, " links:%d %x MiB:%d", st.Nlink, sha256.Sum256(data), st.Blocks>>11)
 		}
 		lines.WriteString("\n")
@@ -175,7 +177,7 @@ func unchanged(t *testing.T, top string) (check func()) {
 func hasNames(t *testing.T, dir string, want ...string) {
 	t.Helper()
 	entries, err := os.ReadDir(dir)
-	must(t, err)
+	must.OK(t, err)
 	var got []string
 	for _, e := range entries {
 		got = append(got, e.Name())
@@ -188,7 +190,7 @@ func hasNames(t *testing.T, dir string, want ...string) {
 func hasContent(t *testing.T, name string, want []byte) {
 	t.Helper()
 	got, err := os.ReadFile(name)
-	must(t, err)
+	must.OK(t, err)
 	if !bytes.Equal(got, want) {
 		t.Fatalf("%s has %d bytes, %.20q; want %d, %.20q", name, len(got), got, len(want), want)
 	}
@@ -198,12 +200,12 @@ func mebibytes(count int, letter string) []byte { return bytes.Repeat([]byte(let
 
 func setTime(t *testing.T, name string, when time.Time) {
 	at, err := unix.TimeToTimespec(when)
-	must(t, errors.Join(err, unix.UtimesNanoAt(unix.AT_FDCWD, name, []unix.Timespec{at, at}, unix.AT_SYMLINK_NOFOLLOW)))
+	must.OK(t, err, unix.UtimesNanoAt(unix.AT_FDCWD, name, []unix.Timespec{at, at}, unix.AT_SYMLINK_NOFOLLOW))
 }
 
 // setTimes gives all of a tree one time.
 func setTimes(t *testing.T, top string, when time.Time) {
-	must(t, filepath.WalkDir(top, func(at string, _ fs.DirEntry, err error) error {
+	must.OK(t, filepath.WalkDir(top, func(at string, _ fs.DirEntry, err error) error {
 		setTime(t, at, when)
 		return err
 	}))

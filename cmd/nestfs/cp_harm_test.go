@@ -16,6 +16,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func archiveOf(t *testing.T, headers ...tar.Header) []byte {
@@ -23,15 +25,15 @@ func archiveOf(t *testing.T, headers ...tar.Header) []byte {
 	w := tar.NewWriter(&out)
 	for _, h := range headers {
 		h.Mode = cmp.Or(h.Mode, 0o755)
-		must(t, w.WriteHeader(&h))
+		must.OK(t, w.WriteHeader(&h))
 	}
-	must(t, w.Close())
+	must.OK(t, w.Close())
 	return out.Bytes()
 }
 
 func TestNothingLeadsOutsideTheDestination(t *testing.T) {
 	s := startRestartable(t)
-	must(t, errors.Join(os.Mkdir(s.dir+"/outside", 0o777), os.WriteFile(s.dir+"/outside/secret", nil, 0o600)))
+	must.OK(t, errors.Join(os.Mkdir(s.dir+"/outside", 0o777), os.WriteFile(s.dir+"/outside/secret", nil, 0o600)))
 	before := describeTree(t, s.dir+"/outside")
 	toOutside := tar.Header{Name: "l", Typeflag: tar.TypeSymlink, Linkname: "../outside"}
 	toSecret := tar.Header{Name: "l", Typeflag: tar.TypeSymlink, Linkname: "../outside/secret"}
@@ -44,10 +46,10 @@ func TestNothingLeadsOutsideTheDestination(t *testing.T) {
 	refuses(t, archiveOf(t, toOutside, tar.Header{Name: "l/f"}), "links are not followed", into...)
 
 	// The local destination has links where the volume has a directory and a file.
-	must(t, errors.Join(os.Remove(s.dir+"/in/l"), os.Mkdir(s.dir+"/in/l", 0o755),
+	must.OK(t, errors.Join(os.Remove(s.dir+"/in/l"), os.Mkdir(s.dir+"/in/l", 0o755),
 		os.WriteFile(s.dir+"/in/l/f", nil, 0o600)))
 	out := s.dir + "/out"
-	must(t, errors.Join(os.Mkdir(out, 0o755), os.Symlink("../outside", out+"/l"), os.Mkdir(out+"/outside", 0o755),
+	must.OK(t, errors.Join(os.Mkdir(out, 0o755), os.Symlink("../outside", out+"/l"), os.Mkdir(out+"/outside", 0o755),
 		os.Symlink("../../outside/secret", out+"/outside/f")))
 	refuses(t, nil, "links are not followed", "cp", s.url("in/l"), out)
 	refuses(t, nil, "a link or a special file", "cp", s.url("in/outside"), out)
@@ -70,7 +72,7 @@ func TestAnArchiveWithAWrongChecksumIsRefused(t *testing.T) {
 	var compressed bytes.Buffer
 	w := gzip.NewWriter(&compressed)
 	_, err := w.Write(archiveOf(t, tar.Header{Name: "a"}))
-	must(t, errors.Join(err, w.Close()))
+	must.OK(t, errors.Join(err, w.Close()))
 	archive := compressed.Bytes()
 	pipe(t, slices.Concat(archive, make([]byte, 512)), command("cp", "-", s.url("")))
 	archive[len(archive)-8]++
@@ -87,13 +89,13 @@ func TestACopyNeverDestroysItsSourceOrWhatItFailsToReplace(t *testing.T) {
 	succeed(t, "cp", s.url("tree/sparse"), s.dir+"/tree")
 	succeed(t, "cp", s.dir+"/tree/sparse", s.url("tree"))
 	tooLarge := t.TempDir() + "/f"
-	must(t, os.WriteFile(tooLarge, bytes.Repeat([]byte("x"), 9<<20), 0o644))
+	must.OK(t, os.WriteFile(tooLarge, bytes.Repeat([]byte("x"), 9<<20), 0o644))
 	refuses(t, nil, "no space left", "cp", tooLarge, s.url("tree/large"))
 	refuses(t, nil, "a link or a special file", "cp", tooLarge, s.url("tree/a/symlink"))
 	refuses(t, nil, "a link or a special file", "cp", s.url("tree/large"), tree+"/fifo")
 	refuses(t, nil, "not a directory", "cp", s.url("tree/a/symlink/."), t.TempDir())
 	for _, top := range []string{tree, s.dir + "/tree"} {
-		must(t, os.Chtimes(top, time.Time{}, time.Unix(1e9, 0)))
+		must.OK(t, os.Chtimes(top, time.Time{}, time.Unix(1e9, 0)))
 	}
 	sameTree(t, s.dir+"/tree", tree)
 }
@@ -110,10 +112,10 @@ func asOrdinaryUser(args ...string) *exec.Cmd {
 
 func TestAnOrdinaryUserCanRepeatACopyAndIsToldOfOwners(t *testing.T) {
 	s, out := startRestartable(t), t.TempDir()
-	must(t, errors.Join(os.Chmod(out, 0o777), os.Chmod(filepath.Dir(out), 0o755)))
-	must(t, errors.Join(os.Mkdir(s.dir+"/d", 0o755), os.WriteFile(s.dir+"/d/f", nil, 0o644)))
-	must(t, os.Chmod(s.dir+"/d", 0o555))
-	defer func() { must(t, errors.Join(os.Chmod(s.dir+"/d", 0o755), os.Chmod(out+"/d", 0o755))) }()
+	must.OK(t, errors.Join(os.Chmod(out, 0o777), os.Chmod(filepath.Dir(out), 0o755)))
+	must.OK(t, errors.Join(os.Mkdir(s.dir+"/d", 0o755), os.WriteFile(s.dir+"/d/f", nil, 0o644)))
+	must.OK(t, os.Chmod(s.dir+"/d", 0o555))
+	defer func() { must.OK(t, errors.Join(os.Chmod(s.dir+"/d", 0o755), os.Chmod(out+"/d", 0o755))) }()
 	for range 2 {
 		pipe(t, nil, asOrdinaryUser("cp", s.url("d"), out))
 	}
@@ -134,15 +136,15 @@ func TestACopyEndsWhileItsInputIsIdle(t *testing.T) {
 	s := startRestartable(t)
 	cmd := command("cp", "-", s.url(""))
 	input, err := cmd.StdinPipe()
-	must(t, errors.Join(err, cmd.Start()))
+	must.OK(t, errors.Join(err, cmd.Start()))
 	_, err = input.Write(archiveOf(t, tar.Header{Name: "../a"})[:512])
-	must(t, err)
+	must.OK(t, err)
 	defer time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
 	contains(t, fmt.Sprint(cmd.Wait()), "exit status 1")
 }
 
 func TestACopySaysWhichFileDidNotFit(t *testing.T) {
 	s, file := startRestartable(t, "--size=1Mi"), t.TempDir()+"/large"
-	must(t, os.WriteFile(file, bytes.Repeat([]byte("x"), 3<<20), 0o644))
+	must.OK(t, os.WriteFile(file, bytes.Repeat([]byte("x"), 3<<20), 0o644))
 	refuses(t, nil, `"large": no space left`, "cp", file, s.url(""))
 }

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	gonfs "github.com/willscott/go-nfs"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // A meddler is given each NFSv3 call. Forward has the server run it, and returns its results.
@@ -20,7 +22,7 @@ type meddler func(procedure gonfs.NFSProcedure, forward func() []byte) []byte
 // relay returns the URL of the top of a server that is reached through a meddler, one call at a time.
 func (s *restartable) relay(meddle meddler) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(s.t, err)
+	must.OK(s.t, err)
 	s.t.Cleanup(func() { l.Close() })
 	var turn sync.Mutex
 	go func() {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	gonfs "github.com/willscott/go-nfs"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // overwrite writes into a file that exists.
@@ -23,7 +25,7 @@ func overwrite(name string, offset int64, data []byte) error {
 
 func TestALocalFileThatIsReplacedIsNotCutToItsOldLength(t *testing.T) {
 	s, here := startRestartable(t, "--nfs4=false"), t.TempDir()
-	must(t, errors.Join(os.WriteFile(here+"/f", mebibytes(1, "o"), 0o644), os.Mkdir(s.dir+"/to", 0o755),
+	must.OK(t, errors.Join(os.WriteFile(here+"/f", mebibytes(1, "o"), 0o644), os.Mkdir(s.dir+"/to", 0o755),
 		os.WriteFile(here+"/next", mebibytes(2, "n"), 0o644)))
 	replace := func() error { return os.Rename(here+"/next", here+"/f") }
 	url := s.relay(beforeCall(t, gonfs.NFSProcedureCreate, 1, replace))
@@ -46,14 +48,14 @@ func TestAFileThatIsWrittenMeanwhileIsCopiedAsOneVersionOrNotAtAll(t *testing.T)
 			t.Run(name+" at a "+procedure.String(), func(t *testing.T) {
 				from, to := t.TempDir(), s.dir+"/"+name+procedure.String()
 				inVolume := to[len(s.dir)+1:]
-				must(t, os.Mkdir(to, 0o755))
+				must.OK(t, os.Mkdir(to, 0o755))
 				url := s.relay(beforeCall(t, procedure, 2, func() error { return c.change(from + "/f") }))
 				args := []string{"cp", "--in-flight=1", from + "/f", url + inVolume}
 				if procedure == gonfs.NFSProcedureRead {
 					from, to = to, from
 					args[2], args[3] = url+inVolume+"/f", to
 				}
-				must(t, os.WriteFile(from+"/f", old, 0o644))
+				must.OK(t, os.WriteFile(from+"/f", old, 0o644))
 				setTime(t, from+"/f", time.Unix(1e9, 0))
 				if c.refusal == "" {
 					succeed(t, args...)

@@ -14,6 +14,8 @@ import (
 
 	gonfs "github.com/willscott/go-nfs"
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // pythonUnpacks also dates symbolic links, which tarfile leaves to its caller.
@@ -56,10 +58,10 @@ func TestGNUTarBsdtarAndPythonReadOurArchivesAlike(t *testing.T) {
 	}
 	writeAt(t, tree+"/only-hole", 3<<20, nil)
 	long := strings.Repeat("e\u0301", 80) // an accent that is not composed
-	must(t, errors.Join(os.Symlink(long+"\xff", tree+"/long-link"), os.WriteFile(tree+"/"+long, nil, 0o600),
+	must.OK(t, errors.Join(os.Symlink(long+"\xff", tree+"/long-link"), os.WriteFile(tree+"/"+long, nil, 0o600),
 		os.Link(tree+"/"+sparseNames[4], tree+"/a/b/second-name")))
 	if os.Geteuid() == 0 {
-		must(t, os.Chown(tree+"/sparse", 3_000_000, 6))
+		must.OK(t, os.Chown(tree+"/sparse", 3_000_000, 6))
 	}
 	setTimes(t, tree, time.Unix(1e9, 250_000_000)) // Python holds a time in a float
 	setTime(t, tree+"/sparse", inYear(1960))
@@ -83,15 +85,15 @@ func TestGNUTarBsdtarAndPythonReadOurArchivesAlike(t *testing.T) {
 func TestBusyBoxGivesEachSparseFileItsOwnName(t *testing.T) {
 	needProgram(t, "BusyBox", "busybox", "--help")
 	s, out := startRestartable(t), t.TempDir()
-	must(t, os.MkdirAll(s.dir+"/d/a/b", 0o755))
+	must.OK(t, os.MkdirAll(s.dir+"/d/a/b", 0o755))
 	for _, name := range sparseNames {
 		writeAt(t, s.dir+"/d/"+name, 3<<20, map[int64]string{1 << 20: "data of " + name})
 	}
-	must(t, os.WriteFile(s.dir+"/d/plain", []byte("data"), 0o644))
+	must.OK(t, os.WriteFile(s.dir+"/d/plain", []byte("data"), 0o644))
 	pipe(t, pipe(t, nil, command("cp", s.url("d/."), "-")), exec.Command("busybox", "tar", "-x", "-C", out))
 	for _, name := range sparseNames {
 		stored, err := os.ReadFile(filepath.Join(out, filepath.Dir(name), "GNUSparseFile.0", filepath.Base(name)))
-		must(t, err)
+		must.OK(t, err)
 		contains(t, string(stored), "data of "+name)
 	}
 	hasContent(t, out+"/plain", []byte("data"))
@@ -99,7 +101,7 @@ func TestBusyBoxGivesEachSparseFileItsOwnName(t *testing.T) {
 
 func TestEachReaderRefusesTheArchiveOfACopyThatFailed(t *testing.T) {
 	s := startRestartable(t, "--nfs4=false")
-	must(t, errors.Join(os.Mkdir(s.dir+"/d", 0o755), os.WriteFile(s.dir+"/d/f", mebibytes(2, "x"), 0o644)))
+	must.OK(t, errors.Join(os.Mkdir(s.dir+"/d", 0o755), os.WriteFile(s.dir+"/d/f", mebibytes(2, "x"), 0o644)))
 	ioError := func(func() []byte) []byte { return words(5, 0) }
 	for when, meddle := range map[string]meddler{
 		"between members": atCall(t, gonfs.NFSProcedureReadDirPlus, 1, ioError),
@@ -125,19 +127,19 @@ func TestEachReaderRefusesTheArchiveOfACopyThatFailed(t *testing.T) {
 // backedUpTree makes the tree of which release 5f52bec, run by root, wrote testdata/backup-5f52bec.tar.gz.
 func backedUpTree(t *testing.T) string {
 	top := t.TempDir() + "/tree"
-	must(t, os.MkdirAll(top+"/d/empty", 0o700))
+	must.OK(t, os.MkdirAll(top+"/d/empty", 0o700))
 	writeAt(t, top+"/sparse", 40<<20, map[int64]string{5: "head", 20<<20 - 2: "middle"})
 	long := top + "/d/\xff" + strings.Repeat("s", 200)
 	writeAt(t, long, 3<<20, map[int64]string{3<<20 - 3: "tail"})
 	writeAt(t, top+"/hole", 1<<20, nil)
 	writeAt(t, top+"/d/é", 4, map[int64]string{0: "data"})
-	must(t, errors.Join(os.Link(top+"/sparse", top+"/d/link"), os.Symlink("../hole", top+"/d/symlink"),
+	must.OK(t, errors.Join(os.Link(top+"/sparse", top+"/d/link"), os.Symlink("../hole", top+"/d/symlink"),
 		unix.Mkfifo(top+"/fifo", 0o600)))
 	for _, name := range []string{long, top + "/sparse", top + "/hole", top + "/d/é"} {
-		must(t, os.Chmod(name, 0o640))
+		must.OK(t, os.Chmod(name, 0o640))
 	}
 	if os.Geteuid() == 0 {
-		must(t, os.Chown(top+"/sparse", 5, 3_000_000))
+		must.OK(t, os.Chown(top+"/sparse", 5, 3_000_000))
 	}
 	setTimes(t, top, time.Unix(1e9, 123))
 	return top
@@ -145,7 +147,7 @@ func backedUpTree(t *testing.T) string {
 
 func TestABackupOfRelease5f52becIsRestoredWhole(t *testing.T) {
 	s, tree := startRestartable(t), backedUpTree(t)
-	must(t, os.Mkdir(s.dir+"/v", 0o755))
+	must.OK(t, os.Mkdir(s.dir+"/v", 0o755))
 	succeed(t, "restore", s.url("v"), "testdata/backup-5f52bec.tar.gz")
 	sameTree(t, s.dir+"/v", tree)
 	value := make([]byte, 16)

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestATreeGoesInAndComesOutTheSame(t *testing.T) {
@@ -51,14 +53,14 @@ func TestGNUTarReadsAndWritesOurStreams(t *testing.T) {
 
 func TestACopyLandsWhereCpWouldPutIt(t *testing.T) {
 	s, here := startRestartable(t), t.TempDir()
-	must(t, errors.Join(os.Mkdir(here+"/d", 0o700), os.WriteFile(here+"/d/f", []byte("data"), 0o600)))
-	must(t, os.Chmod(s.dir, 0o777))
+	must.OK(t, errors.Join(os.Mkdir(here+"/d", 0o700), os.WriteFile(here+"/d/f", []byte("data"), 0o600)))
+	must.OK(t, os.Chmod(s.dir, 0o777))
 	for _, c := range [][3]string{
 		{"d/f", "", "f"}, {"d/f", "renamed", "renamed"}, {"d", "new", "new/f"}, {"d", "new", "new/d/f"},
 		{"d/.", "", "f"}, {"d/", "slash/", "slash/f"},
 	} {
 		succeed(t, "cp", here+"/"+c[0], s.url(c[1]))
-		must(t, os.Remove(s.dir+"/"+c[2]))
+		must.OK(t, os.Remove(s.dir+"/"+c[2]))
 	}
 	contains(t, describeTree(t, s.dir), `"" drwxrwxrwx`)
 	if os.Geteuid() == 0 {
@@ -82,22 +84,22 @@ func TestACopyCarriesOnAcrossAKill(t *testing.T) {
 	// Pipes hold each copy up in the middle of a large file.
 	reading := command("cp", s.url("tree/."), "-")
 	stream, err := reading.StdoutPipe()
-	must(t, errors.Join(err, reading.Start()))
+	must.OK(t, errors.Join(err, reading.Start()))
 	var archive bytes.Buffer
 	_, err = io.CopyN(&archive, stream, 1<<20)
-	must(t, err)
+	must.OK(t, err)
 	restart()
 	_, err = io.Copy(&archive, stream)
-	must(t, errors.Join(err, reading.Wait()))
+	must.OK(t, errors.Join(err, reading.Wait()))
 
 	writing := command("cp", "-", s.url("second"))
 	input, err := writing.StdinPipe()
-	must(t, errors.Join(err, writing.Start()))
+	must.OK(t, errors.Join(err, writing.Start()))
 	_, err = io.CopyN(input, &archive, 2<<20)
-	must(t, err)
+	must.OK(t, err)
 	restart()
 	_, err = io.Copy(input, &archive)
-	must(t, errors.Join(err, input.Close(), writing.Wait()))
+	must.OK(t, errors.Join(err, input.Close(), writing.Wait()))
 	succeed(t, "cp", s.url("second"), out)
 	sameTree(t, out+"/second", tree)
 }

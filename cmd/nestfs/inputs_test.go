@@ -6,13 +6,15 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestAVariableThatNoFlagHasIsNamed(t *testing.T) {
 	cmd := command("version")
 	cmd.Env = append(cmd.Env, "NESTFS_READONLY=true", "nestfs_allow=10.0.0.1", "NESTFS_PORT=2049")
 	out, err := cmd.CombinedOutput()
-	must(t, err)
+	must.OK(t, err)
 	contains(t, string(out), "NESTFS_READONLY is ignored; did you mean NESTFS_READ_ONLY?",
 		"nestfs_allow is ignored; did you mean NESTFS_ALLOW?", "NESTFS_PORT is ignored")
 }
@@ -42,7 +44,7 @@ func TestEveryNetworkOfAllowCounts(t *testing.T) {
 	} {
 		t.Setenv("NESTFS_ALLOW", value)
 		o, err := newGaneshaFlags().options([]string{"-server-hostname=here"})
-		must(t, err)
+		must.OK(t, err)
 		networks, warnings, err := parseAllow(o.allow)
 		got := fmt.Sprint(networks, warnings)
 		if err != nil {
@@ -67,6 +69,6 @@ func TestServeTakesADirectoryAndAnAddressWithAPort(t *testing.T) {
 	cmd.Env = append(cmd.Env, "NESTFS_DIR=/nonexistent") // the image sets one
 	s.run(t, cmd, "Serving "+s.dir, "port="+s.port)
 	page, err := s.get(t, "/")
-	must(t, err)
+	must.OK(t, err)
 	contains(t, page, "All is well", "read-only", "sudo mount -t nfs -o vers=4.2,tcp,port="+s.port)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // The test binary is also the command, so that tests see real exits and signals.
@@ -36,13 +37,6 @@ func command(args ...string) *exec.Cmd {
 	cmd := exec.Command(self, args...)
 	cmd.Env = []string{"BE_NESTFS=1", "HOME=/nonexistent"}
 	return cmd
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func contains(t *testing.T, text string, parts ...string) {
@@ -65,7 +59,7 @@ func succeed(t *testing.T, args ...string) string {
 
 func freePort(t *testing.T) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	must.OK(t, err)
 	defer l.Close()
 	return fmt.Sprint(l.Addr().(*net.TCPAddr).Port)
 }
@@ -81,7 +75,7 @@ func (s server) get(t *testing.T, path string) (string, error) {
 	}
 	defer reply.Body.Close()
 	body, err := io.ReadAll(reply.Body)
-	must(t, err)
+	must.OK(t, err)
 	return string(body), nil
 }
 
@@ -89,7 +83,7 @@ func (s server) get(t *testing.T, path string) (string, error) {
 func start(t *testing.T, printed ...string) server {
 	// The path is too long for a socket's address.
 	s := server{filepath.Join(t.TempDir(), strings.Repeat("d", 120)), freePort(t), "127.0.0.1:" + freePort(t)}
-	must(t, os.Mkdir(s.dir, 0o777))
+	must.OK(t, os.Mkdir(s.dir, 0o777))
 	cmd := command(append(onePort, "--dir", s.dir, "--http-addr", s.web)...)
 	cmd.Env = append(cmd.Env, "NESTFS_NFS_PORT="+s.port, "NESTFS_SIZE=1Mi")
 	s.run(t, cmd, printed...)
@@ -100,9 +94,9 @@ func start(t *testing.T, printed ...string) server {
 func (s server) run(t *testing.T, cmd *exec.Cmd, printed ...string) {
 	var out strings.Builder
 	cmd.Stdout, cmd.Stderr = &out, &out
-	must(t, cmd.Start())
+	must.OK(t, cmd.Start())
 	t.Cleanup(func() {
-		must(t, cmd.Process.Signal(syscall.SIGTERM))
+		must.OK(t, cmd.Process.Signal(syscall.SIGTERM))
 		if err := cmd.Wait(); err != nil {
 			t.Errorf("%v:\n%s", err, &out)
 		}
@@ -158,26 +152,26 @@ func TestEachMistakeEndsInOneClearLine(t *testing.T) {
 func TestWhatAnOperatorSees(t *testing.T) {
 	s := start(t, "sudo mount -t nfs -o vers=4.2,tcp,port=", "  vers=3,tcp,port=", "With nolock, a lock keeps out only")
 	c, err := nfsclient.Dial(context.Background(), "127.0.0.1:"+s.port, 0)
-	must(t, err)
+	must.OK(t, err)
 	defer c.Close()
 	root, err := c.Mount("/")
-	must(t, err)
+	must.OK(t, err)
 	file, err := c.Create(root, "secret-name", nfsclient.Settings{}, true)
-	must(t, err)
+	must.OK(t, err)
 	_, err = c.Write(file, make([]byte, 512<<10), 0, true)
-	must(t, err)
-	must(t, c.Lock(file, nfsclient.Lock{Client: "<script>\x1b", Exclusive: true}, false))
+	must.OK(t, err)
+	must.OK(t, c.Lock(file, nfsclient.Lock{Client: "<script>\x1b", Exclusive: true}, false))
 
 	four, err := c.Version41("newer")
-	must(t, err)
+	must.OK(t, err)
 	_, err = four.GetAttr(file)
-	must(t, err)
+	must.OK(t, err)
 
 	page, err := s.get(t, "/")
-	must(t, err)
+	must.OK(t, err)
 	contains(t, page, "512Ki of 1Mi", "width: 50%", "&lt;script&gt;", "127.0.0.1")
 	metrics, err := s.get(t, "/metrics")
-	must(t, err)
+	must.OK(t, err)
 	contains(t, metrics, `nestfs_volume_used_bytes{volume="/"} 524288`, "nestfs_locks_held 1",
 		"nestfs_nfs4_clients 1", `nestfs_calls_total{procedure="getattr",program="nfs4",status="ok"} 1`,
 		`nestfs_transferred_bytes_total{procedure="write"} 524288`)
@@ -196,7 +190,7 @@ func TestWhatAnOperatorSees(t *testing.T) {
 
 func TestEveryFlagIsInTheManual(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/reference.md")
-	must(t, err)
+	must.OK(t, err)
 	listed := map[string]bool{}
 	for _, flag := range regexp.MustCompile("[` ]--([a-z-]+)").FindAllStringSubmatch(string(manual), -1) {
 		listed[flag[1]] = true
@@ -234,7 +228,7 @@ func TestTheGaneshaRuleForTheServersAddress(t *testing.T) {
 		t.Setenv("SERVICE_NAME", c.service)
 		t.Setenv("POD_IP", c.podIP)
 		o, err := newGaneshaFlags().options(strings.Fields(c.args))
-		must(t, err)
+		must.OK(t, err)
 		if o.serverHostname != c.want || !isGaneshaStyle(strings.Fields(c.args)) {
 			t.Errorf("%+v: got %q", c, o.serverHostname)
 		}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 var discard = slog.New(slog.DiscardHandler)
@@ -41,10 +42,10 @@ func newPeer(t *testing.T, isNestfs bool) *peer {
 		}
 	}
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.ParseIP(loopback)})
-	must(t, err)
+	must.OK(t, err)
 	server := rpc.NewServer(discard, nil, nsm.New(handlers))
 	server.ServeTCP(listener)
-	t.Cleanup(func() { must(t, server.Shutdown(context.Background())) })
+	t.Cleanup(func() { must.OK(t, server.Shutdown(context.Background())) })
 	p.address = listener.Addr().String()
 	return p
 }
@@ -60,7 +61,7 @@ func (p *peer) heard(t *testing.T, when string, wantNotices, wantGreetings int) 
 // agent returns the notifier of a new agent. A new runDir stands for a restart of the node.
 func agent(t *testing.T, stateDir, runDir string) *notifier {
 	n, err := newNotifier(stateDir, runDir, discard)
-	must(t, err)
+	must.OK(t, err)
 	n.dial = func(ctx context.Context, server string) (*rpc.Client, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", server)
 		if err != nil {
@@ -69,13 +70,6 @@ func agent(t *testing.T, stateDir, runDir string) *notifier {
 		return rpc.NewClient(conn, callTimeout), nil
 	}
 	return n
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func TestALockWaitsForTheNoticeOnlyAfterTheNodeRestarts(t *testing.T) {
@@ -96,10 +90,10 @@ func TestALockWaitsForTheNoticeOnlyAfterTheNodeRestarts(t *testing.T) {
 
 func TestANestfsServerHearsOnceOfEachStartWhoeverIsStatd(t *testing.T) {
 	state, run, server := t.TempDir(), t.TempDir(), newPeer(t, true)
-	must(t, agent(t, state, t.TempDir()).notify(t.Context(), server.address))
+	must.OK(t, agent(t, state, t.TempDir()).notify(t.Context(), server.address))
 	<-server.greetings
 	for _, want := range []bool{true, false} {
-		must(t, agent(t, state, run).notify(t.Context(), server.address))
+		must.OK(t, agent(t, state, run).notify(t.Context(), server.address))
 		if freesLocks := <-server.greetings < math.MaxInt64; freesLocks != want {
 			t.Fatalf("a greeting frees locks: %t; only a start's first should", freesLocks)
 		}
@@ -133,7 +127,7 @@ func TestAServerHearsOfAStartUntilItHasSettledIt(t *testing.T) {
 	n, server := agent(t, t.TempDir(), t.TempDir()), newPeer(t, true)
 	for _, unsettled := range []bool{true, false} {
 		server.unsettled.Store(unsettled)
-		must(t, n.notify(t.Context(), server.address))
+		must.OK(t, n.notify(t.Context(), server.address))
 		if tellsAgain := n.uptimeFor(server.address, time.Minute) == time.Minute; tellsAgain != unsettled {
 			t.Fatalf("unsettled is %t, and telling again %t", unsettled, tellsAgain)
 		}
@@ -146,7 +140,7 @@ func TestAnotherServerIsToldOnlyBeforeNewLocksGoToIt(t *testing.T) {
 		t.Fatalf("greeting it gave %v", err)
 	}
 	n := agent(t, state, t.TempDir())
-	must(t, n.monitor(t.Context(), server.address))
+	must.OK(t, n.monitor(t.Context(), server.address))
 	server.heard(t, "while the node's own statd had it", 0, 0)
 
 	n = agent(t, state, t.TempDir())
@@ -155,7 +149,7 @@ func TestAnotherServerIsToldOnlyBeforeNewLocksGoToIt(t *testing.T) {
 	server.heard(t, "when the node's own statd may have let locks go to it", 0, 0)
 
 	n = agent(t, state, t.TempDir())
-	must(t, n.monitor(t.Context(), server.address))
+	must.OK(t, n.monitor(t.Context(), server.address))
 	server.heard(t, "at the first lock after a restart", 1, 0)
 	_ = n.notify(t.Context(), server.address) // judged by what the server hears
 	server.heard(t, "after that lock", 1, 0)
@@ -163,7 +157,7 @@ func TestAnotherServerIsToldOnlyBeforeNewLocksGoToIt(t *testing.T) {
 
 func TestAnAgentThatComesLongAfterAStartFreesOnlyWhatItKnowsToBeOld(t *testing.T) {
 	n := agent(t, t.TempDir(), t.TempDir())
-	must(t, n.used.set("known", "an earlier start"))
+	must.OK(t, n.used.set("known", "an earlier start"))
 	for _, c := range []struct {
 		server       string
 		uptime, want time.Duration
@@ -186,10 +180,10 @@ func TestUptimeIsThatOfProcessOne(t *testing.T) {
 func TestUptimeCountsTheTimeThatAMachineWasSuspended(t *testing.T) {
 	const longAgo = 10 * 365 * 24 * time.Hour
 	mark := filepath.Join(t.TempDir(), "start")
-	must(t, os.WriteFile(mark, nil, 0o600))
-	must(t, os.Chtimes(mark, time.Time{}, time.Now().Add(-longAgo)))
+	must.OK(t, os.WriteFile(mark, nil, 0o600))
+	must.OK(t, os.Chtimes(mark, time.Time{}, time.Now().Add(-longAgo)))
 	s, err := thisStart(mark)
-	must(t, err)
+	must.OK(t, err)
 	if up, err := s.uptime(); err != nil || up < longAgo {
 		t.Fatalf("the uptime is %v: %v", up, err)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/nestfs/nestfs/test/internal/busy"
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func needNested(t *testing.T) {
@@ -60,7 +61,7 @@ func TestNestedNodesCanAlwaysDie(t *testing.T) {
 		rig.Run(t, "docker", args...)
 		t.Logf("docker %v took %v", args, time.Since(began).Round(100*time.Millisecond))
 	}
-	deleteCluster := func(t *testing.T) { rig.Must(t, busy.DeleteCluster(t)) }
+	deleteCluster := func(t *testing.T) { must.OK(t, busy.DeleteCluster(t)) }
 
 	for i := range 5 {
 		round(fmt.Sprint("kind delete cluster ", i+1), deleteCluster)
@@ -96,7 +97,7 @@ func TestWithoutALifelineNodesHangUntilTheyAreRescued(t *testing.T) {
 		t.Log(report)
 		rig.Contains(t, report, n.AwaitBound("files"), n.AwaitBound("block"), "is lost")
 		kube.Eventually(t, func() error { return exec.Command("sh", "-c", `test -z "$(docker ps -q)"`).Run() })
-		rig.Must(t, busy.DeleteCluster(t))
+		must.OK(t, busy.DeleteCluster(t))
 		rigDo(t, "up", "2")
 	})
 }

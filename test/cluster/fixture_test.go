@@ -15,6 +15,7 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // The server is on node1, with its data here, and its farthest client on the last node.
@@ -213,9 +214,9 @@ func start(n kube.Namespace, pod, script string) process {
 	n.T.Helper()
 	cmd := n.Command("exec", pod, "--", "sh", "-ec", script)
 	out, err := cmd.StdoutPipe()
-	rig.Must(n.T, err)
+	must.OK(n.T, err)
 	cmd.Stderr = cmd.Stdout
-	rig.Must(n.T, cmd.Start())
+	must.OK(n.T, cmd.Start())
 	p := process{n.T, make(chan string, 1<<16)}
 	go func() {
 		defer close(p.lines)

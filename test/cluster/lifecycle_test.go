@@ -10,6 +10,7 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // second installs another release, in a namespace and with a class of its own.
@@ -121,10 +122,10 @@ func TestTheChartTakesOverAGaneshaRelease(t *testing.T) {
 	name, chart := own.Name+"-nfs-server-provisioner", t.TempDir()
 	disk(own, "data-"+name+"-0", "/srv/"+own.Name)
 	_, n := installed(t)
-	rig.Must(t, os.Mkdir(filepath.Join(chart, "templates"), 0o755))
-	rig.Must(t, os.WriteFile(filepath.Join(chart, "Chart.yaml"),
+	must.OK(t, os.Mkdir(filepath.Join(chart, "templates"), 0o755))
+	must.OK(t, os.WriteFile(filepath.Join(chart, "Chart.yaml"),
 		[]byte("{apiVersion: v2, name: nfs-server-provisioner, version: 1.8.0}"), 0o644))
-	rig.Must(t, os.WriteFile(filepath.Join(chart, "templates", "all.yaml"),
+	must.OK(t, os.WriteFile(filepath.Join(chart, "templates", "all.yaml"),
 		[]byte(kube.GaneshaRelease(own.Name, own.Name, own.Name, "nestfs:dev", true)), 0o644))
 	own.Helm("install", own.Name, chart)
 	pv := n.Bind(kube.Claim{Name: "data", Class: own.Name})

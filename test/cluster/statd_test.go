@@ -14,6 +14,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 const statdUnits = " rpcbind.socket rpcbind rpc-statd"
@@ -63,7 +64,7 @@ func TestAReleaseWithAnothersAgentKnowsItsNodesRestarts(t *testing.T) {
 	hold(n, "b", "flock", "real")
 	lockFromNode2(n, server, "lost")
 	c, root := rig.Connect(t, server+":2049", "/export/"+n.AwaitBound("data"))
-	rig.Must(t, c.Lock(rig.Put(t, c, root, "namesakes", ""), nfsclient.Lock{Client: host, Exclusive: true}, false))
+	must.OK(t, c.Lock(rig.Put(t, c, root, "namesakes", ""), nfsclient.Lock{Client: host, Exclusive: true}, false))
 
 	t.Log("the Node vouches for the other release's agent")
 	awaitOnNode(t, 1, fmt.Sprintf(`grep '"client":"%s"[^}]*"vouched":true' %s/.nestfs/agents.json`, host, dir))

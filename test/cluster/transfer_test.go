@@ -11,12 +11,13 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // onLaptop runs a script in a directory, with the binary as kubectl's plugin.
 func onLaptop(t *testing.T, dir, script string) *exec.Cmd {
 	bin := t.TempDir()
-	rig.Must(t, os.Symlink(rig.Binary(t), bin+"/kubectl-nestfs"))
+	must.OK(t, os.Symlink(rig.Binary(t), bin+"/kubectl-nestfs"))
 	cmd := exec.Command("bash", "-euo", "pipefail", "-c", script)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "PATH="+bin+":"+os.Getenv("PATH"))
 	return cmd
@@ -52,13 +53,13 @@ func TestFilesGoInAndOutOfAClaim(t *testing.T) {
 		{ head -c 6M; until test -e go; do sleep 1; done; cat; } | nestfs cp - data:`)
 	var said strings.Builder
 	copying.Stderr = &said
-	rig.Must(t, copying.Start())
+	must.OK(t, copying.Start())
 	awaitOnNode(t, 1, "find "+serverDisk+"/"+pv+"/tree -name '.nestfs-cp-*' -size +1M | grep -q .")
 	killServer(system)
 	do("touch go")
 	ended := copying.Wait()
 	rig.Equal(t, "what the command said", said.String(), "")
-	rig.Must(t, ended)
+	must.OK(t, ended)
 	rig.Equal(t, "what a pod reads",
 		sh(n, "reader", "cd /data/tree; cat symlink; stat -c '%h %s' link; tail -c 5 sparse"), "data\n2 5\ntail")
 	do("nestfs cp data:tree out; nestfs cp tree data:again; mkdir piped; nestfs cp data:again - | tar -x -C piped")

@@ -16,6 +16,7 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func metric(t testing.TB, s *rig.Server, name string) float64 {
@@ -52,12 +53,12 @@ func BenchmarkClaims(b *testing.B) {
 			idle := func() (heap, goroutines float64) {
 				s.Kill()
 				s.Wrap = append(s.Wrap, "GOGC=5") // so that the heap is all but garbage-free
-				rig.Must(b, s.Start())
+				must.OK(b, s.Start())
 				time.Sleep(5 * time.Second)
 				heap, goroutines = metric(b, s, "go_memstats_heap_alloc_bytes"), metric(b, s, "go_goroutines")
 				s.Kill()
 				s.Wrap = s.Wrap[:len(s.Wrap)-1]
-				rig.Must(b, s.Start())
+				must.OK(b, s.Start())
 				time.Sleep(time.Second)
 				return heap, goroutines
 			}
@@ -86,7 +87,7 @@ func BenchmarkClaims(b *testing.B) {
 			awaitBound(b, client.CoreV1().PersistentVolumeClaims(r.Name), total)
 			b.ReportMetric(time.Since(began).Seconds(), "s-to-bound")
 			b.ReportMetric(0, "ns/op")
-			if rig.Must(b, group.Wait()); total == 1000 {
+			if must.OK(b, group.Wait()); total == 1000 {
 				heapNow, goroutinesNow := idle()
 				b.ReportMetric((heapNow-heap)/1024/1000, "KiB/volume")
 				b.ReportMetric(goroutinesNow-goroutines, "more-goroutines")

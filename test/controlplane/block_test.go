@@ -7,6 +7,7 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // Kubelet tells the agent only a PV's first access mode.
@@ -20,7 +21,7 @@ func TestABlockPVHasItsWidestAccessModeFirst(t *testing.T) {
 
 	t.Log("a PV that an earlier release made is put in order, and stays bound")
 	r.Kubectl("patch", "pv/"+pv, "-p", `{"spec":{"accessModes":["ReadOnlyMany","ReadWriteOnce"]}}`)
-	rig.Must(t, s.Start())
+	must.OK(t, s.Start())
 	r.Await("pv/"+pv, ".spec.accessModes[*]", "ReadWriteOnce ReadOnlyMany")
 	rig.Equal(t, "the claim", r.Get("pvc/disk", ".status.phase"), "Bound")
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestClaimsAreServed(t *testing.T) {
@@ -58,7 +59,7 @@ func TestClaimsAreServed(t *testing.T) {
 	c = rig.Get(c.Version41("node"))(t)
 	rig.Put(t, c, rig.Get(c.Mount("/export/"+four))(t), "f", "data")
 	entries, _, err := c.ReadDir(rig.Get(c.Mount("/export"))(t), 0, 4096, nil)
-	rig.Must(t, err)
+	must.OK(t, err)
 	rig.Equal(t, "volumes that are listed", len(entries), 0)
 
 	t.Log("a PV that is there already is used, and no volume is made")
@@ -153,7 +154,7 @@ func TestArchiveRestoreAndPurge(t *testing.T) {
 	r.AwaitGone("pv/" + pvs["archived"])
 	r.Await("pv/"+pvs["retained"], ".status.phase", "Released")
 	s.Kill()
-	rig.Must(t, s.Start())
+	must.OK(t, s.Start())
 	rig.Equal(t, "in the archive", rig.Run(t, "sh", "-c", "cat "+s.Dir+"/archive/"+r.Name+"_archived_20*/f"),
 		"archived")
 

@@ -15,6 +15,7 @@ import (
 	"github.com/nestfs/nestfs/provisioner/doctor"
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // findings returns what doctor says under one check, a line each, as "status: detail => remedy".
@@ -22,7 +23,7 @@ func findings(t *testing.T, check string) string {
 	t.Helper()
 	out, _ := exec.Command(rig.Binary(t), "doctor", "-o", "json").Output() // it fails if any check does
 	var all []doctor.Finding
-	rig.Must(t, json.Unmarshal(out, &all))
+	must.OK(t, json.Unmarshal(out, &all))
 	var lines []string
 	for _, f := range all {
 		if f.Check == check {
@@ -49,7 +50,7 @@ func TestDoctorSaysWhatANodeThatIsDownHoldsUp(t *testing.T) {
 	node := addNode(r.Namespace, "")
 	c, root := mount(t, s, r.Bind(kube.Claim{Name: "data", Class: r.Name}))
 	for file, client := range map[string]string{"a": node, "b": node, "c": "another"} {
-		rig.Must(t, c.Lock(rig.Put(t, c, root, file, ""), nfsclient.Lock{Client: client, Exclusive: true}, false))
+		must.OK(t, c.Lock(rig.Put(t, c, root, file, ""), nfsclient.Lock{Client: client, Exclusive: true}, false))
 	}
 	r.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: db}, spec: {nodeName: ` + node + `,
 		containers: [{name: c, image: none}], volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]}}`)
@@ -98,7 +99,7 @@ func TestAServerOnAnEmptyDiskSaysSoAndNobodyAdvisesDeleting(t *testing.T) {
 	s.Kill()
 	oldDisk := s.Dir
 	s.Dir = rig.Dir(t)
-	rig.Must(t, s.Start())
+	must.OK(t, s.Start())
 	const cause = "started on an empty or different disk"
 	r.AwaitEvent("data", cause)
 	awaitLog(t, s, cause)
@@ -117,7 +118,7 @@ func TestAServerOnAnEmptyDiskSaysSoAndNobodyAdvisesDeleting(t *testing.T) {
 	t.Log("back on its old disk, it serves the data again")
 	s.Kill()
 	s.Dir = oldDisk
-	rig.Must(t, s.Start())
+	must.OK(t, s.Start())
 	c, root = mount(t, s, pv)
 	rig.Equal(t, "the file", rig.Content(t, c, rig.Lookup(t, c, root, "f")), "kept")
 	r.Await("volumeattachment/"+r.Name, ".status.attached", "true")

@@ -20,6 +20,7 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func (r *release) createClaim(client kubernetes.Interface, i int) error {
@@ -79,14 +80,14 @@ func TestThreeServersThatAreKilledAtRandomLeaveNoOrphan(t *testing.T) {
 	}
 	claims := client.CoreV1().PersistentVolumeClaims(r.Name)
 	for i := range total {
-		rig.Must(t, r.createClaim(client, i))
+		must.OK(t, r.createClaim(client, i))
 		if time.Sleep(20 * time.Millisecond); i%3 == 2 { // some go before they are served, and some after
 			_ = claims.Delete(t.Context(), fmt.Sprint("c", i-random.IntN(1+i*random.IntN(2))), metav1.DeleteOptions{})
 		}
 		if random.IntN(8) == 0 {
 			s := r.servers[random.IntN(3)]
 			s.Kill()
-			rig.Must(t, s.Start())
+			must.OK(t, s.Start())
 		}
 	}
 	kube.Eventually(t, func() error { return r.settled(client) })
@@ -104,11 +105,11 @@ func TestThreeServersThatAreKilledAtRandomLeaveNoOrphan(t *testing.T) {
 	t.Log("a server that is down holds up no new claim")
 	r.servers[0].Kill()
 	for i := range 6 {
-		rig.Must(t, r.createClaim(client, total+i))
+		must.OK(t, r.createClaim(client, total+i))
 	}
 	kube.Eventually(t, func() error { return r.settled(client) })
-	rig.Must(t, r.servers[0].Start())
-	rig.Must(t, claims.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	must.OK(t, r.servers[0].Start())
+	must.OK(t, claims.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	kube.Eventually(t, func() error {
 		if left := rig.Get(claims.List(t.Context(), metav1.ListOptions{}))(t).Items; len(left) > 0 {
 			return fmt.Errorf("%d claims are left", len(left))
@@ -120,17 +121,17 @@ func TestThreeServersThatAreKilledAtRandomLeaveNoOrphan(t *testing.T) {
 func TestFilesAreServedWhileTheAPIServerIsDown(t *testing.T) {
 	r, s := running(t)
 	pv := r.Bind(kube.Claim{Name: "old", Class: r.Name})
-	rig.Must(t, s.Stop())
+	must.OK(t, s.Stop())
 
 	// The server's way to the API server is a port where nothing listens yet.
 	l := rig.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
-	rig.Must(t, l.Close())
+	must.OK(t, l.Close())
 	var real string
 	s.Args = append(s.Args, "--kubeconfig", kubeconfig(r.Namespace, r.fullName(), func(c *api.Cluster) {
 		real = strings.TrimPrefix(c.Server, "https://")
 		c.Server, c.TLSServerName = "https://"+l.Addr().String(), "kubernetes.default.svc"
 	}))
-	rig.Must(t, s.Start())
+	must.OK(t, s.Start())
 	c, root := mount(t, s, pv)
 	rig.Put(t, c, root, "f", "data")
 	awaitLog(t, s, "waiting for the API server")
@@ -164,7 +165,7 @@ func TestAForbiddenVerbCostsOnlyItsFeature(t *testing.T) {
 	rig.Equal(t, "the PV", r.Get("pv/"+pv, ".spec.capacity.storage"), "1Gi")
 	s.Kill()
 	r.Kubectl("patch", role, "--type=json", "-p", `[{"op":"replace","path":"/rules/2/verbs","value":["patch"]}]`)
-	rig.Must(t, s.Start())
+	must.OK(t, s.Start())
 	r.Await("pvc/data", ".status.capacity.storage", "1Gi")
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // A release is the chart in a namespace, with a class of the same name.
@@ -51,7 +52,7 @@ func kubeconfig(n kube.Namespace, account string, edit func(*api.Cluster)) strin
 		edit(config.Clusters["rig"])
 	}
 	path := filepath.Join(n.T.TempDir(), "kubeconfig")
-	rig.Must(n.T, clientcmd.WriteToFile(*config, path))
+	must.OK(n.T, clientcmd.WriteToFile(*config, path))
 	return path
 }
 
@@ -115,7 +116,7 @@ func awaitLog(t testing.TB, s *rig.Server, text string) {
 
 func fetch(t testing.TB, s *rig.Server, path string) string {
 	reply, err := http.Get(fmt.Sprint("http://127.0.0.1:", s.HTTPPort, path))
-	rig.Must(t, err)
+	must.OK(t, err)
 	defer reply.Body.Close()
 	return string(rig.Get(io.ReadAll(reply.Body))(t))
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func exportBlock(id int, pv, squash string) string {
@@ -65,14 +66,14 @@ func TestSwappingWithRealGaneshaAndBack(t *testing.T) {
 			nfs: {server: 127.0.0.1, path: /export/%[1]s}}}`, v[0], block, name, n.Name, v[2]))
 			n.Bind(kube.Claim{Name: v[0], Class: n.Name, Size: "1Mi", Spec: "volumeName: " + v[0]})
 		}
-		rig.Must(t, os.WriteFile("/export/vfs.conf", []byte(conf), 0o600))
-		rig.Must(t, os.WriteFile("/export/nfs-provisioner.identity", []byte("old-id"), 0o600))
+		must.OK(t, os.WriteFile("/export/vfs.conf", []byte(conf), 0o600))
+		must.OK(t, os.WriteFile("/export/nfs-provisioner.identity", []byte("old-id"), 0o600))
 
 		// see describes a volume as a client sees it.
 		see := func(c *nfsclient.Client, root nfsclient.Handle) (all string) {
 			for uid := range uint32(3) {
 				h, a, err := c.Lookup(root, fmt.Sprint(uid))
-				rig.Must(t, err)
+				must.OK(t, err)
 				all += fmt.Sprintf("%d:%d %o %v %s\n", a.UID, a.GID, a.FileMode, a.Mtime, rig.Content(t, c, h))
 			}
 			return all
@@ -80,7 +81,7 @@ func TestSwappingWithRealGaneshaAndBack(t *testing.T) {
 		fill := func(c *nfsclient.Client, root nfsclient.Handle) string {
 			for uid := range uint32(3) {
 				h := rig.Put(t, c.As(uid, uid+10), root, fmt.Sprint(uid), fmt.Sprint("by ", uid))
-				rig.Must(t, c.As(uid, uid+10).SetAttr(h, nfsclient.Settings{Mode: new(0o604 + uid<<3)}))
+				must.OK(t, c.As(uid, uid+10).SetAttr(h, nfsclient.Settings{Mode: new(0o604 + uid<<3)}))
 			}
 			return see(c, root)
 		}
@@ -118,7 +119,7 @@ func TestSwappingWithRealGaneshaAndBack(t *testing.T) {
 			"-server-hostname=127.0.0.1", "-grace-period=0")
 		log := filepath.Join(t.TempDir(), "log")
 		swap.Stderr = rig.Get(os.Create(log))(t)
-		rig.Must(t, swap.Start())
+		must.OK(t, swap.Start())
 		defer func() { _ = swap.Process.Kill() }()
 		added := n.Bind(kube.Claim{Name: "new", Class: n.Name})
 		for pv, uid := range map[string]uint32{plain: 0, squashed: 65534} {
@@ -133,8 +134,8 @@ func TestSwappingWithRealGaneshaAndBack(t *testing.T) {
 		want[added] = fill(rig.Connect(t, "127.0.0.1:2049", "/export/"+added))
 		n.Kubectl("delete", "pvc/"+plain)
 		n.AwaitGone("pv/" + plain)
-		rig.Must(t, swap.Process.Signal(unix.SIGTERM))
-		rig.Must(t, swap.Wait())
+		must.OK(t, swap.Process.Signal(unix.SIGTERM))
+		must.OK(t, swap.Wait())
 
 		rig.Equal(t, "vfs.conf", string(rig.Get(os.ReadFile("/export/vfs.conf"))(t)),
 			strings.Replace(conf, exportBlock(1, plain, "no_root_squash"), "", 1)+

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // A laptop has stand-ins for kind and minikube, real Helm, and the rig's cluster under one context.
@@ -27,7 +28,7 @@ func newLaptop(t *testing.T, context string) laptop {
 	config.Contexts[context] = config.Contexts[config.CurrentContext]
 	config.CurrentContext = ""
 	dir := t.TempDir()
-	rig.Must(t, clientcmd.WriteToFile(*config, dir+"/kubeconfig"))
+	must.OK(t, clientcmd.WriteToFile(*config, dir+"/kubeconfig"))
 	l := laptop{Namespace: kube.New(t), archive: filepath.Join(dir, "nestfs.tar")}
 	l.env = append(os.Environ(), "KUBECONFIG="+dir+"/kubeconfig", "ARCHIVE="+l.archive,
 		"PATH="+kube.Path(t, "test/controlplane/testdata/bin")+":"+os.Getenv("PATH"))

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // awaitListed waits until a server lists a volume with these columns.
@@ -66,18 +67,18 @@ func TestDataAndRecordsThatGoMissingComeBack(t *testing.T) {
 	t.Log("a directory that is put back is served again")
 	dir, aside := filepath.Join(s.Dir, pv), filepath.Join(s.Dir, "aside")
 	s.Kill()
-	rig.Must(t, os.Rename(dir, aside))
-	rig.Must(t, s.Start())
+	must.OK(t, os.Rename(dir, aside))
+	must.OK(t, s.Start())
 	r.AwaitEvent("data", "DataLost")
 	rig.Refused(t, "belongs to the claim")(nestfs(t, "volumes", "--dir", s.Dir, "purge", pv))
-	rig.Must(t, os.Rename(aside, dir))
+	must.OK(t, os.Rename(aside, dir))
 	awaitListed(t, s, pv, "live")
 
 	t.Log("without its record, a volume gets its class's settings from its PV")
 	lost := r.Bind(kube.Claim{Name: "lost", Class: r.Name})
 	s.Kill()
 	rig.Run(t, "rm", "-r", filepath.Join(s.Dir, ".nestfs"), filepath.Join(s.Dir, lost))
-	rig.Must(t, s.Start())
+	must.OK(t, s.Start())
 	awaitListed(t, s, pv, "live", r.Name+"/data", "Filesystem", "1Mi")
 	c, root = mount(t, s, pv)
 	_, err := c.Write(rig.Lookup(t, c, root, "f"), make([]byte, 1<<20), 4096, false)
@@ -133,12 +134,12 @@ func TestAWriterOfABlockVolumeNeverGetsAReadOnlyAttachment(t *testing.T) {
 		return err
 	}
 	first := attach("first", false)
-	rig.Must(t, write(first))
+	must.OK(t, write(first))
 	rig.Equal(t, "a reader's write", write(attach("reader", true)), error(unix.EROFS))
 	second := attach("second", false)
 	r.AwaitOutput("stop the pod there first", "get", second, "-o", "jsonpath={.status.attachError.message}")
 	r.Kubectl("delete", first)
-	rig.Must(t, write(second))
+	must.OK(t, write(second))
 
 	t.Log("the release that runs the agent cannot go under another's Block pods")
 	rig.Get(nestfs(t, "check-unused", "example.com/other"))(t)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 const admissionAPI = "--api-versions=admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy"
@@ -27,7 +28,7 @@ func read(t *testing.T, name string) string {
 
 func valuesFile(t *testing.T, values string) string {
 	path := filepath.Join(t.TempDir(), "values.yaml")
-	rig.Must(t, os.WriteFile(path, []byte(values), 0o644))
+	must.OK(t, os.WriteFile(path, []byte(values), 0o644))
 	return path
 }
 
@@ -49,7 +50,7 @@ func render(t *testing.T, values string, flags ...string) string {
 func objectsIn(t *testing.T, manifests string) (objects []metav1.PartialObjectMetadata) {
 	for document := range strings.SplitSeq(manifests, "\n---\n") {
 		var object metav1.PartialObjectMetadata
-		rig.Must(t, yaml.Unmarshal([]byte(document), &object))
+		must.OK(t, yaml.Unmarshal([]byte(document), &object))
 		objects = append(objects, object)
 	}
 	return objects
@@ -195,14 +196,14 @@ func TestAValueThatIsLeftEmptyIsAsIfUnset(t *testing.T) {
 
 func TestTheChartWorksAsASubchart(t *testing.T) {
 	n, parent := kube.New(t), t.TempDir()
-	rig.Must(t, os.CopyFS(filepath.Join(parent, "charts", "nestfs"), os.DirFS(kube.Path(t, "deploy/chart"))))
+	must.OK(t, os.CopyFS(filepath.Join(parent, "charts", "nestfs"), os.DirFS(kube.Path(t, "deploy/chart"))))
 	for name, text := range map[string]string{
 		"Chart.yaml": `{apiVersion: v2, name: platform, version: 1.0.0,
 			dependencies: [{name: nestfs, version: "*", condition: nestfs.enabled}]}`,
 		"values.yaml": `{global: {imageRegistry: mirror.test, other: 1},
 			nestfs: {enabled: true, node: {enabled: false}, storageClass: {name: ` + n.Name + `, mountOptions: }}}`,
 	} {
-		rig.Must(t, os.WriteFile(filepath.Join(parent, name), []byte(text), 0o644))
+		must.OK(t, os.WriteFile(filepath.Join(parent, name), []byte(text), 0o644))
 	}
 	rig.Equal(t, "what it makes when off", n.Helm("template", n.Name, parent, "--set=nestfs.enabled=false"), "")
 	n.Helm("install", n.Name, parent)

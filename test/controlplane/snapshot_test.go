@@ -14,6 +14,7 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // withSnapshots returns a release that has the agent's objects and the snapshot classes, with one server.
@@ -120,7 +121,7 @@ func TestASnapshotOutlivesItsSourceAndItsObjects(t *testing.T) {
 	r.Kubectl("delete", "volumesnapshot/s")
 	r.Kubectl("delete", content)
 	s.Kill()
-	rig.Must(t, s.Start())
+	must.OK(t, s.Start())
 	imported := r.importSnapshot("again", handle, "Retain")
 	r.bindImported("again")
 	r.AwaitSnapshot("again")
@@ -166,12 +167,12 @@ func TestASnapshotThatWouldFillTheDiskFailsAloneAndIsTriedAgain(t *testing.T) {
 	s := r.serve(&rig.Server{Dir: dir})
 	pv := r.seeded(s, "data", "small")
 	large := filepath.Join(s.Dir, pv, "large")
-	rig.Must(t, os.WriteFile(large, make([]byte, 20<<20), 0o644))
+	must.OK(t, os.WriteFile(large, make([]byte, 20<<20), 0o644))
 	r.Snapshot("s", "data", "")
 	r.AwaitOutput("would fill the server's disk", "get", "volumesnapshot/s", "-o", "jsonpath={.status.error.message}")
 	c, root := mount(t, s, pv)
 	rig.Put(t, c, root, "f", "still")
-	rig.Must(t, os.Remove(large))
+	must.OK(t, os.Remove(large))
 	r.AwaitSnapshot("s")
 	rig.Equal(t, "what was restored", r.restored(s, "copy", "s"), "still")
 	r.Kubectl("delete", "volumesnapshot/s")
@@ -197,7 +198,7 @@ func TestKillsAtAnyStepOfASnapshotLeaveNothingBehind(t *testing.T) {
 				}
 			}
 			out, _ := r.Try(args...)
-			rig.Must(t, s.Start())
+			must.OK(t, s.Start())
 			if strings.Contains(out, want) {
 				return
 			}
@@ -230,7 +231,7 @@ func TestKillsAtAnyStepOfASnapshotLeaveNothingBehind(t *testing.T) {
 	s.Kill()
 	r.Kubectl("delete", "pvc/unbound")
 	allow(verbs)
-	rig.Must(t, s.Start())
+	must.OK(t, s.Start())
 	r.Kubectl("delete", "volumesnapshot/s")
 	awaitOnDisk(t, s, 0, 2)
 
@@ -248,7 +249,7 @@ func TestKillsAtAnyStepOfASnapshotLeaveNothingBehind(t *testing.T) {
 	r.Snapshot("unseen", "data", "")
 	r.AwaitOutput("snapcontent-", "get", "volumesnapshot/unseen")
 	r.Kubectl("delete", "volumesnapshots,pvc", "--all", "--wait=false")
-	rig.Must(t, s.Start())
+	must.OK(t, s.Start())
 	r.AwaitOutput("No resources", "get", "volumesnapshots,pvc")
 	kube.Eventually(t, func() error {
 		if left := r.Kubectl("get", "volumesnapshotcontents"); strings.Contains(left, r.Name) {

@@ -12,6 +12,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // If SCREENSHOTS names a directory, this leaves a picture of each state there. The README's is healthy.png.
@@ -33,16 +34,16 @@ func TestTheStatusPageInChromium(t *testing.T) {
 	fill("uploads", 38)
 	fill("build-cache", 74)
 	c, file := fill("postgres", 61)
-	rig.Must(t, c.Lock(file, nfsclient.Lock{Client: "worker2", Exclusive: true}, false))
+	must.OK(t, c.Lock(file, nfsclient.Lock{Client: "worker2", Exclusive: true}, false))
 	awaitPage(t, s, "healthy", "<h2>All is well</h2>", "74Mi of 100Mi")
 
 	c, file = fill("logs", 100)
-	rig.Must(t, c.Lock(file, nfsclient.Lock{Client: "<img src=x>"}, false))
+	must.OK(t, c.Lock(file, nfsclient.Lock{Client: "<img src=x>"}, false))
 	awaitPage(t, s, "full", "The claim "+r.Name+"/logs is full.", `class="full" style="width: 100%"`,
 		"<td>&lt;img src=x&gt;")
 
-	rig.Must(t, os.Rename(s.Dir, s.Dir+".moved"))
-	defer func() { rig.Must(t, os.Rename(s.Dir+".moved", s.Dir)) }()
+	must.OK(t, os.Rename(s.Dir, s.Dir+".moved"))
+	defer func() { must.OK(t, os.Rename(s.Dir+".moved", s.Dir)) }()
 	awaitPage(t, s, "failing", "The data directory is gone")
 }
 

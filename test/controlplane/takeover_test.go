@@ -14,6 +14,7 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 const oldSuffix = "-nfs-server-provisioner"
@@ -23,9 +24,9 @@ const oldSuffix = "-nfs-server-provisioner"
 func installOld(n kube.Namespace, edits ...string) {
 	chart := n.T.TempDir()
 	manifests := strings.NewReplacer(edits...).Replace(kube.GaneshaRelease(n.Name, n.Name, n.Name, "none", true))
-	rig.Must(n.T, os.Mkdir(filepath.Join(chart, "templates"), 0o755))
-	rig.Must(n.T, os.WriteFile(filepath.Join(chart, "templates", "all.yaml"), []byte(manifests), 0o644))
-	rig.Must(n.T, os.WriteFile(filepath.Join(chart, "Chart.yaml"),
+	must.OK(n.T, os.Mkdir(filepath.Join(chart, "templates"), 0o755))
+	must.OK(n.T, os.WriteFile(filepath.Join(chart, "templates", "all.yaml"), []byte(manifests), 0o644))
+	must.OK(n.T, os.WriteFile(filepath.Join(chart, "Chart.yaml"),
 		[]byte("{apiVersion: v2, name: nfs-server-provisioner, version: 1.8.0}"), 0o644))
 	n.Helm("install", n.Name, chart, "--server-side=false")
 	n.T.Cleanup(func() { _, _ = n.TryHelm("uninstall", n.Name, "--no-hooks") })

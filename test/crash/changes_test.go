@@ -17,6 +17,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 const (
@@ -61,7 +62,7 @@ func (s scene) xattr(name string) string {
 // describe tells of all that a change could alter.
 func (s scene) describe() string {
 	var b strings.Builder
-	rig.Must(s.t, filepath.Walk(s.path, func(path string, info fs.FileInfo, err error) error {
+	must.OK(s.t, filepath.Walk(s.path, func(path string, info fs.FileInfo, err error) error {
 		name := strings.TrimPrefix(path, s.path)
 		if err != nil || filepath.Base(name) == ".nestfs-staging" {
 			return err
@@ -90,7 +91,7 @@ func making(name string, do func(*nfsclient.Client, scene) (nfsclient.Handle, er
 		happened: func(s scene) bool { return s.has("new") },
 		follow: func(c *nfsclient.Client, s scene) {
 			if c.Remove(s.dir, "new") != nil {
-				rig.Must(s.t, c.Rmdir(s.dir, "new"))
+				must.OK(s.t, c.Rmdir(s.dir, "new"))
 			}
 			rig.Put(s.t, c, s.dir, "new", "second")
 		},
@@ -163,14 +164,14 @@ var changes = []change{
 			return "", c.SetAttr(s.old, mode(0o600))
 		},
 		happened: func(s scene) bool { return s.statOld().Mode() == 0o600 },
-		follow:   func(c *nfsclient.Client, s scene) { rig.Must(s.t, c.SetAttr(s.old, mode(0o640))) },
+		follow:   func(c *nfsclient.Client, s scene) { must.OK(s.t, c.SetAttr(s.old, mode(0o640))) },
 	},
 	{name: "setxattr", only42: true,
 		do: func(c *nfsclient.Client, s scene) (nfsclient.Handle, error) {
 			return "", c.SetXattr(s.old, "a", []byte("first"))
 		},
 		happened: func(s scene) bool { return s.xattr("old") == "first" },
-		follow:   func(c *nfsclient.Client, s scene) { rig.Must(s.t, c.SetXattr(s.old, "a", []byte("second"))) },
+		follow:   func(c *nfsclient.Client, s scene) { must.OK(s.t, c.SetXattr(s.old, "a", []byte("second"))) },
 	},
 }
 

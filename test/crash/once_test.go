@@ -17,6 +17,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 var (
@@ -25,7 +26,7 @@ var (
 )
 
 func serve(t *testing.T, dir string, args ...string) *rig.Server {
-	rig.Must(t, os.Chmod(dir, 0o777))
+	must.OK(t, os.Chmod(dir, 0o777))
 	return rig.Serve(t, &rig.Server{Dir: dir, Args: args})
 }
 
@@ -39,21 +40,21 @@ func nothing() {}
 
 func kill(t *testing.T, s *rig.Server) {
 	s.Kill()
-	rig.Must(t, s.Start())
+	must.OK(t, s.Start())
 }
 
 func stop(t *testing.T, s *rig.Server) {
-	rig.Must(t, s.Stop())
-	rig.Must(t, s.Start())
+	must.OK(t, s.Stop())
+	must.OK(t, s.Start())
 }
 
 // failAStart stops the server, and starts it first while its port is taken.
 func failAStart(t *testing.T, s *rig.Server) {
-	rig.Must(t, s.Stop())
+	must.OK(t, s.Stop())
 	taken := rig.Get(net.Listen("tcp", s.Addr()))(t)
 	rig.Contains(t, s.RunToFailure(t), "in use")
-	rig.Must(t, taken.Close())
-	rig.Must(t, s.Start())
+	must.OK(t, taken.Close())
+	must.OK(t, s.Start())
 }
 
 func TestAKillAtAnySystemCallLeavesAChangeToRunOnce(t *testing.T) {
@@ -100,7 +101,7 @@ func sweep(t *testing.T, version string, c change, random *rand.Rand) {
 			kill(t, s)
 		}
 		check(tr.repeat(address()))
-		rig.Must(t, os.RemoveAll(tr.path))
+		must.OK(t, os.RemoveAll(tr.path))
 	}
 	t.Logf("%d kills: %d before the change, and %d between it and its reply",
 		kills, unanswered[false], unanswered[true])
@@ -183,7 +184,7 @@ func changeAtFullSpeed(t *testing.T, s *rig.Server) int64 {
 			return err
 		})
 	}
-	rig.Must(t, group.Wait())
+	must.OK(t, group.Wait())
 	return made.Load()
 }
 
@@ -202,7 +203,7 @@ func TestAChangeRunsOnceOnAFullDisk(t *testing.T) {
 					tr.wasAnswered()
 					fill(t, dir)
 					restart(t, s)
-					rig.Must(t, os.Truncate(dir+"/filler", 0))
+					must.OK(t, os.Truncate(dir+"/filler", 0))
 					check := tr.meddle(kind + " in version " + version)
 					rig.Equal(t, "the second client has made the name again", tr.has("old"), true)
 					check(tr.repeat("127.0.0.1"))
@@ -215,20 +216,20 @@ func TestAChangeRunsOnceOnAFullDisk(t *testing.T) {
 func TestAServerWithNoRoomForReceiptsLetsRoomBeMade(t *testing.T) {
 	rig.InNamespace(t, func(t *testing.T) {
 		dir := rig.MountPoint(t)
-		rig.Must(t, unix.Mount("none", dir, "tmpfs", 0, "size=8m,nr_inodes=64"))
+		must.OK(t, unix.Mount("none", dir, "tmpfs", 0, "size=8m,nr_inodes=64"))
 		s := serve(t, dir)
-		rig.Must(t, s.Stop())
-		rig.Must(t, os.RemoveAll(dir+"/.nestfs/receipts")) // as a release without them left it
+		must.OK(t, s.Stop())
+		must.OK(t, os.RemoveAll(dir+"/.nestfs/receipts")) // as a release without them left it
 		fill(t, dir)
 		for i := 0; os.WriteFile(fmt.Sprint(dir, "/", i), nil, 0o644) == nil; {
 			i++
 		}
-		rig.Must(t, s.Start())
+		must.OK(t, s.Start())
 		c, root := rig.Connect(t, s.Addr(), "/")
-		rig.Must(t, c.Remove(root, "filler"))
+		must.OK(t, c.Remove(root, "filler"))
 		rig.Contains(t, s.Output(), "cannot store receipts")
 		rig.Eventually(t, time.Minute, func() error {
-			rig.Must(t, c.SetAttr(root, mode(0o777)))
+			must.OK(t, c.SetAttr(root, mode(0o777)))
 			_, err := os.Stat(dir + "/.nestfs/receipts")
 			return err
 		})

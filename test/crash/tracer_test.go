@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // trapVariable makes the test binary a tracer. That has to be a process of its
@@ -63,7 +64,7 @@ func (tr trap) set(t *testing.T) (remove func()) {
 	cmd.Env = append(os.Environ(), trapVariable+"="+string(rig.Get(json.Marshal(tr))(t)))
 	cmd.Stderr = os.Stderr
 	out := bufio.NewReader(rig.Get(cmd.StdoutPipe())(t))
-	rig.Must(t, cmd.Start())
+	must.OK(t, cmd.Start())
 	remove = func() {
 		_ = cmd.Process.Kill() // it may have ended with the server
 		_ = cmd.Wait()

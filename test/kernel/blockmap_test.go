@@ -17,6 +17,7 @@ import (
 
 	"github.com/nestfs/nestfs/blockmap"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 const serial = "volume-0123456789abcdef-with-a-long-tail"
@@ -111,7 +112,7 @@ func TestBlockDevices(t *testing.T) {
 			device := rig.Get(ours.Path())(t)
 			sh(t, dir, block+"losetup -d "+device+"; truncate -s 1M theirs gone; losetup "+device+" theirs; "+
 				"nestfs attach --tag vanished gone; rm gone")
-			rig.Must(t, blockmap.Detach(t.Context(), ours))
+			must.OK(t, blockmap.Detach(t.Context(), ours))
 			refuse(t, "another program", "detach", device)
 			rig.Equal(t, "what is left", sh(t, dir, block+`nestfs detach $(nestfs list | awk '/vanished/ { print $1 }')
 				cat /sys/block/*/loop/backing_file; losetup -d `+device), dir+"/theirs")
@@ -126,12 +127,12 @@ func TestBlockDevices(t *testing.T) {
 		})
 
 		t.Run("on an older kernel", func(t *testing.T) {
-			rig.Must(t, refuseLoopConfigure())
+			must.OK(t, refuseLoopConfigure())
 			l := rig.Get(blockmap.Attach(t.Context(), filepath.Join(dir, "f"),
 				blockmap.AttachOptions{ReadOnly: true, DirectIO: true, Tag: "old"}))(t)
 			got := rig.Get(blockmap.Tagged(t.Context()))(t)[0]
 			rig.Equal(t, "the device", fmt.Sprint(got.Tag, got.ReadOnly, got.DirectIO), fmt.Sprint("old", true, true))
-			rig.Must(t, blockmap.Detach(t.Context(), l))
+			must.OK(t, blockmap.Detach(t.Context(), l))
 		})
 
 		t.Run("fifty processes race", func(t *testing.T) {
@@ -149,7 +150,7 @@ func TestBlockDevices(t *testing.T) {
 				for _, l := range loops {
 					err = errors.Join(err, blockmap.Detach(t.Context(), l))
 				}
-				rig.Must(t, err)
+				must.OK(t, err)
 			}
 		})
 	})

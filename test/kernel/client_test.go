@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // sh runs a script in a directory, as a user if one is given.
@@ -39,7 +40,7 @@ func shell(dir, script string, uid ...string) *exec.Cmd {
 
 func open(t *testing.T, s *rig.Server) *rig.Server {
 	s.Dir = rig.Dir(t)
-	rig.Must(t, os.Chmod(s.Dir, 0o777))
+	must.OK(t, os.Chmod(s.Dir, 0o777))
 	return rig.Serve(t, s)
 }
 
@@ -99,9 +100,9 @@ func TestMounting(t *testing.T) {
 				"port 111 leads to port 32803")
 		})
 		t.Run("no options, where version 4 is off", func(t *testing.T) {
-			rig.Must(t, s.Stop())
+			must.OK(t, s.Stop())
 			s.Args = append(s.Args, "--nfs4=false")
-			rig.Must(t, s.Start())
+			must.OK(t, s.Start())
 			mnt := rig.MountPoint(t)
 			rig.Contains(t, sh(t, "/", "mount 127.0.0.1:/ "+mnt+"; findmnt -no OPTIONS "+mnt), "vers=3")
 		})
@@ -135,7 +136,7 @@ func testPrograms(t *testing.T, version string) {
 		mnt := s.Mount(t, "/")
 		fresh := func(t *testing.T) string {
 			dir := rig.Get(os.MkdirTemp(mnt, ""))(t)
-			rig.Must(t, os.Chmod(dir, 0o777))
+			must.OK(t, os.Chmod(dir, 0o777))
 			return dir
 		}
 		for name, check := range posixtest.All {
@@ -198,10 +199,10 @@ func testPrograms(t *testing.T, version string) {
 			stop()
 			// With root squashed, root must still be able to unmount what it cannot enter.
 			s.Args = []string{"--root-squash"}
-			rig.Must(t, s.Stop())
-			rig.Must(t, s.Start())
+			must.OK(t, s.Stop())
+			must.OK(t, s.Start())
 			rig.Equal(t, "owner and mode", sh(t, "/", "stat --cached=never -c '%u %a' "+mnt), "65534 700")
-			rig.Must(t, unix.Unmount(mnt, 0))
+			must.OK(t, unix.Unmount(mnt, 0))
 		})
 	})
 }

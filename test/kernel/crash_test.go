@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // repeat runs a script again and again in a directory, until the function that
@@ -106,7 +107,7 @@ func testKills(t *testing.T, version string) {
 			}
 			time.Sleep(time.Duration(random.IntN(1000)) * time.Millisecond)
 			s.Kill()
-			rig.Must(t, s.Start())
+			must.OK(t, s.Start())
 			awaitClient(t, mnt)
 		}
 		for i, stop := range loads {
@@ -119,8 +120,8 @@ func testKills(t *testing.T, version string) {
 		stop := changeNames(t, mnt)
 		for range scale(3, 20) {
 			time.Sleep(time.Duration(random.IntN(500)) * time.Millisecond)
-			rig.Must(t, s.Stop())
-			rig.Must(t, s.Start())
+			must.OK(t, s.Stop())
+			must.OK(t, s.Start())
 			awaitClient(t, mnt)
 		}
 		stop()
@@ -133,9 +134,9 @@ func testALargeDirectory(t *testing.T, version string) {
 	rig.Guest{}.Run(t, func(t *testing.T) {
 		// In memory, because making the files is otherwise most of the test.
 		dir, total := rig.MountPoint(t), scale(5000, 100_000)
-		rig.Must(t, unix.Mount("none", dir, "tmpfs", 0, "nr_inodes=0"))
+		must.OK(t, unix.Mount("none", dir, "tmpfs", 0, "nr_inodes=0"))
 		for i := range total {
-			rig.Must(t, unix.Mknod(fmt.Sprint(dir, "/stable", i), unix.S_IFREG|0o644, 0))
+			must.OK(t, unix.Mknod(fmt.Sprint(dir, "/stable", i), unix.S_IFREG|0o644, 0))
 		}
 		s := rig.Serve(t, &rig.Server{Dir: dir, Version: version})
 		t.Log("the files are made")

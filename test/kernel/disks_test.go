@@ -13,6 +13,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // newDisk mounts a new file system from a loop device, and returns how to mount it again.
@@ -31,7 +32,7 @@ func cutPower(t *testing.T, dir string) {
 	const shutdown, noLogFlush = 0x8004587d, 2
 	f := rig.Get(os.Open(dir))(t)
 	defer f.Close()
-	rig.Must(t, unix.IoctlSetPointerInt(int(f.Fd()), shutdown, noLogFlush))
+	must.OK(t, unix.IoctlSetPointerInt(int(f.Fd()), shutdown, noLogFlush))
 }
 
 func TestHandlesOutliveARestartOnEachFileSystem(t *testing.T) {
@@ -60,7 +61,7 @@ func TestHandlesOutliveARestartOnEachFileSystem(t *testing.T) {
 					rig.Get(c.Mkdir(root, "d", nfsclient.Settings{Mode: new(uint32(0o777))}))(t), "f", "data")
 				s.Kill()
 				move()
-				rig.Must(t, s.Start())
+				must.OK(t, s.Start())
 				c, _ = rig.Connect(t, s.Addr(), "/")
 				if strings.Contains(s.Output(), "neither file handles nor birth times") && name == "FUSE" {
 					file = rig.Lookup(t, c, rig.Lookup(t, c, root, "d"), "f")
@@ -91,7 +92,7 @@ func TestAFullOrFailingDiskGivesItsErrorAndTheServerGoesOn(t *testing.T) {
 		rig.Equal(t, "a write to a full disk", err, error(unix.ENOSPC))
 		rig.Contains(t, string(rig.Get(shell("/", "! "+rig.Binary(t)+" doctor --dir "+disk).Output())(t)),
 			"FAIL  room: only")
-		rig.Must(t, c.SetAttr(file, nfsclient.Settings{Size: new(uint64(0))}))
+		must.OK(t, c.SetAttr(file, nfsclient.Settings{Size: new(uint64(0))}))
 		rig.Equal(t, "the verifier is the same after a failed write", rig.Get(c.Commit(other))(t) == before, false)
 		rig.Put(t, c, root, "f", "room again")
 

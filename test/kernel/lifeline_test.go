@@ -14,6 +14,7 @@ import (
 
 	"github.com/nestfs/nestfs/blockmap"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // mayTake is how long a node's death may take. Without a lifeline it never ends.
@@ -196,7 +197,7 @@ func TestTheLifelineFollowsCallsButNotAnswers(t *testing.T) {
 		table := &nftables.Table{Family: nftables.TableFamilyIPv4, Name: "nestfs"}
 		begun := rig.Get(firewall.GetSetByName(table, "begun"))(t)
 		firewall.FlushSet(begun)
-		rig.Must(t, firewall.Flush())
+		must.OK(t, firewall.Flush())
 		// The call goes to the port mapper's port, and its answer to the lock port.
 		node.run("echo 32803 32803 >/proc/sys/net/ipv4/ip_local_port_range; </dev/tcp/127.0.0.1/111")
 		rig.Equal(t, "attempts followed", len(rig.Get(firewall.GetSetElements(begun))(t)), 1)

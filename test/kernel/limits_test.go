@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestAGoodClientIsServedAmongAThousandBadOnes(t *testing.T) {
@@ -25,7 +26,7 @@ func TestAGoodClientIsServedAmongAThousandBadOnes(t *testing.T) {
 			conn := rig.Get(net.Dial("tcp", s.Addr()))(t)
 			defer conn.Close()
 			// Idle; oversized; truncated; announced and stalled; begun and stalled.
-			rig.Must(t, conn.SetDeadline(time.Now().Add(100*time.Millisecond)))
+			must.OK(t, conn.SetDeadline(time.Now().Add(100*time.Millisecond)))
 			_, _ = conn.Write([][]byte{nil, mark(1 << 30), append(mark(100), 1, 2), mark(1 << 20),
 				append(mark(1<<20), make([]byte, 64<<10)...)}[i%5])
 		}

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // The guest's kernel is older than 6.15, and logs each option that it refuses.
@@ -34,7 +35,7 @@ func TestTheAgentMountsOnAKernelThatLacksFatalNeterrors(t *testing.T) {
 			return err
 		}
 		for i, version := range []string{"3", "4.2"} {
-			rig.Must(t, publish(version, mountOptions(server, version)))
+			must.OK(t, publish(version, mountOptions(server, version)))
 			refusals := strings.Count(sh(t, "/", "dmesg"), "Unknown parameter 'fatal_neterrors'")
 			rig.Equal(t, "the kernel's refusals", refusals, i+1)
 			n.run("echo " + version + " >" + version + "/f; umount " + version)

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // A nestedNode is a container as kind's nodes are, with no engine and no
@@ -54,7 +55,7 @@ func newNode(t *testing.T) *nestedNode {
 	init.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNS | syscall.CLONE_NEWNET | syscall.CLONE_NEWUTS,
 	}
-	rig.Must(t, init.Start())
+	must.OK(t, init.Start())
 	n.pid = init.Process.Pid
 	go func() {
 		_ = init.Wait() // it only ever ends by being killed
@@ -67,7 +68,7 @@ func newNode(t *testing.T) *nestedNode {
 		}
 		_ = exec.Command("ip", "netns", "delete", n.name).Run()
 	})
-	rig.Must(t, os.WriteFile(n.dir+"/log", nil, 0o644))
+	must.OK(t, os.WriteFile(n.dir+"/log", nil, 0o644))
 	n.awaitFile("up")
 	// Like an engine, the host keeps a mount of the node's network.
 	sh(t, "/", fmt.Sprintf(`ip netns attach %[1]s %[2]d
@@ -115,7 +116,7 @@ func (n *nestedNode) pod(script string) {
 	n.run(`setsid -f unshare -m --propagation unchanged bash -ec "$1" bash "$2" </dev/null >>log 2>&1`, enter, script)
 }
 
-func (n *nestedNode) kill() { rig.Must(n.t, syscall.Kill(n.pid, syscall.SIGKILL)) }
+func (n *nestedNode) kill() { must.OK(n.t, syscall.Kill(n.pid, syscall.SIGKILL)) }
 
 func (n *nestedNode) endsWithin(limit time.Duration) bool {
 	select {

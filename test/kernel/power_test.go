@@ -15,6 +15,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // A breakable disk can lose its power, and be mounted again once it is out of use.
@@ -54,7 +55,7 @@ type changes struct {
 	root, old, fifo, link, sub nfsclient.Handle
 }
 
-func (c changes) set(h nfsclient.Handle, s nfsclient.Settings) { rig.Must(c, c.SetAttr(h, s)) }
+func (c changes) set(h nfsclient.Handle, s nfsclient.Settings) { must.OK(c, c.SetAttr(h, s)) }
 
 var (
 	executable = nfsclient.Settings{Mode: new(uint32(0o755))}
@@ -77,16 +78,16 @@ var promises = []promise{
 		rig.Get(c.Commit(file))(c)
 	}, "grep -qx data sub/f"},
 	{"a stable write", func(c changes) { rig.Put(c, c.Client, c.root, "f", "data") }, "grep -qx data f"},
-	{"a rename", func(c changes) { rig.Must(c, c.Rename(c.root, "old", c.root, "new")) }, "test -e new -a ! -e old"},
-	{"a move", func(c changes) { rig.Must(c, c.Rename(c.root, "old", c.sub, "new")) }, "test -e sub/new -a ! -e old"},
-	{"a replacement", func(c changes) { rig.Must(c, c.Rename(c.root, "old", c.root, "1")) }, "test -s 1 -a ! -e old"},
+	{"a rename", func(c changes) { must.OK(c, c.Rename(c.root, "old", c.root, "new")) }, "test -e new -a ! -e old"},
+	{"a move", func(c changes) { must.OK(c, c.Rename(c.root, "old", c.sub, "new")) }, "test -e sub/new -a ! -e old"},
+	{"a replacement", func(c changes) { must.OK(c, c.Rename(c.root, "old", c.root, "1")) }, "test -s 1 -a ! -e old"},
 	{"a create", func(c changes) { rig.Get(c.Create(c.root, "f", ownedBy5, true))(c) }, "test $(stat -c %u f) = 5"},
 	{"a mkdir", func(c changes) { rig.Get(c.Mkdir(c.root, "d", ownedBy5))(c) }, "test -d d -a $(stat -c %u d) = 5"},
 	{"a symlink", func(c changes) { rig.Get(c.Symlink(c.root, "l", "old"))(c) }, "test $(readlink l) = old"},
 	{"a mknod", func(c changes) { rig.Get(c.Mknod(c.root, "p", gonfs.FileTypeFIFO, ownedBy5))(c) }, "test -p p"},
-	{"a link", func(c changes) { rig.Must(c, c.Link(c.old, c.root, "l")) }, "test l -ef old"},
-	{"a removal", func(c changes) { rig.Must(c, c.Remove(c.root, "old")) }, "test ! -e old"},
-	{"an rmdir", func(c changes) { rig.Must(c, c.Rmdir(c.root, "sub")) }, "test ! -e sub"},
+	{"a link", func(c changes) { must.OK(c, c.Link(c.old, c.root, "l")) }, "test l -ef old"},
+	{"a removal", func(c changes) { must.OK(c, c.Remove(c.root, "old")) }, "test ! -e old"},
+	{"an rmdir", func(c changes) { must.OK(c, c.Rmdir(c.root, "sub")) }, "test ! -e sub"},
 	{"a chmod", func(c changes) { c.set(c.old, executable) }, "test -x old"},
 	{"a chown", func(c changes) { c.set(c.old, ownedBy5) }, "test $(stat -c %u old) = 5"},
 	{"a directory's chown", func(c changes) { c.set(c.sub, ownedBy5) }, "test $(stat -c %u sub) = 5"},
@@ -95,16 +96,16 @@ var promises = []promise{
 	{"a truncation", func(c changes) { c.set(c.old, nfsclient.Settings{Size: new(uint64(0))}) }, "test ! -s old"},
 	{"a time", func(c changes) { c.set(c.old, nfsclient.Settings{Mtime: &gonfs.FileTime{Seconds: 9}}) },
 		"test $(stat -c %Y old) = 9"},
-	{"a lock", func(c changes) { rig.Must(c, c.Lock(c.old, aLock, false)) }, "test $locks = 1"},
+	{"a lock", func(c changes) { must.OK(c, c.Lock(c.old, aLock, false)) }, "test $locks = 1"},
 	{"an unlock", func(c changes) {
-		rig.Must(c, c.Lock(c.old, aLock, false))
+		must.OK(c, c.Lock(c.old, aLock, false))
 		sh(c.T, "/", "sync")
-		rig.Must(c, c.Unlock(c.old, aLock))
+		must.OK(c, c.Unlock(c.old, aLock))
 	}, "test $locks = 0"},
 }
 
 var xattrPromise = promise{"an extended attribute",
-	func(c changes) { rig.Must(c, c.SetXattr(c.old, "a", []byte("b"))) }, "test $xattr = b"}
+	func(c changes) { must.OK(c, c.SetXattr(c.old, "a", []byte("b"))) }, "test $xattr = b"}
 
 func TestAPowerCutKeepsWhatWasAnswered(t *testing.T) {
 	rig.Need(t, "mkfs.xfs", "mkfs.ext4", "e2fsck", "losetup")
@@ -155,12 +156,12 @@ func outlivesACut(t *testing.T, disk breakable, p promise, version string, flags
 
 	locks := 0
 	if strings.Contains(p.kept, "$locks") {
-		rig.Must(t, s.Start())
+		must.OK(t, s.Start())
 		other, _ := rig.Connect(t, s.Addr(), "/")
 		if err := other.TestLock(files.old, nfsclient.Lock{Client: "other", Exclusive: true}); err == unix.EAGAIN {
 			locks = 1
 		} else {
-			rig.Must(t, err)
+			must.OK(t, err)
 		}
 		s.Kill()
 	}
@@ -178,13 +179,13 @@ func TestSQLitesCommitOutlivesAPowerCut(t *testing.T) {
 		for kind, disk := range breakableDisks(t) {
 			for _, version := range []string{"3", "4.2"} {
 				dir := filepath.Join(disk.dir, version)
-				rig.Must(t, os.Mkdir(dir, 0o755))
+				must.OK(t, os.Mkdir(dir, 0o755))
 				sh(t, dir, "sqlite3 db 'create table t(x)'; sync -f .")
 				s := rig.Serve(t, &rig.Server{Dir: dir, Version: version})
 				mnt := s.Mount(t, "/", map[string]string{"3": "nolock", "4.2": "hard"}[version])
 				sh(t, mnt, "sqlite3 db 'pragma synchronous=extra; insert into t values(1)'")
 				disk.cut()
-				rig.Must(t, unix.Unmount(mnt, 0))
+				must.OK(t, unix.Unmount(mnt, 0))
 				s.Kill()
 				disk.restore()
 				rig.Equal(t, kind+" in version "+version, sh(t, dir, "sqlite3 db 'select count(*) from t'"), "1")

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 const proxyConf = `NFS_CORE_PARAM { MNT_Port=20048; Protocols=3; Enable_NLM=false; Enable_RQUOTA=false; }
@@ -23,7 +24,7 @@ func TestVersion4ServesGaneshasProxy(t *testing.T) {
 		s, conf := open(t, &rig.Server{}), t.TempDir()+"/proxy.conf"
 		// Ganesha resolves no IPv4 address on a machine that has only 127.0.0.1.
 		sh(t, s.Dir, "mkdir sub; ip addr add 127.0.0.2/8 dev lo")
-		rig.Must(t, os.WriteFile(conf, fmt.Appendf(nil, proxyConf, s.Port), 0o644))
+		must.OK(t, os.WriteFile(conf, fmt.Appendf(nil, proxyConf, s.Port), 0o644))
 		proxy := rig.Get(rig.StartGanesha(conf, "/sub"))(t) // which needs the package nfs-ganesha-proxy-v4
 		defer proxy.Stop()
 		rig.Contains(t, sh(t, t.TempDir(), `head -c 3000001 /dev/urandom >in; nfs-cp in nfs://127.0.0.1/sub/copy

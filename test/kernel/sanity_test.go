@@ -20,6 +20,7 @@ import (
 
 	"github.com/nestfs/nestfs/blockmap"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // A controller does for the sanity suite what the provisioner does for Kubernetes.
@@ -124,10 +125,10 @@ func TestCSISanityOfTheFileDriver(t *testing.T)  { testCSISanity(t, "fs.nestfs.i
 func testCSISanity(t *testing.T, driver, accessType string) {
 	rig.Guest{}.Run(t, func(t *testing.T) {
 		kubelet := rig.Dir(t)
-		rig.Must(t, os.Mkdir(filepath.Join(kubelet, "plugins_registry"), 0o755))
+		must.OK(t, os.Mkdir(filepath.Join(kubelet, "plugins_registry"), 0o755))
 		agent := exec.Command(rig.Binary(t), "node", "--node-name=node", "--kubelet-dir", kubelet, "--log-level=error")
 		agent.Stderr = os.Stderr
-		rig.Must(t, agent.Start())
+		must.OK(t, agent.Start())
 		defer func() { _ = agent.Process.Kill(); _ = agent.Wait() }()
 
 		c := controller{server: open(t, &rig.Server{})}
@@ -147,8 +148,8 @@ func testCSISanity(t *testing.T, driver, accessType string) {
 		defer server.Stop()
 		rig.Eventually(t, time.Minute, func() error { _, err := os.Stat(config.Address); return err })
 
-		rig.Must(t, flag.Set("ginkgo.focus", "Identity Service|Node Service"))
-		rig.Must(t, flag.Set("ginkgo.no-color", "true"))
+		must.OK(t, flag.Set("ginkgo.focus", "Identity Service|Node Service"))
+		must.OK(t, flag.Set("ginkgo.no-color", "true"))
 		sanity.Test(t, config)
 		rig.Equal(t, "loop devices left", len(rig.Get(blockmap.Loops())(t)), 0)
 		rig.Equal(t, "mounts left", rig.Run(t, "sh", "-c", "grep ' nfs ' /proc/mounts || :"), "")

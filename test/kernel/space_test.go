@@ -10,6 +10,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // fill appends in steps of 1 MiB until there is no space, and returns how many it made.
@@ -19,7 +20,7 @@ func fill(t *testing.T, c *nfsclient.Client, file nfsclient.Handle, from uint64)
 		if err == unix.ENOSPC {
 			return mib
 		}
-		rig.Must(t, err)
+		must.OK(t, err)
 	}
 }
 
@@ -31,13 +32,13 @@ func TestWhatXFSPreallocatesDoesNotCount(t *testing.T) {
 		c, root := rig.Connect(t, s.Addr(), "/")
 		rig.Equal(t, "MiB after a hole", fill(t, c, rig.Put(t, c, root, "f", ""), 1<<30), 250)
 
-		rig.Must(t, c.SetAttr(rig.Lookup(t, c, root, "f"), nfsclient.Settings{Size: new(uint64(0))}))
+		must.OK(t, c.SetAttr(rig.Lookup(t, c, root, "f"), nfsclient.Settings{Size: new(uint64(0))}))
 		for mib := range uint64(130) {
 			rig.Get(c.Write(rig.Lookup(t, c, root, "f"), make([]byte, 1<<20), 1<<30+mib<<20, false))(t)
 		}
 		s.Kill()
-		rig.Must(t, os.RemoveAll(disk+"/.nestfs/index"))
-		rig.Must(t, s.Start())
+		must.OK(t, os.RemoveAll(disk+"/.nestfs/index"))
+		must.OK(t, s.Start())
 		c, root = rig.Connect(t, s.Addr(), "/")
 		rig.Equal(t, "MiB free, as a walk counts them", rig.Get(c.FSStat(root))(t).AvailableSize>>20, 120)
 	})
@@ -70,7 +71,7 @@ func TestAFullDiskShowsInDfAndSparesOverwrites(t *testing.T) {
 			}
 		}
 		<-refusals
-		rig.Must(t, c.SetAttr(large, nfsclient.Settings{Size: new(uint64(0))}))
+		must.OK(t, c.SetAttr(large, nfsclient.Settings{Size: new(uint64(0))}))
 		sh(t, disk, "sync -f .")
 		rig.Equal(t, "the disk's room shows again", available() > 16<<20, true)
 	})
@@ -91,6 +92,6 @@ func TestTheKernelsClientMakesDevicesAndKnowsTheLargestFile(t *testing.T) {
 		f := rig.Get(os.Create(mnt + "/large"))(t)
 		_, err := unix.Pwrite(int(f.Fd()), []byte("x"), 17<<40)
 		rig.Equal(t, "a write at 17 TiB on ext4", err, error(unix.EFBIG))
-		rig.Must(t, f.Close())
+		must.OK(t, f.Close())
 	})
 }

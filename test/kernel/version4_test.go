@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestVersion4PassesWhatVersion3Does(t *testing.T) {
@@ -52,7 +53,7 @@ func TestVersion42HasHolesCopiesAndAttributes(t *testing.T) {
 					grep '"%s",program="nfs4",status="ok"} [1-9]'`, s.HTTPPort, operation))
 
 				value := bytes.Repeat([]byte("v"), 800) // ext4 with blocks of 1 KiB holds no more
-				rig.Must(t, unix.Setxattr(mnt+"/f", "user.note", value, 0))
+				must.OK(t, unix.Setxattr(mnt+"/f", "user.note", value, 0))
 				for _, dir := range []string{s.Mount(t, "/", "nosharecache"), disk} {
 					got := make([]byte, 4096)
 					size := rig.Get(unix.Getxattr(dir+"/f", "user.note", got))(t)

@@ -11,6 +11,7 @@ import (
 	"github.com/nestfs/nestfs/test/internal/busy"
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // typed runs a command of the README's, in the checkout.
@@ -49,5 +50,5 @@ func TestTheReadmeWorksInKind(t *testing.T) {
 
 	rig.Run(t, "kind", "load", "image-archive", kube.Path(t, "dist/tools.tar"))
 	busy.Start(n, "kind-worker", "kind-control-plane").Peak()
-	rig.Must(t, busy.DeleteCluster(t))
+	must.OK(t, busy.DeleteCluster(t))
 }

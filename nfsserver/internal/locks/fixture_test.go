@@ -9,14 +9,9 @@ import (
 	"os"
 	"slices"
 	"testing"
-)
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/nestfs/nestfs/test/must"
+)
 
 // open returns a manager that the test may abandon, as kill -9 would.
 func open(t testing.TB, path string) *Manager {
@@ -28,7 +23,7 @@ func openLogged(t testing.TB, path string) (*Manager, *bytes.Buffer) {
 	t.Helper()
 	var log bytes.Buffer
 	m, err := Open(path, slog.New(slog.NewTextHandler(&log, nil)))
-	must(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { _ = m.Close() }) // some tests leave the disk broken
 	return m, &log
 }
@@ -62,9 +57,9 @@ func wantLocks(t testing.TB, m *Manager, want ...Lock) {
 
 // blockRewrites leaves no room for a new journal, until the result is called.
 func blockRewrites(t testing.TB, path string) (unblock func()) {
-	must(t, os.Mkdir(path+".new", 0o700))
-	return func() { must(t, os.Remove(path+".new")) }
+	must.OK(t, os.Mkdir(path+".new", 0o700))
+	return func() { must.OK(t, os.Remove(path+".new")) }
 }
 
 // failAppends makes the next write to the journal fail.
-func failAppends(t testing.TB, m *Manager) { must(t, m.journal.file.Close()) }
+func failAppends(t testing.TB, m *Manager) { must.OK(t, m.journal.file.Close()) }

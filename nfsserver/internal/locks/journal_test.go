@@ -16,6 +16,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func journalOf(records ...record) []byte { return encodeJournal(records) }
@@ -23,21 +25,21 @@ func journalOf(records ...record) []byte { return encodeJournal(records) }
 func TestAnUnlockThatCouldNotBeRecordedIsRecordedOnceTheDiskRecovers(t *testing.T) {
 	for name, afterRecovery := range map[string]func(*testing.T, *Manager){
 		"in time":   func(*testing.T, *Manager) { time.Sleep(2 * repairPeriod) },
-		"at a stop": func(t *testing.T, m *Manager) { must(t, m.Close()) },
+		"at a stop": func(t *testing.T, m *Manager) { must.OK(t, m.Close()) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				path := filepath.Join(t.TempDir(), "journal")
-				must(t, open(t, path).try(File{}, Lock{}))
+				must.OK(t, open(t, path).try(File{}, Lock{}))
 				unblock := blockRewrites(t, path)
 				m := open(t, path)
-				must(t, m.try(File{}, Lock{Last: 9})) // needs no room for a new journal
+				must.OK(t, m.try(File{}, Lock{Last: 9})) // needs no room for a new journal
 				failAppends(t, m)
 				again, other := m.try(File{}, Lock{Last: 9}), m.try(File{}, Lock{Last: 99})
 				if again != nil || other == nil {
 					t.Fatalf("with no journal, a repeated lock got %v and a new one %v", again, other)
 				}
-				must(t, m.Unlock(File{}, Lock{Last: 9}, false))
+				must.OK(t, m.Unlock(File{}, Lock{Last: 9}, false))
 				time.Sleep(repairPeriod * 7 / 2)
 				unblock()
 				afterRecovery(t, m)
@@ -62,7 +64,7 @@ func TestLocksThatAFullDiskRefusesAreLoggedOnceAMinute(t *testing.T) {
 			t.Errorf("%d lines in two and a half minutes:\n%s", lines, log)
 		}
 		unblock()
-		must(t, m.try(File{}, Lock{}))
+		must.OK(t, m.try(File{}, Lock{}))
 	})
 }
 
@@ -70,8 +72,8 @@ func TestTheJournalIsCompacted(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "journal")
 	m := open(t, path)
 	for range 2 * minGrowth {
-		must(t, m.try(File{}, Lock{}))
-		must(t, m.Unlock(File{}, Lock{}, false))
+		must.OK(t, m.try(File{}, Lock{}))
+		must.OK(t, m.Unlock(File{}, Lock{}, false))
 	}
 	if info, err := os.Stat(path); err != nil || info.Size() > 100*minGrowth+roomAhead {
 		t.Fatalf("the journal: %v, %v", info, err)
@@ -106,7 +108,7 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 	node, placed := Owner{Client: "node", SVID: 7}, Owner{Client: "node", SVID: 7, Machine: 5}
 	four := Owner{Client: "four", SVID: 0xfa005713, Name: "8", Lease: Lease{Boot: 0xa05161ff5c50adef}}
 	_, err := hex.Decode(four.Lease.Client[:], []byte("04efaf080f5a3e74e1c29d1ca6a48569"))
-	must(t, err)
+	must.OK(t, err)
 	for journal, want := range map[string][]Lock{
 		format1: {{node, 0, 9, true, 0}, {node, 20, math.MaxUint64, false, 0}},
 		format2: {{node, 0, 4, true, 0}, {four, 20, math.MaxUint64, false, 0}},
@@ -114,15 +116,15 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 	} {
 		path := filepath.Join(t.TempDir(), "journal")
 		data, err := hex.DecodeString(journal)
-		must(t, err)
-		must(t, os.WriteFile(path, data, 0o600))
+		must.OK(t, err)
+		must.OK(t, os.WriteFile(path, data, 0o600))
 		m, log := openLogged(t, path)
 		wantLocks(t, m, want...)
 		if log.Len() > 0 {
 			t.Errorf("format %d: %s", data[11], log)
 		}
 		added := exclusive("other", math.MaxUint64)
-		must(t, m.try(File{Export: [16]byte{1}}, added))
+		must.OK(t, m.try(File{Export: [16]byte{1}}, added))
 		wantLocks(t, open(t, path), append(want, added)...)
 	}
 	machine := sighting{placed.withoutProcess(), netip.MustParseAddr("10.0.0.1"), 0x01020304, true}
@@ -135,12 +137,12 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 func TestALockWhoseMachinesRecordIsLostCanStillBeUnlocked(t *testing.T) {
 	path, l := filepath.Join(t.TempDir(), "journal"), exclusive("a", 0)
 	l.Machine = 5
-	must(t, os.WriteFile(path, journalOf(change{File{}, l, true}), 0o600))
+	must.OK(t, os.WriteFile(path, journalOf(change{File{}, l, true}), 0o600))
 	m := open(t, path)
 	wantLocks(t, m, exclusive("a", 0))
 	var err error
 	l.Machine, err = m.Identify(Caller{Client: "a"})
-	must(t, errors.Join(err, m.Unlock(File{}, l, true)))
+	must.OK(t, errors.Join(err, m.Unlock(File{}, l, true)))
 	wantLocks(t, m)
 }
 
@@ -148,15 +150,15 @@ func TestRecordsGoIntoBlocksThatTheJournalHasAlready(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "journal")
 	size := func() int64 {
 		info, err := os.Stat(path)
-		must(t, err)
+		must.OK(t, err)
 		return info.Size()
 	}
-	must(t, open(t, path).try(File{}, exclusive("a", 0)))
+	must.OK(t, open(t, path).try(File{}, exclusive("a", 0)))
 	m, log := openLogged(t, path)
 	before := size()
 	for range 1000 {
-		must(t, m.try(File{}, exclusive("b", 1)))
-		must(t, m.Unlock(File{}, exclusive("b", 1), false))
+		must.OK(t, m.try(File{}, exclusive("b", 1)))
+		must.OK(t, m.Unlock(File{}, exclusive("b", 1), false))
 	}
 	if after := size(); after != before || log.Len() > 0 {
 		t.Errorf("it grew from %d to %d bytes, and the log says %q", before, after, log)
@@ -170,7 +172,7 @@ func TestATornTailLosesOnlyItself(t *testing.T) {
 	second := Lock{Owner{Client: "node", SVID: 7}, 20, math.MaxUint64, false, 2e12}
 	data := journalOf(change{File{}, first, true}, change{File{}, second, true})
 	for cut := 1; cut < 60; cut++ {
-		must(t, os.WriteFile(path, slices.Concat(data[:len(data)-cut], make([]byte, cut%2*100)), 0o600))
+		must.OK(t, os.WriteFile(path, slices.Concat(data[:len(data)-cut], make([]byte, cut%2*100)), 0o600))
 		if err := open(t, path).try(File{}, Lock{Owner{Client: "other"}, 30, 30, true, 0}); err != nil {
 			t.Fatalf("the torn lock is held: %v", err)
 		}
@@ -190,7 +192,7 @@ func TestAChangedByteLosesOnlyItsRecordAndIsLogged(t *testing.T) {
 		lost := (at - header) / recordSize
 		path, data := filepath.Join(dir, fmt.Sprint(at)), slices.Clone(good)
 		data[at] ^= 0x10
-		must(t, os.WriteFile(path, data, 0o600))
+		must.OK(t, os.WriteFile(path, data, 0o600))
 		m, log := openLogged(t, path)
 		kept := slices.Delete(slices.Clone(locks), lost, lost+1)
 		wantLocks(t, m, kept...)
@@ -198,12 +200,12 @@ func TestAChangedByteLosesOnlyItsRecordAndIsLogged(t *testing.T) {
 			t.Fatalf("with byte %d changed, the log says %q", at, log)
 		}
 
-		must(t, m.Close())
+		must.OK(t, m.Close())
 		m, log = openLogged(t, path)
 		if log.Len() == 0 {
 			t.Fatalf("with byte %d changed, a start that served nothing hid the damage", at)
 		}
-		must(t, m.try(File{}, kept[0]))
+		must.OK(t, m.try(File{}, kept[0]))
 		m, log = openLogged(t, path)
 		wantLocks(t, m, kept...)
 		if log.Len() > 0 {
@@ -217,7 +219,7 @@ func TestALostUnlockDoesNotLeaveTwoOwnersWithOneRange(t *testing.T) {
 	data := journalOf(change{File{}, a, true}, change{File{}, a, false}, change{File{}, b, true})
 	data[len(data)/2] ^= 1
 	path := filepath.Join(t.TempDir(), "journal")
-	must(t, os.WriteFile(path, data, 0o600))
+	must.OK(t, os.WriteFile(path, data, 0o600))
 	wantLocks(t, open(t, path), b)
 }
 
@@ -225,7 +227,7 @@ func TestAnUnlockThatFailsDuringARewriteDoesNotLeaveTwoOwnersWithOneRange(t *tes
 	path := filepath.Join(t.TempDir(), "journal")
 	a, b := exclusive("a", 0), exclusive("b", 0)
 	m := open(t, path)
-	must(t, m.try(File{}, a))
+	must.OK(t, m.try(File{}, a))
 	j := m.journal
 	j.syncFile = func(*os.File) error { // the snapshot has been taken
 		j.syncFile = (*os.File).Sync
@@ -235,8 +237,8 @@ func TestAnUnlockThatFailsDuringARewriteDoesNotLeaveTwoOwnersWithOneRange(t *tes
 	j.mu.Lock()
 	err := j.rewrite()
 	j.mu.Unlock()
-	must(t, err)
-	must(t, m.try(File{}, b))
+	must.OK(t, err)
+	must.OK(t, m.try(File{}, b))
 	wantLocks(t, open(t, path), b)
 }
 
@@ -251,13 +253,13 @@ func BenchmarkOpen(b *testing.B) {
 				changes = append(changes, change{f, exclusive("client", uint64(i)), true})
 			}
 			path := filepath.Join(b.TempDir(), "journal")
-			must(b, os.WriteFile(path, journalOf(changes...), 0o600))
+			must.OK(b, os.WriteFile(path, journalOf(changes...), 0o600))
 			for b.Loop() {
 				m := open(b, path)
 				if held, _ := m.Counts(); held != n {
 					b.Fatalf("%d locks", held)
 				}
-				must(b, m.Close())
+				must.OK(b, m.Close())
 			}
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*n), "ns/lock")
 		})
@@ -267,7 +269,7 @@ func BenchmarkOpen(b *testing.B) {
 func FuzzJournal(f *testing.F) {
 	for _, journal := range []string{format1, format2, format3} {
 		seed, err := hex.DecodeString(journal)
-		must(f, err)
+		must.OK(f, err)
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

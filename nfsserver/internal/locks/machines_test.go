@@ -10,6 +10,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestOnlyIdleMachinesWithNoLocksAreForgotten(t *testing.T) {
@@ -18,10 +20,10 @@ func TestOnlyIdleMachinesWithNoLocksAreForgotten(t *testing.T) {
 		l := exclusive("holder", 0)
 		var err error
 		l.Machine, err = m.Identify(Caller{Client: l.Client})
-		must(t, errors.Join(err, m.try(File{}, l)))
+		must.OK(t, errors.Join(err, m.try(File{}, l)))
 		for i := range maxMachines - 1 {
 			_, err := m.Identify(Caller{Client: fmt.Sprint(i)})
-			must(t, err)
+			must.OK(t, err)
 		}
 		_, err = m.Identify(Caller{Client: "late"})
 		if !errors.Is(err, errFull) || !strings.Contains(log.String(), "too many clients") {
@@ -30,7 +32,7 @@ func TestOnlyIdleMachinesWithNoLocksAreForgotten(t *testing.T) {
 
 		time.Sleep(2 * idleMachine)
 		_, err = m.Identify(Caller{Client: "late"})
-		must(t, err)
+		must.OK(t, err)
 		if id, err := m.Identify(Caller{Client: l.Client}); id != l.Machine || m.machines.count != 2 {
 			t.Errorf("the holder was %d and is %d, among %d machines: %v", l.Machine, id, m.machines.count, err)
 		}

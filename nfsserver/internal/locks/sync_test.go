@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // A slowDisk is a manager each of whose syncs lasts until the test ends it.
@@ -76,8 +78,8 @@ func (c call) want(t *testing.T, want error) {
 func TestASyncHoldsUpNoOtherLock(t *testing.T) {
 	onSlowDisk(t, func(t *testing.T, d slowDisk) {
 		durable := d.startDurable(exclusive("a", 0))
-		must(t, d.try(File{}, exclusive("b", 1)))
-		must(t, d.Unlock(File{}, exclusive("b", 1), false))
+		must.OK(t, d.try(File{}, exclusive("b", 1)))
+		must.OK(t, d.Unlock(File{}, exclusive("b", 1), false))
 		start(func() error { return d.try(File{}, exclusive("b", 0)) }).want(t, ErrConflict)
 		durable.want(t, errRunning)
 		d.endSync(nil)
@@ -88,8 +90,8 @@ func TestASyncHoldsUpNoOtherLock(t *testing.T) {
 
 func TestCallsThatArriveDuringASyncShareTheNext(t *testing.T) {
 	onSlowDisk(t, func(t *testing.T, d slowDisk) {
-		must(t, d.try(File{}, exclusive("c", 100)))
-		must(t, d.try(File{}, exclusive("d", 101)))
+		must.OK(t, d.try(File{}, exclusive("c", 100)))
+		must.OK(t, d.try(File{}, exclusive("d", 101)))
 		first := d.startDurable(exclusive("a", 0))
 		later := []call{
 			start(func() error { return d.Unlock(File{}, exclusive("c", 100), true) }),
@@ -115,11 +117,11 @@ func TestCallsThatArriveDuringASyncShareTheNext(t *testing.T) {
 
 func TestAWaiterIsGrantedADurableLockOnlyAfterItsSync(t *testing.T) {
 	onSlowDisk(t, func(t *testing.T, d slowDisk) {
-		must(t, d.try(File{}, exclusive("a", 0)))
+		must.OK(t, d.try(File{}, exclusive("a", 0)))
 		request := d.Begin(File{}, exclusive("b", 0), true)
 		defer request.End()
 		waiter := start(func() error { return request.Wait(t.Context()) })
-		must(t, d.Unlock(File{}, exclusive("a", 0), false))
+		must.OK(t, d.Unlock(File{}, exclusive("a", 0), false))
 		synctest.Wait()
 		waiter.want(t, errRunning)
 		d.endSync(nil)
@@ -130,7 +132,7 @@ func TestAWaiterIsGrantedADurableLockOnlyAfterItsSync(t *testing.T) {
 func TestALockWhoseSyncFailsLeavesWhatItsOwnerHeld(t *testing.T) {
 	onSlowDisk(t, func(t *testing.T, d slowDisk) {
 		held := exclusive("a", 0)
-		must(t, d.try(File{}, held))
+		must.OK(t, d.try(File{}, held))
 		downgrade := d.startDurable(Lock{Owner: held.Owner, Last: 9})
 		start(func() error { return d.try(File{}, Lock{Owner: Owner{Client: "b"}}) }).want(t, ErrConflict)
 		d.endSync(unix.EIO)
@@ -165,7 +167,7 @@ func TestACallThatChangesNothingTakesNoSync(t *testing.T) {
 		first := d.startDurable(exclusive("a", 0))
 		d.endSync(nil)
 		first.want(t, nil)
-		must(t, d.try(File{}, exclusive("unsynced", 1)))
+		must.OK(t, d.try(File{}, exclusive("unsynced", 1)))
 
 		d.startDurable(exclusive("a", 0)).want(t, nil)
 		d.startDurable(exclusive("b", 0)).want(t, ErrConflict)
@@ -179,7 +181,7 @@ func TestACallThatChangesNothingTakesNoSync(t *testing.T) {
 
 func TestAnUnlockSharesItsSyncWithTheGrantThatItAllows(t *testing.T) {
 	onSlowDisk(t, func(t *testing.T, d slowDisk) {
-		must(t, d.try(File{}, exclusive("a", 0)))
+		must.OK(t, d.try(File{}, exclusive("a", 0)))
 		request := d.Begin(File{}, exclusive("b", 0), true)
 		defer request.End()
 		waiter := start(func() error { return request.Wait(t.Context()) })
@@ -217,7 +219,7 @@ func TestWhatFreesALockDuringItsSyncComesAfterIt(t *testing.T) {
 func TestARestartNoticeSparesANewLockThatIsBeingSynced(t *testing.T) {
 	onSlowDisk(t, func(t *testing.T, d slowDisk) {
 		l := exclusive("a", 0)
-		must(t, d.try(File{}, l))
+		must.OK(t, d.try(File{}, l))
 		restarted := time.Now().UnixMilli()
 		time.Sleep(time.Second)
 		l.Last++
@@ -236,11 +238,11 @@ func TestARestartNoticeSparesANewLockThatIsBeingSynced(t *testing.T) {
 
 func TestChangesGoOnDuringARewriteAndOutliveIt(t *testing.T) {
 	onSlowDisk(t, func(t *testing.T, d slowDisk) {
-		must(t, d.try(File{}, exclusive("a", 0)))
+		must.OK(t, d.try(File{}, exclusive("a", 0)))
 		d.journal.rewriteAt = 0
 		rewriter := start(func() error { return d.try(File{}, exclusive("b", 1)) })
-		must(t, d.try(File{}, exclusive("c", 2)))
-		must(t, d.Unlock(File{}, exclusive("a", 0), false))
+		must.OK(t, d.try(File{}, exclusive("c", 2)))
+		must.OK(t, d.Unlock(File{}, exclusive("a", 0), false))
 		wantLocks(t, open(t, d.path), exclusive("c", 2))
 		d.endSync(nil)
 		rewriter.want(t, nil)

@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"sync"
 	"testing"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // The model has this many bytes, of which the last stands for all the rest.
@@ -80,7 +82,7 @@ func TestTheTableAndItsJournalAgreeWithAByteByByteModel(t *testing.T) {
 				m = open(t, path) // as after kill -9
 			case r.IntN(2) == 0:
 				want.fill(l, 0)
-				must(t, m.Unlock(File{}, l, durable))
+				must.OK(t, m.Unlock(File{}, l, durable))
 			default:
 				err := m.take(File{}, l, durable)
 				if (err != nil) != want.conflicts(l) {

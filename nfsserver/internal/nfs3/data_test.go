@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	gonfs "github.com/willscott/go-nfs"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestReadlink(t *testing.T) {
@@ -43,7 +45,7 @@ func TestRead(t *testing.T) {
 func TestWriteAndCommit(t *testing.T) {
 	f := newFixture(t)
 	_, verifier, err := f.export.As(rootCred, nil).Commit(f.ref("f"))
-	f.must(err)
+	must.OK(f.t, err)
 	write := func(name string, offset uint64, count, how uint32, data string) []byte {
 		return f.call(gonfs.NFSProcedureWrite, f.handle(name), hypers(offset), words(count, how), text(data))
 	}
@@ -53,7 +55,7 @@ func TestWriteAndCommit(t *testing.T) {
 		f.expect("only count bytes", reply, words(ok, absent), f.after("f"), words(1, committed), hypers(verifier))
 	}
 	content, err := os.ReadFile(f.dir + "/f")
-	f.must(err)
+	must.OK(f.t, err)
 	f.expect("the content", content, []byte("hello!!!"))
 
 	large := string(make([]byte, limit))

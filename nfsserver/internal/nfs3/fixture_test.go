@@ -18,6 +18,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // The statuses, as RFC 1813 section 2.6 numbers them.
@@ -46,30 +47,23 @@ type fixture struct {
 
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{t: t, dir: t.TempDir()}
-	f.must(os.WriteFile(f.dir+"/f", []byte("hello"), 0o644))
-	f.must(os.Symlink("f", f.dir+"/l"))
-	f.must(os.Mkdir(f.dir+"/d", 0o755))
-	f.must(os.WriteFile(f.dir+"/d/e", nil, 0o644))
-	f.must(os.Chmod(f.dir+"/d/e", 0o644)) // whatever the umask
+	must.OK(f.t, os.WriteFile(f.dir+"/f", []byte("hello"), 0o644))
+	must.OK(f.t, os.Symlink("f", f.dir+"/l"))
+	must.OK(f.t, os.Mkdir(f.dir+"/d", 0o755))
+	must.OK(f.t, os.WriteFile(f.dir+"/d/e", nil, 0o644))
+	must.OK(f.t, os.Chmod(f.dir+"/d/e", 0o644)) // whatever the umask
 	pool, err := volume.NewPool()
-	f.must(err)
+	must.OK(f.t, err)
 	t.Cleanup(pool.Close)
 	v, err := pool.Open(volume.Config{Dir: f.dir, Limit: limit, Durability: volume.None})
-	f.must(err)
+	must.OK(f.t, err)
 	t.Cleanup(v.Close)
-	f.must(v.Count(t.Context()))
+	must.OK(f.t, v.Count(t.Context()))
 	var exports export.Table
 	f.export = &export.Export{ID: export.ID{1}, Path: "/", Name: func() string { return "test" }, Volume: v}
-	f.must(exports.Add(f.export))
+	must.OK(f.t, exports.Add(f.export))
 	f.program = New(&exports, slog.New(slog.DiscardHandler))
 	return f
-}
-
-func (f *fixture) must(err error) {
-	f.t.Helper()
-	if err != nil {
-		f.t.Fatal(err)
-	}
 }
 
 func (f *fixture) serve(procedure gonfs.NFSProcedure, args ...[]byte) ([]byte, error) {
@@ -82,7 +76,7 @@ func (f *fixture) serve(procedure gonfs.NFSProcedure, args ...[]byte) ([]byte, e
 func (f *fixture) call(procedure gonfs.NFSProcedure, args ...[]byte) []byte {
 	f.t.Helper()
 	reply, err := f.serve(procedure, args...)
-	f.must(err)
+	must.OK(f.t, err)
 	return reply
 }
 
@@ -135,9 +129,9 @@ func (f *fixture) ref(name string) volume.Ref {
 	f.t.Helper()
 	c := f.export.As(rootCred, nil)
 	dir, err := c.FindDir([]string{path.Dir(name)})
-	f.must(err)
+	must.OK(f.t, err)
 	entry, _, err := c.Lookup(dir, path.Base(name))
-	f.must(err)
+	must.OK(f.t, err)
 	return entry.Ref
 }
 
@@ -148,7 +142,7 @@ func (f *fixture) dirop(name string) []byte {
 
 func (f *fixture) lstat(name string) (st unix.Stat_t) {
 	f.t.Helper()
-	f.must(unix.Lstat(filepath.Join(f.dir, name), &st))
+	must.OK(f.t, unix.Lstat(filepath.Join(f.dir, name), &st))
 	if name == "." {
 		st.Ino = 1
 	}

@@ -8,11 +8,13 @@ import (
 	"testing"
 
 	gonfs "github.com/willscott/go-nfs"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestReaddir(t *testing.T) {
 	f := newFixture(t)
-	f.must(os.Rename(f.dir+"/d/e", f.dir+"/d/name"))
+	must.OK(f.t, os.Rename(f.dir+"/d/e", f.dir+"/d/name"))
 	const cookie = 0x21b94740ca7a5363 // of "name", in every release
 	entry := func(path, name string, cookie uint64) []byte {
 		return slices.Concat(words(present), hypers(f.lstat(path).Ino), text(name), hypers(cookie))

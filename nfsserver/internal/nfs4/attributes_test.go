@@ -12,11 +12,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func (f *fixture) lstat(name string) (st unix.Stat_t) {
 	f.t.Helper()
-	f.must(unix.Lstat(filepath.Join(f.dir, name), &st))
+	must.OK(f.t, unix.Lstat(filepath.Join(f.dir, name), &st))
 	return st
 }
 
@@ -55,7 +56,7 @@ func TestEveryWriteGivesAnotherChangeAttribute(t *testing.T) {
 	for range 200 {
 		// As version 3 does it.
 		_, _, err := f.a.As(volume.Cred{}, nil).Write(f.entry("f").Ref, 0, []byte("x"), false)
-		f.must(err)
+		must.OK(f.t, err)
 		seen[string(c.do(f.at("f"), op(opGetattr, bitmap(attrChange))).chosen(opGetattr, 20))] = true
 	}
 	if len(seen) != 200 {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/locks"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // A line is a real connection, on which the test plays the client's part in callbacks.
@@ -27,18 +28,18 @@ type line struct {
 func (f *fixture) listen() (dial func() line) {
 	server := rpc.NewServer(quiet, nil, f.program)
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	f.must(err)
+	must.OK(f.t, err)
 	server.ServeTCP(listener)
 	var running sync.WaitGroup
 	running.Go(func() { f.table.Run(f.t.Context()) })
 	f.t.Cleanup(func() {
 		running.Wait()
-		f.must(server.Shutdown(context.Background()))
+		must.OK(f.t, server.Shutdown(context.Background()))
 	})
 	return func() line {
 		conn, err := net.Dial("tcp", listener.Addr().String())
-		f.must(err)
-		f.must(conn.SetDeadline(time.Now().Add(time.Minute)))
+		must.OK(f.t, err)
+		must.OK(f.t, conn.SetDeadline(time.Now().Add(time.Minute)))
 		f.t.Cleanup(func() { conn.Close() })
 		return line{f, conn}
 	}
@@ -46,16 +47,16 @@ func (f *fixture) listen() (dial func() line) {
 
 func (l line) send(record []byte) {
 	_, err := l.Write(join(words(uint32(len(record))|1<<31), record))
-	l.f.must(err)
+	must.OK(l.f.t, err)
 }
 
 func (l line) receive() []byte {
 	l.f.t.Helper()
 	var mark uint32
-	l.f.must(binary.Read(l, binary.BigEndian, &mark))
+	must.OK(l.f.t, binary.Read(l, binary.BigEndian, &mark))
 	record := make([]byte, mark&^(1<<31))
 	_, err := io.ReadFull(l, record)
-	l.f.must(err)
+	must.OK(l.f.t, err)
 	return record
 }
 
@@ -106,18 +107,18 @@ func TestAWaiterIsToldOnItsOwnConnection(t *testing.T) {
 	block := func() {
 		request := f.locks.Begin(file, held, false)
 		defer request.End()
-		f.must(request.Try())
+		must.OK(f.t, request.Try())
 		b.do(f.at("f"), wait).is("it has to wait", there, deniedBy(opLock, exclusive, 0, 1, ""))
 	}
 	block()
-	f.must(f.locks.Unlock(file, held, false))
+	must.OK(f.t, f.locks.Unlock(file, held, false))
 	l.expectNotice(b, 1)
 	f.await("the answer", func() bool { return f.table.Counts().Waiters == 0 })
 
 	block()
-	f.must(l.Close())
+	must.OK(f.t, l.Close())
 	f.await("a request for another connection", func() bool { return bytes.HasSuffix(b.do().bytes, words(pathDown)) })
-	f.must(f.locks.Unlock(file, held, false))
+	must.OK(f.t, f.locks.Unlock(file, held, false))
 	l = dial()
 	l.send(join(words(1, 0, 2, 100003, 4, 1, 0, 0, 0, 0), request(2, op(opBindConn, b.session, words(3, 0)))))
 	l.expectNotice(b, 2)

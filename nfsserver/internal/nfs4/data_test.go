@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func read(id []byte, offset uint64, size uint32) []byte {
@@ -34,7 +35,7 @@ func TestReadWriteAndCommit(t *testing.T) {
 		is("a stable one", there, did(opWrite, words(1, fileSync), f.verifier()))
 	f.holds("f", "jell!?")
 
-	f.must(unix.Mkfifo(f.dir+"/fifo", 0o666))
+	must.OK(f.t, unix.Mkfifo(f.dir+"/fifo", 0o666))
 	for name, status := range map[string]uint32{"d": isDir, "l": symlink, "fifo": wrongType} {
 		for _, operation := range [][]byte{
 			read(anonymous, 0, 1), write(anonymous, 0, unstable, "x"), op(opCommit, hypers(0), words(0)),

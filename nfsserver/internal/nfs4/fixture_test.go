@@ -18,6 +18,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 const (
@@ -46,40 +47,40 @@ type fixture struct {
 
 func newFixture(t testing.TB) *fixture {
 	f := &fixture{t: t, dir: t.TempDir(), journal: t.TempDir() + "/journal"}
-	f.must(os.Mkdir(f.dir+"/d", 0o755))
+	must.OK(f.t, os.Mkdir(f.dir+"/d", 0o755))
 	f.put("f", "hello")
 	f.put("d/e", "")
-	f.must(os.Symlink("f", f.dir+"/l"))
-	f.must(os.Chmod(f.dir, 0o755))
+	must.OK(f.t, os.Symlink("f", f.dir+"/l"))
+	must.OK(f.t, os.Chmod(f.dir, 0o755))
 	pool, err := volume.NewPool()
-	f.must(err)
+	must.OK(f.t, err)
 	t.Cleanup(pool.Close)
 	f.receipts, err = receipts.Open(t.TempDir()+"/receipts", quiet)
-	f.must(err)
-	t.Cleanup(func() { f.must(f.receipts.Close()) })
+	must.OK(f.t, err)
+	t.Cleanup(func() { must.OK(f.t, f.receipts.Close()) })
 	v, err := pool.Open(volume.Config{Dir: f.dir, Limit: limit, Receipts: f.receipts, Durability: volume.None})
-	f.must(err)
+	must.OK(f.t, err)
 	t.Cleanup(v.Close)
-	f.must(v.Count(t.Context()))
+	must.OK(f.t, v.Count(t.Context()))
 	f.a = &export.Export{ID: export.ID{1}, Path: "/export/a", Volume: v}
 	f.readOnly = &export.Export{ID: export.ID{2}, Path: "/export/ro", Volume: v, ReadOnly: true}
-	f.must(errors.Join(f.exports.Add(f.a), f.exports.Add(f.readOnly)))
+	must.OK(f.t, errors.Join(f.exports.Add(f.a), f.exports.Add(f.readOnly)))
 	f.start()
-	t.Cleanup(func() { f.must(f.locks.Close()) })
+	t.Cleanup(func() { must.OK(f.t, f.locks.Close()) })
 	return f
 }
 
 func (f *fixture) start() {
 	var err error
 	f.locks, err = locks.Open(f.journal, quiet)
-	f.must(err)
+	must.OK(f.t, err)
 	f.table = clients.New(f.locks, lease*clients.Tick, quiet)
 	f.program = New(Config{Exports: &f.exports, Clients: f.table, Receipts: f.receipts, Identity: identity, Log: quiet})
 }
 
 // restart leaves only the journal.
 func (f *fixture) restart() {
-	f.must(f.locks.Close())
+	must.OK(f.t, f.locks.Close())
 	f.start()
 }
 
@@ -93,13 +94,6 @@ func (f *fixture) pass(seconds int, heard ...*client) {
 	}
 }
 
-func (f *fixture) must(err error) {
-	f.t.Helper()
-	if err != nil {
-		f.t.Fatal(err)
-	}
-}
-
 func (f *fixture) need(has bool, what string) {
 	f.t.Helper()
 	if !has && os.Getenv("CI") == "true" {
@@ -110,8 +104,8 @@ func (f *fixture) need(has bool, what string) {
 }
 
 func (f *fixture) put(name, content string) {
-	f.must(os.WriteFile(filepath.Join(f.dir, name), []byte(content), 0o644))
-	f.must(os.Chmod(filepath.Join(f.dir, name), 0o644)) // whatever the umask
+	must.OK(f.t, os.WriteFile(filepath.Join(f.dir, name), []byte(content), 0o644))
+	must.OK(f.t, os.Chmod(filepath.Join(f.dir, name), 0o644)) // whatever the umask
 }
 
 func (f *fixture) holds(name, want string) {
@@ -126,9 +120,9 @@ func (f *fixture) entry(name string) volume.Entry {
 	f.t.Helper()
 	c := f.a.As(volume.Cred{}, nil)
 	dir, err := c.FindDir([]string{path.Dir(name)})
-	f.must(err)
+	must.OK(f.t, err)
 	entry, _, err := c.Lookup(dir, path.Base(name))
-	f.must(err)
+	must.OK(f.t, err)
 	return entry
 }
 
@@ -159,7 +153,7 @@ func (f *fixture) changeFrom(name string) func() []byte {
 
 func (f *fixture) verifier() []byte {
 	_, verifier, err := f.a.As(volume.Cred{}, nil).Commit(f.entry("f").Ref)
-	f.must(err)
+	must.OK(f.t, err)
 	return hypers(verifier)
 }
 
@@ -178,7 +172,7 @@ func request(minor uint32, ops ...[]byte) []byte {
 func (f *fixture) serve(uid uint32, args []byte) reply {
 	f.t.Helper()
 	c := &rpc.Call{Procedure: 1, Cred: rpc.Cred{UID: uid, GID: uid}, Args: xdr.NewDecoder(args), Size: len(args)}
-	f.must(f.program.Serve(c))
+	must.OK(f.t, f.program.Serve(c))
 	return reply{t: f.t, bytes: c.Reply.Buf}
 }
 

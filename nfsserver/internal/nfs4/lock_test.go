@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/clients"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // lockOp asks by way of an open.
@@ -136,7 +137,7 @@ func TestALockIsNotFreedUnderAStateIDThatStillWorks(t *testing.T) {
 	f := newFixture(t)
 	a := f.connect("a")
 	id, at := a.lock(0, 1), f.at("f")
-	f.must(os.Remove(f.dir + "/f"))
+	must.OK(f.t, os.Remove(f.dir+"/f"))
 	a.do(at, op(opGetattr, bitmap())).is("a file that seems gone", there, failed(opGetattr, stale))
 	if held, _ := f.locks.Counts(); held != 1 {
 		t.Error("its lock was freed")
@@ -152,7 +153,7 @@ func TestARevocationWaitsForTheClientsLastCall(t *testing.T) {
 	turn, err := f.table.Begin(clients.Sequence{
 		SlotUse: clients.SlotUse{Session: [16]byte(a.session), Slot: 1, Sequence: 1},
 	}, nil)
-	f.must(err)
+	must.OK(f.t, err)
 	freed := make(chan int, 1)
 	go func() { freed <- f.table.Revoke("a") }()
 	f.await("the client to be forgotten", func() bool { return f.table.Counts().Clients == 0 })

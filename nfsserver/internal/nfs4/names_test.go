@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func lookup(name string) []byte { return op(opLookup, text(name)) }
@@ -151,7 +152,7 @@ func TestReaddir(t *testing.T) {
 		cookies = append(cookies, e.Cookie)
 		return true
 	})
-	f.must(err)
+	must.OK(f.t, err)
 	const frame = 16
 	c.do(f.at("."), list(0, 4096, attrFileID)).
 		is("all but the dots", there, did(opReaddir, hypers(0), join(entries...), words(0, 1)))
@@ -162,7 +163,7 @@ func TestReaddir(t *testing.T) {
 	c.refused("of a file", "f", list(0, 4096), notDir)
 
 	f.need(os.Geteuid() == 0, "root")
-	f.must(os.Chmod(f.dir+"/d", 0o744))
+	must.OK(f.t, os.Chmod(f.dir+"/d", 0o744))
 	c.uid = 7
 	r := c.do(f.at("d"), list(0, 4096, attrSize, attrRdattrError))
 	r.is("names alone, for one who may not search", there, did(opReaddir, r.chosen(opReaddir, 20), text("e"),

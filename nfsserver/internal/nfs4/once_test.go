@@ -5,6 +5,8 @@ package nfs4
 import (
 	"os"
 	"testing"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestOnlyACallThatMadeAChangeIsAnsweredInASessionThatIsGone(t *testing.T) {
@@ -32,7 +34,7 @@ func TestOnlyACallThatMadeAChangeIsAnsweredInASessionThatIsGone(t *testing.T) {
 	f.serve(7, calls[0]).is("another user's", failed(opSequence, badSession))
 	for _, name := range []string{"f", "new", "l"} {
 		_, err := os.Lstat(f.dir + "/" + name)
-		f.must(err)
+		must.OK(f.t, err)
 	}
 }
 
@@ -47,5 +49,5 @@ func TestAReplyThatCannotBeKeptIsRefusedBeforeAnythingIsDone(t *testing.T) {
 	f.alone(c.sequenceOp(1, 0, 1), f.at("."), op(opRemove, text("f"))).
 		is("a removal", c.sequenceResult(1, 0), there, failed(opRemove, repTooBigToCache))
 	_, err := os.Lstat(f.dir + "/f")
-	f.must(err)
+	must.OK(f.t, err)
 }

@@ -8,6 +8,8 @@ import (
 	"math"
 	"os"
 	"testing"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 const unchecked, guarded, exclusive41 = 0, 1, 3
@@ -79,7 +81,7 @@ func TestOpenRefuses(t *testing.T) {
 	r.is("a delegation, with a reason", there, did(opOpen, r.chosen(opOpen, 16), noChange, words(0x24, 0, 3, 3)))
 
 	f.need(os.Geteuid() == 0, "root")
-	f.must(errors.Join(os.Chown(f.dir+"/f", 7, 7), os.Chmod(f.dir+"/f", 0o111)))
+	must.OK(f.t, errors.Join(os.Chown(f.dir+"/f", 7, 7), os.Chmod(f.dir+"/f", 0o111)))
 	c.uid = 7
 	c.open("f", forRead) // to execute it
 	c.refused("even to its owner", ".", openOp(forRead, creating("f", words(unchecked), withSize(0))), noAccess)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/clients"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func introduced(id []byte, sequence, flags uint32) []byte {
@@ -179,7 +180,7 @@ func TestARetransmissionWaitsForItsOriginal(t *testing.T) {
 	c := f.connect("a")
 	call, change := request(2, c.sequenceOp(1, 1, 1), f.at("."), op(opRemove, text("f"))), f.changeFrom(".")
 	replies := make(chan reply)
-	f.must(f.a.Volume.Hold(t.Context(), func() {
+	must.OK(f.t, f.a.Volume.Hold(t.Context(), func() {
 		for range 4 {
 			go func() { replies <- f.serve(0, call) }()
 		}

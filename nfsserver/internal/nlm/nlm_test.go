@@ -20,6 +20,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // Numbers from RFC 1813 appendix II and RFC 5531, not from the code under test.
@@ -33,13 +34,6 @@ const (
 	xid    = 77
 	cookie = "cookie"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func words(values ...uint32) []byte {
 	var e xdr.Encoder
@@ -134,37 +128,37 @@ type fixture struct {
 
 func serve(t *testing.T, durability nfsserver.Durability) *fixture {
 	server, err := nfsserver.Open(nfsserver.Config{Dir: t.TempDir(), Logger: slog.New(slog.DiscardHandler)})
-	must(t, err)
-	t.Cleanup(func() { must(t, server.Shutdown(context.Background())) })
+	must.OK(t, err)
+	t.Cleanup(func() { must.OK(t, server.Shutdown(context.Background())) })
 	f := &fixture{T: t}
 	f.volume, err = server.OpenVolume(nfsserver.VolumeConfig{Durability: durability})
-	must(t, err)
-	must(t, f.volume.Export("/", nfsserver.ExportOptions{}))
+	must.OK(t, err)
+	must.OK(t, f.volume.Export("/", nfsserver.ExportOptions{}))
 	port, err := server.Listen(nfsserver.NFS, "127.0.0.1", 0)
-	must(t, err)
+	must.OK(t, err)
 	addr := fmt.Sprint("127.0.0.1:", port)
 
 	f.client, err = nfsclient.Dial(t.Context(), addr, 0)
-	must(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { f.client.Close() })
 	f.root, err = f.client.Mount("/")
-	must(t, err)
+	must.OK(t, err)
 	f.file, err = f.client.Create(f.root, "f", nfsclient.Settings{}, true)
-	must(t, err)
+	must.OK(t, err)
 	f.sock, err = net.Dial("udp", addr)
-	must(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { f.sock.Close() })
 	return f
 }
 
 func (f *fixture) exchange(procedure uint32, args, want []byte) {
 	f.Helper()
-	must(f.T, f.sock.SetDeadline(time.Now().Add(time.Minute)))
+	must.OK(f.T, f.sock.SetDeadline(time.Now().Add(time.Minute)))
 	_, err := f.sock.Write(message(procedure, args))
-	must(f.T, err)
+	must.OK(f.T, err)
 	got := make([]byte, 2048)
 	n, err := f.sock.Read(got)
-	must(f.T, err)
+	must.OK(f.T, err)
 	if !bytes.Equal(got[:n], want) {
 		f.Fatalf("procedure %d:\n got %x\nwant %x", procedure, got[:n], want)
 	}
@@ -239,16 +233,16 @@ func TestLOCK(t *testing.T) {
 			f.call(test, alice, heldBy(bob.shared()))
 		},
 		"a read-only export has only shared locks": func(f *fixture) {
-			must(f.T, f.volume.Export("/read-only", nfsserver.ExportOptions{ReadOnly: true}))
+			must.OK(f.T, f.volume.Export("/read-only", nfsserver.ExportOptions{ReadOnly: true}))
 			root, err := f.client.Mount("/read-only")
-			must(f.T, err)
+			must.OK(f.T, err)
 			f.file, _, err = f.client.Lookup(root, "f")
-			must(f.T, err)
+			must.OK(f.T, err)
 			f.call(lock, alice, result(readOnly))
 			f.call(lock, alice.shared(), result(granted))
 		},
 		"a removed file is stale": func(f *fixture) {
-			must(f.T, f.client.Remove(f.root, "f"))
+			must.OK(f.T, f.client.Remove(f.root, "f"))
 			f.call(lock, alice, result(staleHandle))
 		},
 	})
@@ -325,7 +319,7 @@ func TestFREEALLIsARestartNotice(t *testing.T) {
 		Restarted: func(client string, _ netip.Addr) { restarted = append(restarted, client) },
 	})
 	server := rpc.NewServer(slog.New(slog.DiscardHandler), nil, program)
-	defer func() { must(t, server.Shutdown(t.Context())) }()
+	defer func() { must.OK(t, server.Shutdown(t.Context())) }()
 	for _, c := range []struct{ args, want []byte }{
 		{append(text("alice"), words(3)...), accepted(success)},
 		{text("bob"), accepted(garbageArguments)},

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 const volume = 7
@@ -36,17 +38,10 @@ func (f *fixture) start(boot string) {
 	var err error
 	log := slog.New(slog.NewTextHandler(&f.log, nil))
 	f.Book, err = open(f.path, boot, func() time.Duration { return f.uptime }, log)
-	f.must(err)
+	must.OK(f.t, err)
 }
 
 func (f *fixture) kill() { f.file.Close() }
-
-func (f *fixture) must(err error) {
-	f.t.Helper()
-	if err != nil {
-		f.t.Fatal(err)
-	}
-}
 
 func call(connection uint64, number int) Call {
 	c := Call{Connection: connection}
@@ -159,7 +154,7 @@ func TestReceiptsAgeOnlyWhileAServerRuns(t *testing.T) {
 func TestAfterANewBootOnlyABookThatWasClosedIsTrusted(t *testing.T) {
 	f := newFixture(t)
 	f.run(call(1, 1))
-	f.must(f.Close())
+	must.OK(f.t, f.Close())
 	f.start("second boot")
 	f.expect("after a stop", call(1, 1), true)
 	if f.IsUnsynced(volume) {
@@ -168,7 +163,7 @@ func TestAfterANewBootOnlyABookThatWasClosedIsTrusted(t *testing.T) {
 
 	f.kill()
 	f.start("second boot")
-	f.must(f.Close()) // but the volume has not been synced
+	must.OK(f.t, f.Close()) // but the volume has not been synced
 	f.start("third boot")
 	f.expect("after a kill, and a start that synced nothing", call(1, 1), false)
 	f.kill()
@@ -179,7 +174,7 @@ func TestAfterANewBootOnlyABookThatWasClosedIsTrusted(t *testing.T) {
 	f.kill()
 	f.start("third boot")
 	f.Synced(volume)
-	f.must(f.Close())
+	must.OK(f.t, f.Close())
 	f.start("fourth boot")
 	f.expect("after a kill, and a start that synced", call(1, 2), true)
 
@@ -187,7 +182,7 @@ func TestAfterANewBootOnlyABookThatWasClosedIsTrusted(t *testing.T) {
 	f.start("fourth boot")
 	f.uptime = Lifetime
 	f.run(call(1, 3))
-	f.must(f.Close())
+	must.OK(f.t, f.Close())
 	f.start("fifth boot")
 	f.expect("long after a kill, though a volume was never opened again", call(1, 3), true)
 }
@@ -198,7 +193,7 @@ func TestDamageCostsOnlyWhatItHits(t *testing.T) {
 	f.run(call(1, 2))
 	damage := func(offset int64) {
 		_, err := f.file.WriteAt([]byte("?"), offset)
-		f.must(err)
+		must.OK(f.t, err)
 		f.kill()
 		f.start("first boot")
 	}
@@ -224,7 +219,7 @@ func FuzzOpen(f *testing.F) {
 		copy(data, first)
 		copy(data[placeSize:], second)
 		fx := &fixture{t: t, path: t.TempDir() + "/receipts"}
-		fx.must(os.WriteFile(fx.path, data, 0o600))
+		must.OK(fx.t, os.WriteFile(fx.path, data, 0o600))
 		fx.start("boot")
 		defer fx.kill()
 		fx.run(call(1, 1))

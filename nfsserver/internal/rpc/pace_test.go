@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // The servers of these tests have a clock that only the test moves.
@@ -83,7 +85,7 @@ func (s *testServer) wantServed(t *testing.T, procedure uint32, payload int) {
 	client := NewClient(s.dial(t), time.Minute)
 	defer client.Close()
 	data := slices.Concat(words(uint32(payload)), make([]byte, payload))
-	must(t, client.Do(Request{Procedure: Procedure{7, 3, procedure}, Payload: data}))
+	must.OK(t, client.Do(Request{Procedure: Procedure{7, 3, procedure}, Payload: data}))
 }
 
 func TestSlowWritersHoldUpNoOtherCall(t *testing.T) {
@@ -147,10 +149,10 @@ func TestWhileNobodyWaitsAWriterIsKeptUntilItStops(t *testing.T) {
 // readSome takes up to len(buf) bytes that have already arrived.
 func readSome(t *testing.T, conn net.Conn, buf []byte) {
 	raw, err := conn.(*net.TCPConn).SyscallConn()
-	must(t, err)
-	must(t, raw.Control(func(fd uintptr) { _, err = unix.Read(int(fd), buf) }))
+	must.OK(t, err)
+	must.OK(t, raw.Control(func(fd uintptr) { _, err = unix.Read(int(fd), buf) }))
 	if err != unix.EAGAIN {
-		must(t, err)
+		must.OK(t, err)
 	}
 }
 

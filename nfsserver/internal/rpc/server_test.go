@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // The procedures of the test program.
@@ -65,24 +66,17 @@ func newStillServer(t testing.TB) *testServer {
 		},
 	}})
 	tcp, udp, err := Listen("127.0.0.1", 0)
-	must(t, err)
+	must.OK(t, err)
 	udp.Close()
 	s.ServeTCP(tcp)
 	s.addr = tcp.Addr().String()
-	t.Cleanup(func() { must(t, s.Shutdown(context.Background())) })
+	t.Cleanup(func() { must.OK(t, s.Shutdown(context.Background())) })
 	return s
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func (s *testServer) dial(t testing.TB) net.Conn {
 	conn, err := net.Dial("tcp", s.addr)
-	must(t, errors.Join(err, conn.SetDeadline(time.Now().Add(time.Minute))))
+	must.OK(t, errors.Join(err, conn.SetDeadline(time.Now().Add(time.Minute))))
 	t.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -116,16 +110,16 @@ func callTo(xid, procedure uint32) []byte { return words(xid, 0, 2, 7, 3, proced
 func send(t testing.TB, conn net.Conn, data []byte) {
 	t.Helper()
 	_, err := conn.Write(data)
-	must(t, err)
+	must.OK(t, err)
 }
 
 func receive(t testing.TB, conn net.Conn) []byte {
 	t.Helper()
 	var mark uint32
-	must(t, binary.Read(conn, binary.BigEndian, &mark))
+	must.OK(t, binary.Read(conn, binary.BigEndian, &mark))
 	body := make([]byte, mark&^lastFragment)
 	_, err := io.ReadFull(conn, body)
-	must(t, err)
+	must.OK(t, err)
 	return body
 }
 
@@ -218,7 +212,7 @@ func TestShutdownAnswersWhatHasBegun(t *testing.T) {
 	send(t, conn, record(callTo(1, block)))
 	s.awaitStarted(t, 1)
 	time.AfterFunc(50*time.Millisecond, func() { close(s.release) })
-	must(t, s.Shutdown(t.Context()))
+	must.OK(t, s.Shutdown(t.Context()))
 	receive(t, conn)
 	if _, err := conn.Read(make([]byte, 1)); err != io.EOF {
 		t.Fatalf("after the last reply: %v", err)
@@ -255,7 +249,7 @@ func TestAPeerThatReadsNothingDoesNotHoldUpAShutdown(t *testing.T) {
 	time.Sleep(100 * time.Millisecond) // for the socket to fill
 	ctx, cancel := context.WithTimeout(t.Context(), stallTimeout/2)
 	defer cancel()
-	must(t, s.Shutdown(ctx))
+	must.OK(t, s.Shutdown(ctx))
 }
 
 func TestACallThatIsRunningIsNeverForgotten(t *testing.T) {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"testing"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestAnEmptiedVolumeCountsForNothing(t *testing.T) {
@@ -28,14 +30,14 @@ func TestAnEmptiedVolumeCountsForNothing(t *testing.T) {
 func TestWhatIsPutOnTheDiskBeforeTheFirstUseIsCounted(t *testing.T) {
 	f := open(t, &fixture{})
 	dir := t.TempDir()
-	must(t, os.WriteFile(dir+"/grown", nil, 0o600))
+	must.OK(t, os.WriteFile(dir+"/grown", nil, 0o600))
 	v := get(f.pool.Open(Config{Dir: dir}))(t)
 	defer v.Close()
 	within(t, "the first walk", v.walker.join().done)
 	for _, name := range []string{"/grown", "/new"} {
-		must(t, os.WriteFile(dir+name, make([]byte, 4*BlockSize), 0o600))
+		must.OK(t, os.WriteFile(dir+name, make([]byte, 4*BlockSize), 0o600))
 	}
-	must(t, v.Count(t.Context()))
+	must.OK(t, v.Count(t.Context()))
 	equal(t, "use", v.Usage(), Usage{Bytes: 8 * BlockSize, Files: 2, Counted: true})
 }
 
@@ -45,7 +47,7 @@ func TestAttributesCountAndLeaveNoRoomToCreep(t *testing.T) {
 		t.Skip("this test needs a temporary directory on ext4 or XFS")
 	}
 	file := f.file(Root, "f")
-	must(t, f.write(file, 0, BlockSize, false))
+	must.OK(t, f.write(file, 0, BlockSize, false))
 	get(f.SetXattr(file, "a", make([]byte, 3000), 0))(t)
 	equal(t, "use", f.volume.Usage().Bytes, 2*BlockSize)
 	blocks := uint64(1)

@@ -21,6 +21,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // describeTree lists all that a copy must keep. Hard links show as the first name of their file.
@@ -28,7 +30,7 @@ func describeTree(t *testing.T, root string) string {
 	t.Helper()
 	var out strings.Builder
 	firstName := map[uint64]string{}
-	must(t, filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
+	must.OK(t, filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
 		var st unix.Stat_t
 		if err := cmp.Or(err, unix.Lstat(path, &st)); err != nil {
 			return err
@@ -121,7 +123,7 @@ func copyAmidChanges(t *testing.T, seed uint64, savingOff bool) (got, want strin
 	if err != nil && savingOff {
 		return err.Error(), want
 	}
-	must(t, err)
+	must.OK(t, err)
 	equal(t, "what is left beside the copy", len(get(os.ReadDir(filepath.Dir(to)))(t)), 1)
 	return describeTree(t, to), want
 }
@@ -202,12 +204,12 @@ func TestCopiesBesideConcurrentWritersAreEachOneInstant(t *testing.T) {
 func TestAWriteSavesOnlyItsOwnPartOfALargeFile(t *testing.T) {
 	f := open(t, &fixture{config: Config{Durability: None}})
 	file, to := f.file(Root, "f"), t.TempDir()+"/copy"
-	must(t, f.write(file, 0, 8*copiedPiece, false))
+	must.OK(t, f.write(file, 0, 8*copiedPiece, false))
 	get(f.SetAttr(file, Settings{Size: Some[uint64](1 << 40)}, nil))(t)
 	write := sync.OnceFunc(func() {
-		must(t, f.write(file, 5*copiedPiece, 1, false))
+		must.OK(t, f.write(file, 5*copiedPiece, 1, false))
 		var st unix.Stat_t
-		must(t, unix.Stat(to+".scratch/"+copyName(file), &st))
+		must.OK(t, unix.Stat(to+".scratch/"+copyName(file), &st))
 		equal(t, "bytes that were saved", st.Blocks*512, savedPiece)
 	})
 	copied := get(f.volume.CopyTo(t.Context(), to, func(Copied) { write() }))(t)
@@ -221,7 +223,7 @@ func TestARemovalThatFailsDuringACopyLeavesNoLink(t *testing.T) {
 	try := sync.OnceFunc(func() {
 		is(t, "removing it as a directory", errOf(f.Remove(Root, "f", true)), unix.ENOTDIR)
 		var st unix.Stat_t
-		must(t, unix.Stat(f.path("f"), &st))
+		must.OK(t, unix.Stat(f.path("f"), &st))
 		equal(t, "links", st.Nlink, 1)
 	})
 	get(f.volume.CopyTo(t.Context(), t.TempDir()+"/copy", func(Copied) { try() }))(t)
@@ -234,7 +236,7 @@ func TestARemovedFileReachesACopyOnAnotherDisk(t *testing.T) {
 	}
 	defer os.RemoveAll(other)
 	f := open(t, &fixture{})
-	must(t, f.write(f.file(Root, "f"), 0, 5000, false))
+	must.OK(t, f.write(f.file(Root, "f"), 0, 5000, false))
 	remove := sync.OnceFunc(func() { get(f.Remove(Root, "f", false))(t) })
 	get(f.volume.CopyTo(t.Context(), other+"/copy", func(Copied) { remove() }))(t)
 	equal(t, "the copy's size", len(get(os.ReadFile(other+"/copy/f"))(t)), 5000)
@@ -243,11 +245,11 @@ func TestARemovedFileReachesACopyOnAnotherDisk(t *testing.T) {
 func TestWhatCannotBeSavedFailsTheCopyAndNotTheWrite(t *testing.T) {
 	f := open(t, &fixture{})
 	file := f.file(Root, "f")
-	must(t, f.write(file, 0, 1, false))
+	must.OK(t, f.write(file, 0, 1, false))
 	to := t.TempDir() + "/copy"
 	_, err := f.volume.CopyTo(t.Context(), to, func(Copied) {
 		f.volume.captures.load()[0].scratch.spare = math.MaxInt64
-		must(t, f.write(file, 0, 1, false))
+		must.OK(t, f.write(file, 0, 1, false))
 	})
 	is(t, "the copy", err, errNoRoom)
 	equal(t, "captures that are left", len(f.volume.captures.load()), 0)

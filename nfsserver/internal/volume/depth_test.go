@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // chain makes directories called d, each in the last, and returns them after the root.
@@ -65,7 +67,7 @@ func TestWalkingADeepTreeTakesLinearWork(t *testing.T) {
 			w := f.volume.walker.request(withSizes)
 			w.hurry()
 			within(t, "the walk", w.done)
-			must(t, w.err)
+			must.OK(t, w.err)
 		})
 	})
 }
@@ -79,7 +81,7 @@ func TestClimbingDoesNotFollowADirectoryOutOfTheVolume(t *testing.T) {
 	held := get(f.open(child))(t)
 	defer held.release()
 	f.closeFiles()
-	must(t, os.Rename(get(os.Readlink(procPath(held.fd)))(t), t.TempDir()+"/moved"))
+	must.OK(t, os.Rename(get(os.Readlink(procPath(held.fd)))(t), t.TempDir()+"/moved"))
 	equal(t, "the directory that held it", get(f.Stat(parent))(t).Ino, want)
 }
 
@@ -89,7 +91,7 @@ func TestClimbingTrustsNoDirectoryPastItsEpoch(t *testing.T) {
 	held := get(f.open(dirs[len(dirs)-1]))(t)
 	defer held.release()
 	f.closeFiles()
-	must(t, os.Rename(f.path("d"), t.TempDir()+"/moved"))
+	must.OK(t, os.Rename(f.path("d"), t.TempDir()+"/moved"))
 	f.pool.nextEpoch()
 	is(t, "a directory that has left the volume", errOf(f.Stat(dirs[len(dirs)-2])), unix.ESTALE)
 }
@@ -97,7 +99,7 @@ func TestClimbingTrustsNoDirectoryPastItsEpoch(t *testing.T) {
 func TestFindingAChainThatWasRenamedOnTheDiskTakesLinearWork(t *testing.T) {
 	workIsLinear(t, func(f *fixture, dirs []Ref) work {
 		f.closeFiles()
-		must(t, os.Rename(f.path("d"), f.path("renamed")))
+		must.OK(t, os.Rename(f.path("d"), f.path("renamed")))
 		return allocations(func() { get(f.Stat(dirs[len(dirs)-1]))(t) })
 	})
 }

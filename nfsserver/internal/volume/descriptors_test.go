@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func (f *fixture) openFiles() int {
@@ -33,7 +35,7 @@ func TestNoCallSyncsAnotherFileToMakeRoom(t *testing.T) {
 		name := fmt.Sprint(i)
 		file := f.file(Root, name)
 		synced = nil
-		must(t, f.write(file, 0, 1, false))
+		must.OK(t, f.write(file, 0, 1, false))
 		want := ""
 		if i >= manyDirty {
 			want = f.path(name)
@@ -43,7 +45,7 @@ func TestNoCallSyncsAnotherFileToMakeRoom(t *testing.T) {
 	for i := range dirtyShare {
 		file := other.file(Root, fmt.Sprint(i))
 		synced = nil
-		must(t, other.write(file, 0, 1, false))
+		must.OK(t, other.write(file, 0, 1, false))
 		equal(t, "syncs for the neighbour's write", len(synced), 0)
 	}
 	equal(t, "open files", f.openFiles(), maxFiles)
@@ -53,7 +55,7 @@ func TestIdleFilesAreSyncedAndClosed(t *testing.T) {
 	f := open(t, &fixture{})
 	file := f.file(Root, "f")
 	_, written, err := f.Write(file, 0, []byte("x"), false)
-	must(t, err)
+	must.OK(t, err)
 	f.beforeSync.Store(new(func(string) error { return unix.EIO }))
 	for range idleEpochs {
 		f.pool.nextEpoch()
@@ -66,13 +68,13 @@ func TestIdleFilesAreSyncedAndClosed(t *testing.T) {
 
 	f.beforeSync.Store(nil)
 	_, committed, err := f.Commit(file)
-	must(t, err)
+	must.OK(t, err)
 	equal(t, "the commit misses that the sync failed", committed == written, false)
 }
 
 func TestADeletedFileGivesBackItsDirtyPlace(t *testing.T) {
 	f := open(t, &fixture{})
-	must(t, f.write(f.file(Root, "f"), 0, 2*largeFile, false))
+	must.OK(t, f.write(f.file(Root, "f"), 0, 2*largeFile, false))
 	equal(t, "dirty files", f.pool.descriptors.dirty.Load(), 1)
 	get(f.Remove(Root, "f", false))(t)
 	equal(t, "dirty files, afterwards", f.pool.descriptors.dirty.Load()+f.volume.dirtyFiles.Load(), 0)
@@ -88,10 +90,10 @@ func TestASyncHoldsUpOnlyItsCaller(t *testing.T) {
 	})
 	within(t, "the sync", sync.reached)
 	equal(t, "the call has said that it waits", isClosed(w.detached), true)
-	must(t, errOf2(f.page(dir, 0, 9)))
-	must(t, f.write(f.file(Root, "beside"), 0, 1, true))
+	must.OK(t, errOf2(f.page(dir, 0, 9)))
+	must.OK(t, f.write(f.file(Root, "beside"), 0, 1, true))
 	sync.resume()
-	must(t, within(t, "the create", made))
+	must.OK(t, within(t, "the create", made))
 }
 
 func TestCallersThatArriveDuringASyncShareTheNext(t *testing.T) {
@@ -104,10 +106,10 @@ func TestCallersThatArriveDuringASyncShareTheNext(t *testing.T) {
 		return nil
 	}))
 	first, second := file.nextSync(), file.nextSync()
-	must(t, file.awaitSync(first))
-	must(t, file.awaitSync(second))
+	must.OK(t, file.awaitSync(first))
+	must.OK(t, file.awaitSync(second))
 	equal(t, "syncs for two that arrived before one began", syncs.Load(), 1)
-	must(t, file.sync())
+	must.OK(t, file.sync())
 	equal(t, "syncs, with one that came later", syncs.Load(), 2)
 }
 
@@ -122,6 +124,6 @@ func TestAStableWriteFailsOnlyWithItsOwnFile(t *testing.T) {
 		theirOutcome = f.write(theirs, 0, 1, true)
 		return nil
 	}))
-	must(t, f.write(ours, 0, 1, true))
+	must.OK(t, f.write(ours, 0, 1, true))
 	is(t, "the write that met a full disk meanwhile", theirOutcome, unix.ENOSPC)
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // synced returns what was synced while do ran, in the order of the names. The root is "/".
@@ -53,21 +54,21 @@ func TestEachChangeMakesOnlyTheSyncsThatItsDiskNeeds(t *testing.T) {
 			withLog, without string
 		}{
 			{"create", func() { file = f.file(d, "f") }, "/d", "/d /d/f"},
-			{"a stable write", func() { must(t, f.write(file, 0, 1, true)) }, "/d/f", "/d/f"},
-			{"chmod", func() { must(t, f.chmod(file, 0o640)) }, "/d/f", "/d/f"},
-			{"the same chmod", func() { must(t, f.chmod(file, 0o640)) }, "", ""},
+			{"a stable write", func() { must.OK(t, f.write(file, 0, 1, true)) }, "/d/f", "/d/f"},
+			{"chmod", func() { must.OK(t, f.chmod(file, 0o640)) }, "/d/f", "/d/f"},
+			{"the same chmod", func() { must.OK(t, f.chmod(file, 0o640)) }, "", ""},
 			{"a chown to the same group", func() {
 				get(f.SetAttr(file, Settings{GID: Some(uint32(unix.Getegid()))}, nil))(t)
 			}, "", ""},
 			{"create of what exists", func() {
-				must(t, errOf2(f.Create(d, "f", Spec{Type: unix.S_IFREG, Reuse: true})))
+				must.OK(t, errOf2(f.Create(d, "f", Spec{Type: unix.S_IFREG, Reuse: true})))
 			}, "", ""},
-			{"link", func() { must(t, errOf2(f.Link(file, e, "g"))) }, "/e", "/d/f /e"},
-			{"rename", func() { must(t, errOf2(f.Rename(e, "g", d, "h"))) }, "/d", "/d /e"},
-			{"rename onto itself", func() { must(t, errOf2(f.Rename(d, "f", d, "h"))) }, "", ""},
+			{"link", func() { must.OK(t, errOf2(f.Link(file, e, "g"))) }, "/e", "/d/f /e"},
+			{"rename", func() { must.OK(t, errOf2(f.Rename(e, "g", d, "h"))) }, "/d", "/d /e"},
+			{"rename onto itself", func() { must.OK(t, errOf2(f.Rename(d, "f", d, "h"))) }, "", ""},
 			{"remove", func() { get(f.Remove(d, "h", false))(t) }, "/d", "/d"},
 			{"mknod", func() { fifo = f.make(d, "p", unix.S_IFIFO) }, "/d", "all all"},
-			{"a FIFO's chmod", func() { must(t, f.chmod(fifo, 0o640)) }, "nameless", "all all"},
+			{"a FIFO's chmod", func() { must.OK(t, f.chmod(fifo, 0o640)) }, "nameless", "all all"},
 		} {
 			want := map[bool]string{true: c.withLog, false: c.without}[ordered]
 			equal(t, c.name, f.synced(c.do), want)
@@ -91,18 +92,18 @@ func TestAChangeThatChangesNothingWaitsForASyncThatIsOwed(t *testing.T) {
 		t.Fatal("the second chmod was answered while the mode was not on the disk")
 	}
 	stalled.resume()
-	must(t, within(t, "the first", first))
-	must(t, within(t, "the second", second))
+	must.OK(t, within(t, "the first", first))
+	must.OK(t, within(t, "the second", second))
 
-	must(t, f.write(file, 0, 1, false))
-	equal(t, "after an unstable write", f.synced(func() { must(t, f.chmod(file, 0o640)) }), "/f")
+	must.OK(t, f.write(file, 0, 1, false))
+	equal(t, "after an unstable write", f.synced(func() { must.OK(t, f.chmod(file, 0o640)) }), "/f")
 }
 
 // withReceipts gives the volume a book, as a killed process left it.
 func (f *fixture) withReceipts(path string) {
 	f.kill()
 	book := get(receipts.Open(path, f.config.Log))(f.t)
-	f.t.Cleanup(func() { must(f.t, book.Close()) })
+	f.t.Cleanup(func() { must.OK(f.t, book.Close()) })
 	f.config.Receipts = book
 	f.start()
 	f.count()
@@ -136,7 +137,7 @@ func TestARepeatOfAChangeWhoseSyncFailedFailsToo(t *testing.T) {
 	f.beforeSync.Store(nil)
 	f.file(Root, "f")
 	is(t, "its repeat", errOf(f.once(1).Remove(Root, "f", false)), unix.EIO)
-	must(t, errOf2(f.Lookup(Root, "f")))
+	must.OK(t, errOf2(f.Lookup(Root, "f")))
 }
 
 func TestOnlyThoseWhomADoubtConcernsWaitForItsFile(t *testing.T) {
@@ -152,7 +153,7 @@ func TestOnlyThoseWhomADoubtConcernsWaitForItsFile(t *testing.T) {
 	f.start()
 	within(t, "the walk", walk.reached)
 
-	must(t, errOf2(f.impatient().Create(Root, "beside", Spec{Type: unix.S_IFREG})))
+	must.OK(t, errOf2(f.impatient().Create(Root, "beside", Spec{Type: unix.S_IFREG})))
 	w := newWaiter()
 	w.crowded = true
 	repeated := background(func() error {
@@ -160,14 +161,14 @@ func TestOnlyThoseWhomADoubtConcernsWaitForItsFile(t *testing.T) {
 	})
 	within(t, "the repeated call, which has no seat", w.detached)
 	walk.resume()
-	must(t, within(t, "its answer", repeated))
+	must.OK(t, within(t, "its answer", repeated))
 }
 
 // exhaustDescriptors leaves the process so many, until the function that it returns is called.
 func exhaustDescriptors(t *testing.T, spare int) (restore func()) {
 	var limit unix.Rlimit
-	must(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
-	must(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 512, Max: limit.Max}))
+	must.OK(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
+	must.OK(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 512, Max: limit.Max}))
 	var taken []int
 	for fd, err := openDirPath("/"); err == nil; fd, err = openDirPath("/") {
 		taken = append(taken, fd)
@@ -180,7 +181,7 @@ func exhaustDescriptors(t *testing.T, spare int) (restore func()) {
 	closeAll(taken[:spare])
 	return func() {
 		closeAll(taken[spare:])
-		must(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit))
+		must.OK(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit))
 	}
 }
 

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // A fixture is a volume on a real directory, in a pool whose chores the test
@@ -67,7 +69,7 @@ func (f *fixture) start() {
 		},
 	}))(f.t)
 	traits, source, err := probe(f.config.Dir, f.config.Source)
-	must(f.t, err)
+	must.OK(f.t, err)
 	if f.source != "" {
 		source = f.source
 	}
@@ -77,7 +79,7 @@ func (f *fixture) start() {
 // kill ends the volume without storing anything more.
 func (f *fixture) kill() { f.volume.shut() }
 
-func (f *fixture) count() { must(f.t, f.volume.Count(f.t.Context())) }
+func (f *fixture) count() { must.OK(f.t, f.volume.Count(f.t.Context())) }
 
 // neighbour opens another volume in the same pool.
 func (f *fixture) neighbour() *fixture {
@@ -96,7 +98,7 @@ func (f *fixture) path(name string) string { return filepath.Join(f.config.Dir, 
 func (f *fixture) make(dir Ref, name string, kind uint32) Ref {
 	f.t.Helper()
 	entry, _, err := f.Create(dir, name, Spec{Type: kind})
-	must(f.t, err)
+	must.OK(f.t, err)
 	return entry.Ref
 }
 
@@ -195,17 +197,10 @@ func within[T any](t *testing.T, what string, c <-chan T) T {
 	}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func get[T any](value T, err error) func(testing.TB) T {
 	return func(t testing.TB) T {
 		t.Helper()
-		must(t, err)
+		must.OK(t, err)
 		return value
 	}
 }

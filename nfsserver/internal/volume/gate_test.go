@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func everyChange(c Call, file Ref) []func() error {
@@ -31,7 +33,7 @@ func TestAHoldDelaysEveryChangeAndNothingElse(t *testing.T) {
 	f.file(Root, "removed")
 	dirBefore, fileBefore := get(f.Stat(Root))(t), get(f.Stat(file))(t)
 	var outcomes []<-chan error
-	must(t, f.volume.Hold(t.Context(), func() {
+	must.OK(t, f.volume.Hold(t.Context(), func() {
 		for i := range everyChange(f.Call, file) {
 			w := newWaiter()
 			outcomes = append(outcomes, background(everyChange(f.volume.Enter(Terms{Waiter: w}), file)[i]))
@@ -39,10 +41,10 @@ func TestAHoldDelaysEveryChangeAndNothingElse(t *testing.T) {
 		}
 		equal(t, "the directory", get(f.Stat(Root))(t), dirBefore)
 		equal(t, "the file", get(f.Stat(file))(t), fileBefore)
-		must(t, errOf2(f.Commit(file)))
+		must.OK(t, errOf2(f.Commit(file)))
 	}))
 	for _, outcome := range outcomes {
-		must(t, within(t, "a change", outcome))
+		must.OK(t, within(t, "a change", outcome))
 	}
 }
 
@@ -52,16 +54,16 @@ func TestAHoldDoesNotWaitForASync(t *testing.T) {
 	sync := f.stall(&f.beforeSync, f.path("f"))
 	written := background(func() error { return f.write(file, 0, 5, true) })
 	within(t, "the sync", sync.reached)
-	must(t, f.volume.Hold(t.Context(), func() { equal(t, "the size", get(os.Stat(f.path("f")))(t).Size(), 5) }))
+	must.OK(t, f.volume.Hold(t.Context(), func() { equal(t, "the size", get(os.Stat(f.path("f")))(t).Size(), 5) }))
 	sync.resume()
-	must(t, within(t, "the write", written))
+	must.OK(t, within(t, "the write", written))
 }
 
 func TestAGateDrainsAndEveryWaitAtItEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var g gate
 		enter := func() error { return g.enter(func() bool { return true }) }
-		must(t, enter())
+		must.OK(t, enter())
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		is(t, "a hold beside a change", g.hold(ctx, func() { t.Error("it ran") }), context.DeadlineExceeded)
@@ -79,7 +81,7 @@ func TestAGateDrainsAndEveryWaitAtItEnds(t *testing.T) {
 		first, second := background(hold), background(hold)
 		synctest.Wait()
 		g.leave()
-		must(t, errors.Join(<-first, <-second, enter()))
+		must.OK(t, errors.Join(<-first, <-second, enter()))
 	})
 }
 
@@ -91,7 +93,7 @@ func TestReadOnlyTermsRefuseEveryChange(t *testing.T) {
 		is(t, "a change", change(), unix.EROFS)
 	}
 	perm, _, err := c.Access(file)
-	must(t, err)
+	must.OK(t, err)
 	equal(t, "access", perm, MayRead)
 }
 
@@ -111,10 +113,10 @@ func TestWritesThatWaitForAWalkLeaveRoomForOtherVolumes(t *testing.T) {
 		is(t, "a write without a seat", within(t, "a refusal", outcomes), unix.EAGAIN)
 	}
 	other := f.neighbour()
-	must(t, other.write(other.file(Root, "f"), 0, size, true))
+	must.OK(t, other.write(other.file(Root, "f"), 0, size, true))
 	walk.resume()
 	for range seated {
-		must(t, within(t, "a write that waited", outcomes))
+		must.OK(t, within(t, "a write that waited", outcomes))
 	}
 	equal(t, "all seats are free", f.pool.seats.TryAcquire(maxSeats), true)
 }
@@ -125,6 +127,6 @@ func TestAWaitForATaskEnds(t *testing.T) {
 		endless, began := newTask(), time.Now()
 		is(t, "a task that never ends", c.wait(&endless, nil), unix.EAGAIN)
 		equal(t, "the wait", time.Since(began), briefWait+maxWait)
-		must(t, c.wait(&endless, func() bool { return true }))
+		must.OK(t, c.wait(&endless, func() bool { return true }))
 	})
 }

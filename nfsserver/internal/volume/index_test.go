@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 type testIndex struct {
@@ -26,7 +28,7 @@ func sightingOf(parent *node, name string, ino uint64, mode, nlink uint32) *sigh
 
 func (x *testIndex) see(parent *node, name string, ino uint64, mode, nlink uint32) *node {
 	n, _, err := x.record(sightingOf(parent, name, ino, mode, nlink), 1)
-	must(x.t, err)
+	must.OK(x.t, err)
 	return n
 }
 
@@ -50,7 +52,7 @@ func TestASuccessorReplacesANode(t *testing.T) {
 	x := newTestIndex(t)
 	old := x.see(x.root, "a", 10, unix.S_IFREG, 1)
 	n, replaced, err := x.record(sightingOf(x.root, "b", 10, unix.S_IFREG, 1), 2)
-	must(t, err)
+	must.OK(t, err)
 	equal(t, "the replaced node", replaced, old)
 	equal(t, "paths", [2]string{x.path(old.ref()), x.path(n.ref())}, [2]string{"", "b"})
 }
@@ -63,7 +65,7 @@ func TestAFileKeepsEveryName(t *testing.T) {
 	x.addLink(n, link{x.root, "c"})
 	equal(t, "further names", x.aliasCount(), 2)
 	equal(t, "named", x.removeLink(n, link{x.root, "b"}), true)
-	must(t, x.tryNextLink(n))
+	must.OK(t, x.tryNextLink(n))
 	equal(t, "the path", x.path(n.ref()), "c")
 	is(t, "giving up the last name", x.tryNextLink(n), errMoved)
 

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func (f indexFile) mustAppend(t *testing.T, used int64, entries ...storedEntry) {
@@ -66,7 +68,7 @@ func TestATornRunCostsOnlyItself(t *testing.T) {
 	f := newIndexFile(t)
 	f.mustAppend(t, 1, storedEntry{1, 0, "a"})
 	f.mustAppend(t, 2, storedEntry{2, 0, "b"})
-	must(t, os.Truncate(f.path, pageSize+100))
+	must.OK(t, os.Truncate(f.path, pageSize+100))
 	f.mustAppend(t, 3, storedEntry{3, 0, "c"})
 	equal(t, "names", f.nameOf(t, 1)+f.nameOf(t, 2)+f.nameOf(t, 3), "ac")
 }
@@ -107,7 +109,7 @@ func FuzzStoredIndex(f *testing.F) {
 			binary.BigEndian.PutUint32(p[:], crc32.Checksum(p[4:], castagnoli))
 			data = append(data, p[:]...)
 		}
-		must(t, os.WriteFile(path, data, 0o600))
+		must.OK(t, os.WriteFile(path, data, 0o600))
 		file := indexFile{path: path}
 		if name := file.nameOf(t, ino); isDot(name) || strings.ContainsAny(name, "/\x00") {
 			t.Fatalf("the name %q", name)

@@ -2,17 +2,21 @@
 
 package volume
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/nestfs/nestfs/test/must"
+)
 
 func TestALedgerGrantsExactlyItsLimit(t *testing.T) {
 	var l ledger
 	var a, b account
 	l.setLimit(100)
 	l.setCounted()
-	must(t, l.reserve(60))
+	must.OK(t, l.reserve(60))
 	is(t, "beside a reservation", l.reserve(41), errOverLimit)
 	l.settle(&a, 50, 60)
-	must(t, l.reserve(50))
+	must.OK(t, l.reserve(50))
 	l.cancel(50)
 	l.correct(&b, 70, nil)
 	is(t, "nothing, over the limit", l.reserve(0), errOverLimit)
@@ -20,7 +24,7 @@ func TestALedgerGrantsExactlyItsLimit(t *testing.T) {
 	l.settle(&b, 70, 0)
 	equal(t, "use, after a late change of a file that is gone", l.usage(1), Usage{100, 50, 1, true})
 	l.setLimit(0)
-	must(t, l.reserve(1<<50))
+	must.OK(t, l.reserve(1<<50))
 }
 
 func TestAnEstimateGrantsButNeverRefuses(t *testing.T) {
@@ -32,7 +36,7 @@ func TestAnEstimateGrantsButNeverRefuses(t *testing.T) {
 
 	l.setEstimate(totals{bytes: 80, files: 5})
 	l.correct(&found, 30, nil)
-	must(t, l.reserve(10))
+	must.OK(t, l.reserve(10))
 	l.settle(&made, 10, 10)
 	equal(t, "use, which follows only our own changes", l.usage(2), Usage{100, 90, 5, true})
 	is(t, "more than the estimate leaves", l.reserve(11), errUncounted)

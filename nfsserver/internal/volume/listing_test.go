@@ -10,12 +10,14 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func (f *fixture) names(dir Ref) string {
 	f.t.Helper()
 	names, _, err := f.page(dir, 0, 100)
-	must(f.t, err)
+	must.OK(f.t, err)
 	slices.Sort(names)
 	return strings.Join(names, " ")
 }
@@ -33,7 +35,7 @@ func TestChangesGoOnWhileADirectoryIsRead(t *testing.T) {
 			f.dir(Root, "beside")
 			f.file(dir, "made")
 			get(f.Remove(dir, "removed", false))(t)
-			must(t, errOf2(f.Rename(dir, "old", dir, "new")))
+			must.OK(t, errOf2(f.Rename(dir, "old", dir, "new")))
 		}
 		return nil
 	}))
@@ -57,8 +59,8 @@ func TestTwoListersShareOneRead(t *testing.T) {
 	})
 	within(t, "the second to say that it waits", w.detached)
 	read.resume()
-	must(t, within(t, "the first", first))
-	must(t, within(t, "the second", second))
+	must.OK(t, within(t, "the first", first))
+	must.OK(t, within(t, "the second", second))
 	equal(t, "entries", visited, 3)
 }
 
@@ -68,13 +70,13 @@ func TestAListingUnderWayIsNotReadAgainForOurOwnChanges(t *testing.T) {
 		f.file(Root, fmt.Sprint(i))
 	}
 	_, cookie, err := f.page(Root, 0, 1)
-	must(t, err)
+	must.OK(t, err)
 	f.beforeRead.Store(new(func(string) error { return unix.EIO }))
 	for i := 0; cookie != 0; i++ {
 		f.file(Root, fmt.Sprint("new", i))
 		f.pool.nextEpoch()
 		_, cookie, err = f.page(Root, cookie, 5)
-		must(t, err)
+		must.OK(t, err)
 	}
 }
 
@@ -89,15 +91,15 @@ func TestAListingThatWasSlowToReadIsNotTakenForIdle(t *testing.T) {
 		return nil
 	}))
 	_, cookie, err := f.page(Root, 0, 1)
-	must(t, err)
+	must.OK(t, err)
 	f.pool.nextEpoch()
 	f.beforeRead.Store(new(func(string) error { return unix.EIO }))
-	must(t, errOf2(f.page(Root, cookie, 1)))
+	must.OK(t, errOf2(f.page(Root, cookie, 1)))
 }
 
 func TestAFailedReadIsNotKept(t *testing.T) {
 	f := open(t, &fixture{})
-	must(t, os.WriteFile(f.path("f"), nil, 0o600))
+	must.OK(t, os.WriteFile(f.path("f"), nil, 0o600))
 	f.beforeRead.Store(new(func(string) error { return unix.EIO }))
 	is(t, "the listing", errOf2(f.page(Root, 0, 9)), unix.EIO)
 	f.beforeRead.Store(nil)

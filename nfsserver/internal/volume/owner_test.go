@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // withoutPrivilege is background, on a thread that has no capabilities. The thread ends with it.
@@ -29,7 +31,7 @@ func (f *fixture) writeOnlyFile() (Ref, *os.File) {
 	f.closeFiles()
 	held := get(os.Open(f.path("f")))(f.t)
 	f.t.Cleanup(func() { held.Close() })
-	must(f.t, held.Chmod(0o200))
+	must.OK(f.t, held.Chmod(0o200))
 	return ref, held
 }
 
@@ -52,7 +54,7 @@ func (f *fixture) stallWidenedRead() (ref Ref, finish func()) {
 	within(t, "the open", contested)
 	return ref, func() {
 		get(unix.FcntlInt(held.Fd(), unix.F_SETLEASE, unix.F_UNLCK))(t)
-		must(t, within(t, "the read", read))
+		must.OK(t, within(t, "the read", read))
 	}
 }
 
@@ -67,13 +69,13 @@ func TestAChmodDuringAWidenedReadHolds(t *testing.T) {
 			runtime.Gosched()
 		}
 		finish()
-		must(t, within(t, "the chmod", chmod))
+		must.OK(t, within(t, "the chmod", chmod))
 		equal(t, "the mode", f.modeOnDisk("f"), 0o640)
 	})
 	t.Run("directly on the disk", func(t *testing.T) {
 		f := open(t, &fixture{})
 		_, finish := f.stallWidenedRead()
-		must(t, os.Chmod(f.path("f"), 0o640))
+		must.OK(t, os.Chmod(f.path("f"), 0o640))
 		finish()
 		equal(t, "the mode", f.modeOnDisk("f"), 0o640)
 	})
@@ -85,14 +87,14 @@ func TestAModeIsNotWidenedWhileTheFileCanBeWritten(t *testing.T) {
 	ref, _ := f.writeOnlyFile()
 	file := get(f.open(ref))(t)
 	defer file.release()
-	must(t, within(t, "the writer", withoutPrivilege(func() error { return errOf(file.forWriting()) })))
+	must.OK(t, within(t, "the writer", withoutPrivilege(func() error { return errOf(file.forWriting()) })))
 
 	events := get(unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC))(t)
 	defer unix.Close(events)
 	get(unix.InotifyAddWatch(events, f.path("f"), unix.IN_ATTRIB))(t)
 	// This reader had looked for a writer's descriptor just before there was one.
 	late := withoutPrivilege(func() error { return errOf(file.reopen(&file.reader, unix.O_RDONLY)) })
-	must(t, within(t, "the reader", late))
+	must.OK(t, within(t, "the reader", late))
 	is(t, "looking for a chmod", errOf(unix.Read(events, make([]byte, 4096))), unix.EAGAIN)
 }
 
@@ -102,7 +104,7 @@ func TestNobodySeesAWidenedMode(t *testing.T) {
 	equal(t, "on the disk", f.modeOnDisk("f"), 0o600)
 	equal(t, "by its Ref", get(f.Stat(ref))(t).Mode&0o7777, 0o200)
 	entry, _, err := f.Lookup(Root, "f")
-	must(t, err)
+	must.OK(t, err)
 	equal(t, "by its name", entry.Attr.Mode&0o7777, 0o200)
 	copied := t.TempDir() + "/copy"
 	get(f.volume.CopyTo(t.Context(), copied, nil))(t)

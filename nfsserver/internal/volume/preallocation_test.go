@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // mountXFS returns the root of a new XFS on a loop device.
@@ -21,7 +23,7 @@ func mountXFS(t *testing.T) string {
 		}
 		giveUp("this test needs root, mkfs.xfs, loop devices and a kernel with XFS: %v: %s", err, out)
 	}
-	t.Cleanup(func() { must(t, unix.Unmount(dir, unix.MNT_DETACH)) })
+	t.Cleanup(func() { must.OK(t, unix.Unmount(dir, unix.MNT_DETACH)) })
 	return dir
 }
 
@@ -48,14 +50,14 @@ func TestExtendingAFileDoesNotChargeWhatXFSPreallocated(t *testing.T) {
 			f := open(t, &fixture{config: Config{Dir: get(os.MkdirTemp(disk, ""))(t), Limit: 100 * mib}})
 			file := f.file(Root, "f")
 			for offset := uint64(0); offset < written; offset += mib {
-				must(t, f.write(file, offset, mib, false))
+				must.OK(t, f.write(file, offset, mib, false))
 			}
 			equal(t, "XFS has preallocated", get(f.Stat(file))(t).Used > written+8*mib, true)
 			equal(t, "use before", f.volume.Usage().Bytes, written)
 
-			must(t, c.extend(f, file))
+			must.OK(t, c.extend(f, file))
 			equal(t, "use after", f.volume.Usage().Bytes, written+c.adds)
-			must(t, errOf2(f.Commit(file)))
+			must.OK(t, errOf2(f.Commit(file)))
 			f.kill()
 			f.start()
 			f.count()

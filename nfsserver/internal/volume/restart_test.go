@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestAfterAKillWhatWasStoredIsAnsweredBeforeTheWalk(t *testing.T) {
@@ -15,7 +17,7 @@ func TestAfterAKillWhatWasStoredIsAnsweredBeforeTheWalk(t *testing.T) {
 	dir := f.dir(f.dir(Root, "a"), "b")
 	stored, renamed, removed := f.file(dir, "stored"), f.file(dir, "old"), f.file(dir, "removed")
 	f.pool.saveIndexes()
-	must(t, errOf2(f.Rename(dir, "old", Root, "new")))
+	must.OK(t, errOf2(f.Rename(dir, "old", Root, "new")))
 	f.pool.saveIndexes()
 	late := f.file(dir, "late")
 	f.kill()
@@ -26,7 +28,7 @@ func TestAfterAKillWhatWasStoredIsAnsweredBeforeTheWalk(t *testing.T) {
 	get(c.Stat(stored))(t)
 	get(c.Stat(renamed))(t)
 	equal(t, "a directory to mount", get(c.FindDir([]string{"a", "b"}))(t), dir)
-	must(t, errOf2(c.Write(stored, 0, make([]byte, 2*BlockSize), true)))
+	must.OK(t, errOf2(c.Write(stored, 0, make([]byte, 2*BlockSize), true)))
 	equal(t, "room", get(c.Capacity())(t).FreeBytes, 4*BlockSize)
 	get(c.Remove(dir, "removed", false))(t)
 	is(t, "a file removed since", errOf(c.Stat(removed)), unix.ESTALE)
@@ -46,7 +48,7 @@ func TestWhatCallersSawDuringAFirstWalkIsStored(t *testing.T) {
 	for _, lookUp := range []bool{true, false} {
 		walk := f.stallWalk()
 		if lookUp {
-			must(t, errOf2(f.Lookup(get(f.FindDir([]string{"d"}))(t), "f")))
+			must.OK(t, errOf2(f.Lookup(get(f.FindDir([]string{"d"}))(t), "f")))
 		}
 		get(f.impatient().Stat(file))(t)
 		equal(t, "counted", f.volume.Usage().Counted, false)
@@ -80,14 +82,14 @@ func TestAStoredIndexThatIsWrongCostsOnlyTime(t *testing.T) {
 			}
 			f.pool.saveIndexes()
 			old := get(os.ReadFile(f.config.IndexFile))(t)
-			must(t, errOf2(f.Rename(a, "file number 0", b, "moved")))
-			must(t, errOf2(f.Rename(Root, "a", b, "a")))
+			must.OK(t, errOf2(f.Rename(a, "file number 0", b, "moved")))
+			must.OK(t, errOf2(f.Rename(Root, "a", b, "a")))
 			get(f.Remove(a, "gone", false))(t)
 			refs = append(refs, f.file(a, "gone"), f.file(b, "new"))
 			f.volume.Close()
 			used := f.volume.Usage()
 
-			must(t, spoil(f.config.IndexFile, old))
+			must.OK(t, spoil(f.config.IndexFile, old))
 			f.start()
 			for _, ref := range refs {
 				equal(t, "a file", get(f.Stat(ref))(t).Ino, ref.Ino)
@@ -118,7 +120,7 @@ func TestTheStoredIndexStaysSmall(t *testing.T) {
 	f.pool.saveIndexes()
 	equal(t, "its size, when nothing has changed", size(), pageSize)
 	for i := range 2 * maxRuns {
-		must(t, errOf2(f.Rename(Root, fmt.Sprint(i), Root, fmt.Sprint(i+1))))
+		must.OK(t, errOf2(f.Rename(Root, fmt.Sprint(i), Root, fmt.Sprint(i+1))))
 		f.pool.saveIndexes()
 		equal(t, "it is under 300 KiB", size() < 300<<10, true)
 	}

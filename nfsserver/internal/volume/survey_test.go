@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // The walk reads one of two directories first. As it turns to the other, all
@@ -50,7 +52,7 @@ func TestADirectoryThatMovesDuringAWalkIsFound(t *testing.T) {
 			}))
 			f.start()
 			close(started)
-			must(t, within(t, "the move", moved))
+			must.OK(t, within(t, "the move", moved))
 			f.count()
 			for _, ref := range refs {
 				get(f.impatient().Stat(ref))(t)
@@ -96,9 +98,9 @@ func TestOneLookInItsDirectoryFindsWhatWasRenamedThere(t *testing.T) {
 	top := f.dir(Root, "top")
 	file, below := f.file(top, "f"), f.file(f.dir(top, "d"), "f")
 	f.closeFiles()
-	must(t, os.Rename(f.path("top/f"), f.path("top/f.old")))
-	must(t, os.WriteFile(f.path("top/f"), nil, 0o600))
-	must(t, os.Rename(f.path("top/d"), f.path("top/e")))
+	must.OK(t, os.Rename(f.path("top/f"), f.path("top/f.old")))
+	must.OK(t, os.WriteFile(f.path("top/f"), nil, 0o600))
+	must.OK(t, os.Rename(f.path("top/d"), f.path("top/e")))
 	var walked atomic.Bool
 	f.beforeRead.Store(new(func(path string) error {
 		walked.CompareAndSwap(false, path == f.config.Dir)
@@ -128,10 +130,10 @@ func TestAReplacedFileIsSettledByAWalkThatStartsAtOnce(t *testing.T) {
 		f.pool.walkTurns <- struct{}{}
 	}
 
-	must(t, os.Rename(f.path("d/moved"), f.path("elsewhere")))
+	must.OK(t, os.Rename(f.path("d/moved"), f.path("elsewhere")))
 	for _, name := range []string{"replaced", "moved"} {
-		must(t, os.WriteFile(f.path("new"), nil, 0o600))
-		must(t, os.Rename(f.path("new"), f.path("d/"+name)))
+		must.OK(t, os.WriteFile(f.path("new"), nil, 0o600))
+		must.OK(t, os.Rename(f.path("new"), f.path("d/"+name)))
 	}
 	get(f.Stat(moved))(t)
 	is(t, "the replaced file", errOf(f.Stat(replaced)), unix.ESTALE)
@@ -142,12 +144,12 @@ func TestAFileWithAMountOverItIsStale(t *testing.T) {
 	covered, linked := f.file(Root, "covered"), f.file(Root, "linked")
 	f.file(Root, "cover")
 	f.closeFiles()
-	must(t, os.Link(f.path("linked"), f.path("other name")))
+	must.OK(t, os.Link(f.path("linked"), f.path("other name")))
 	for _, name := range []string{"covered", "linked"} {
 		if err := unix.Mount(f.path("cover"), f.path(name), "", unix.MS_BIND, ""); err != nil {
 			t.Skipf("cannot mount here: %v", err)
 		}
-		t.Cleanup(func() { must(t, unix.Unmount(f.path(name), unix.MNT_DETACH)) })
+		t.Cleanup(func() { must.OK(t, unix.Unmount(f.path(name), unix.MNT_DETACH)) })
 	}
 	is(t, "the covered file", errOf(f.Stat(covered)), unix.ESTALE)
 	get(f.Stat(linked))(t)

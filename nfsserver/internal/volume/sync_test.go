@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestAChangeIsSyncedThoughItsAttributesCannotBeRead(t *testing.T) {
@@ -31,7 +33,7 @@ func TestALaterSyncDoesNotHideTheFailureOfASharedOne(t *testing.T) {
 	f.beforeSync.Store(new(func(string) error { return unix.EIO }))
 	is(t, "the caller that made the sync", dir.sync(), unix.EIO)
 	f.beforeSync.Store(nil)
-	must(t, dir.sync())
+	must.OK(t, dir.sync())
 	is(t, "the caller that shared it", dir.awaitSync(wanted), unix.EIO)
 }
 

@@ -15,24 +15,18 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver"
 	"github.com/nestfs/nestfs/nfsserver/statefile"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 var anyone = Root{UID: -1, GID: -1, Mode: 0o2777}
-
-func must(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
 
 // visit opens the catalog in the working directory, as one run of the server does.
 func visit(t *testing.T, do func(*Catalog)) error {
 	t.Helper()
 	log := slog.New(slog.DiscardHandler)
 	server, err := nfsserver.Open(nfsserver.Config{Dir: ".", Logger: log})
-	must(t, err)
-	defer func() { must(t, server.Shutdown(context.Background())) }()
+	must.OK(t, err)
+	defer func() { must.OK(t, server.Shutdown(context.Background())) }()
 	c, err := Open(server, false, log)
 	if err == nil {
 		do(c)
@@ -58,50 +52,50 @@ func write(path, content string) error {
 func read(t *testing.T, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
-	must(t, err)
+	must.OK(t, err)
 	return string(data)
 }
 
 func TestEveryStepCanBeRepeatedAfterACrash(t *testing.T) {
 	t.Chdir(t.TempDir())
 	ctx, r := t.Context(), Record{Name: "pvc-1", Claim: Claim{Namespace: "ns", Name: "data"}, Size: 9000, Enforce: true}
-	must(t, visit(t, func(c *Catalog) {
-		must(t, c.save(r), write(".nestfs-work/new-x/volume/half", "")) // it died before the rename
+	must.OK(t, visit(t, func(c *Catalog) {
+		must.OK(t, c.save(r), write(".nestfs-work/new-x/volume/half", "")) // it died before the rename
 	}))
-	must(t, visit(t, func(c *Catalog) {
+	must.OK(t, visit(t, func(c *Catalog) {
 		expect(t, c, "pvc-1 served:false squash:false limit:9000")
-		must(t, c.Create(ctx, r, anyone), write("pvc-1/f", "kept"))
-		must(t, c.Create(ctx, r, anyone), c.Forget(ctx, r.Name))
-		must(t, c.CreateCopy(ctx, Record{Name: "pvc-2"}, Source{Name: r.Name}, anyone, nil))
+		must.OK(t, c.Create(ctx, r, anyone), write("pvc-1/f", "kept"))
+		must.OK(t, c.Create(ctx, r, anyone), c.Forget(ctx, r.Name))
+		must.OK(t, c.CreateCopy(ctx, Record{Name: "pvc-2"}, Source{Name: r.Name}, anyone, nil))
 		if read(t, "by-claim/ns/data/f")+read(t, "pvc-2/f") != "keptkept" {
 			t.Fatal("the data is not there")
 		}
 		archived := r
 		archived.ArchivedAs = "ns_data_x"
-		must(t, c.save(archived), os.Rename("pvc-2", ".nestfs-work/trash-x")) // both died halfway
+		must.OK(t, c.save(archived), os.Rename("pvc-2", ".nestfs-work/trash-x")) // both died halfway
 	}))
-	must(t, visit(t, func(c *Catalog) {
-		must(t, c.Archive(ctx, r.Name, time.Now()), c.Delete(ctx, "pvc-2"), c.Delete(ctx, "pvc-2"))
+	must.OK(t, visit(t, func(c *Catalog) {
+		must.OK(t, c.Archive(ctx, r.Name, time.Now()), c.Delete(ctx, "pvc-2"), c.Delete(ctx, "pvc-2"))
 		expect(t, c, "pvc-1 served:false squash:false limit:9000")
 		read(t, "archive/ns_data_x/f")
-		must(t, c.Unarchive(ctx, r.Name), c.Unarchive(ctx, r.Name))
+		must.OK(t, c.Unarchive(ctx, r.Name), c.Unarchive(ctx, r.Name))
 
 		// An archiving that fails leaves the data for the next try.
-		must(t, os.Mkdir(c.recordPath(r.Name)+".new", 0o700))
+		must.OK(t, os.Mkdir(c.recordPath(r.Name)+".new", 0o700))
 		if err := c.Archive(ctx, r.Name, time.Now()); err == nil {
 			t.Fatal("the record was saved")
 		}
-		must(t, os.Remove(c.recordPath(r.Name)+".new"), c.Forget(ctx, r.Name))
-		must(t, c.Archive(ctx, r.Name, time.Now()), c.Unarchive(ctx, r.Name))
+		must.OK(t, os.Remove(c.recordPath(r.Name)+".new"), c.Forget(ctx, r.Name))
+		must.OK(t, c.Archive(ctx, r.Name, time.Now()), c.Unarchive(ctx, r.Name))
 		read(t, "pvc-1/f")
 		expect(t, c, "pvc-1 served:true squash:false limit:9000")
-		must(t, os.Chmod("pvc-1", 0o500), c.Delete(ctx, r.Name))
+		must.OK(t, os.Chmod("pvc-1", 0o500), c.Delete(ctx, r.Name))
 
 		sweeping, stop := context.WithTimeout(ctx, time.Minute)
 		defer stop()
 		go c.Sweep(sweeping)
 		for left, _ := filepath.Glob(".nestfs-work/*"); len(left) > 0; left, _ = filepath.Glob(".nestfs-work/*") {
-			must(t, sweeping.Err())
+			must.OK(t, sweeping.Err())
 			time.Sleep(time.Millisecond)
 		}
 	}))
@@ -111,11 +105,11 @@ func TestAGaneshaDirectoryIsAdopted(t *testing.T) {
 	t.Chdir(t.TempDir())
 	const conf = "NFS_Core_Param {}\nEXPORT { Export_Id=1; Path=/export/pvc-a; Squash=no_root_squash; }\n" +
 		"EXPORT { Export_Id=2; Path=/export/pvc-b; Squ"
-	must(t, write("vfs.conf", conf), write("nfs-provisioner.identity", "old-id\n"),
+	must.OK(t, write("vfs.conf", conf), write("nfs-provisioner.identity", "old-id\n"),
 		write("projects", "1:/export/pvc-a:4096\n"),
 		write("pvc-a/f", ""), write("pvc-b/f", ""), write("pvc-c/f", ""), write("v4recov/f", ""))
 	for range 2 {
-		must(t, visit(t, func(c *Catalog) {
+		must.OK(t, visit(t, func(c *Catalog) {
 			expect(t, c, "pvc-a served:true squash:false limit:4096, pvc-b served:true squash:true limit:0, "+
 				"pvc-c served:true squash:true limit:0")
 			now := read(t, "vfs.conf")
@@ -131,16 +125,16 @@ func TestRecordsOnDisk(t *testing.T) {
 	const format1 = `{"format":1,"data":{"name":"pvc-a","claim":{"namespace":"n","name":"c","uid":"u"},` +
 		`"size":8192,"enforce":true,"rootSquash":true,"durability":"strict","archive":true,"class":"nestfs",` +
 		`"accessModes":["ReadWriteMany"],"mountOptions":["noatime"],"published":true}}` + "\n"
-	must(t, write(".nestfs/volumes/pvc-a.json", format1), write("pvc-a/f", ""))
-	must(t, write(".nestfs/volumes/pvc-b.json", "{"), write("pvc-b/f", ""))
-	must(t, visit(t, func(c *Catalog) {
+	must.OK(t, write(".nestfs/volumes/pvc-a.json", format1), write("pvc-a/f", ""))
+	must.OK(t, write(".nestfs/volumes/pvc-b.json", "{"), write("pvc-b/f", ""))
+	must.OK(t, visit(t, func(c *Catalog) {
 		expect(t, c, "pvc-a served:true squash:true limit:8192, pvc-b served:true squash:true limit:0")
-		must(t, c.Update(t.Context(), "pvc-a", func(*Record) {}))
+		must.OK(t, c.Update(t.Context(), "pvc-a", func(*Record) {}))
 		if read(t, ".nestfs/volumes/pvc-a.json") != format1 {
 			t.Fatal("a record of format 1 did not come back whole")
 		}
 	}))
-	must(t, write(".nestfs/volumes/pvc-c.json", `{"format":2}`))
+	must.OK(t, write(".nestfs/volumes/pvc-c.json", `{"format":2}`))
 	if err := visit(t, func(*Catalog) {}); !errors.Is(err, statefile.ErrNewer) {
 		t.Fatalf("with a newer record: %v", err)
 	}
@@ -151,23 +145,23 @@ func TestABlockVolumeThatWasCopiedWithoutItsHardLinksKeepsItsWrites(t *testing.T
 	ctx, first := t.Context(), Attachment{ID: "1", Node: "n"}
 	const image = "pvc-1/" + imageName
 	var alias string
-	must(t, visit(t, func(c *Catalog) {
-		must(t, c.Create(ctx, Record{Name: "pvc-1", Block: true, Size: 4096}, anyone))
-		must(t, c.SetAttachments(ctx, "pvc-1", []Attachment{first}))
+	must.OK(t, visit(t, func(c *Catalog) {
+		must.OK(t, c.Create(ctx, Record{Name: "pvc-1", Block: true, Size: 4096}, anyone))
+		must.OK(t, c.SetAttachments(ctx, "pvc-1", []Attachment{first}))
 		alias = c.imageFor("pvc-1", first)
 	}))
-	must(t, os.Remove(alias), write(alias, "old"), write(image, "old"))
-	must(t, visit(t, func(c *Catalog) {
-		must(t, write(alias, "new"), c.SetAttachments(ctx, "pvc-1", nil))
+	must.OK(t, os.Remove(alias), write(alias, "old"), write(image, "old"))
+	must.OK(t, visit(t, func(c *Catalog) {
+		must.OK(t, write(alias, "new"), c.SetAttachments(ctx, "pvc-1", nil))
 		if read(t, image) != "new" {
 			t.Fatal("the node's writes went with its attachment")
 		}
-		must(t, c.SetAttachments(ctx, "pvc-1", []Attachment{first}))
-		must(t, os.Remove(image), c.SetAttachments(ctx, "pvc-1", nil))
+		must.OK(t, c.SetAttachments(ctx, "pvc-1", []Attachment{first}))
+		must.OK(t, os.Remove(image), c.SetAttachments(ctx, "pvc-1", nil))
 		if read(t, image) != "new" {
 			t.Fatal("the image's last name went with an attachment")
 		}
-		must(t, os.Remove(image))
+		must.OK(t, os.Remove(image))
 		if err := c.Update(ctx, "pvc-1", func(r *Record) { r.Size *= 2 }); err == nil {
 			t.Fatal("growing made an empty image in place of a lost one")
 		}
@@ -176,17 +170,17 @@ func TestABlockVolumeThatWasCopiedWithoutItsHardLinksKeepsItsWrites(t *testing.T
 
 func TestAVolumeThatCannotBeOpenedHoldsUpNoOtherAndComesBack(t *testing.T) {
 	t.Chdir(t.TempDir())
-	must(t, write("pvc-a/f", ""), write("pvc-b/f", ""), write("pvc-c/f", ""), visit(t, func(*Catalog) {}))
-	must(t, os.Rename("pvc-a", "a"), os.Symlink("elsewhere", "pvc-a"), os.Rename("pvc-b", "b"))
-	must(t, visit(t, func(c *Catalog) {
+	must.OK(t, write("pvc-a/f", ""), write("pvc-b/f", ""), write("pvc-c/f", ""), visit(t, func(*Catalog) {}))
+	must.OK(t, os.Rename("pvc-a", "a"), os.Symlink("elsewhere", "pvc-a"), os.Rename("pvc-b", "b"))
+	must.OK(t, visit(t, func(c *Catalog) {
 		expect(t, c, "pvc-a served:false squash:true limit:0, pvc-b served:false squash:true limit:0, "+
 			"pvc-c served:true squash:true limit:0")
 		if v, _ := c.Get("pvc-a"); !strings.Contains(fmt.Sprint(v.Fault), "does not lead to a directory") {
 			t.Fatalf("the fault is %v", v.Fault)
 		}
-		must(t, os.Rename("a", "elsewhere"), os.Rename("b", "pvc-b"))
+		must.OK(t, os.Rename("a", "elsewhere"), os.Rename("b", "pvc-b"))
 		for _, v := range c.List() {
-			must(t, c.Reopen(t.Context(), v.Name), c.DeleteUnpublished(t.Context(), v.Name))
+			must.OK(t, c.Reopen(t.Context(), v.Name), c.DeleteUnpublished(t.Context(), v.Name))
 		}
 		expect(t, c, "pvc-a served:true squash:true limit:0, pvc-b served:true squash:true limit:0, "+
 			"pvc-c served:true squash:true limit:0")

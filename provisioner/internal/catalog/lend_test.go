@@ -5,23 +5,25 @@ package catalog
 import (
 	"path/filepath"
 	"testing"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestALentImageIsNeitherAttachedNorDeleted(t *testing.T) {
 	t.Chdir(t.TempDir())
 	ctx, r := t.Context(), Record{Name: "pvc-1", Block: true, Size: 1 << 20}
 	attachments := []Attachment{{ID: "attachment", Node: "node1"}}
-	must(t, visit(t, func(c *Catalog) {
-		must(t, c.Create(ctx, r, anyone))
+	must.OK(t, visit(t, func(c *Catalog) {
+		must.OK(t, c.Create(ctx, r, anyone))
 		loan, err := c.Lend(ctx, r.Name)
-		must(t, err)
+		must.OK(t, err)
 		same(t, "it is lent", c.IsLentOrCopied(r.Name), true)
 		same(t, "deleting it", c.Delete(ctx, r.Name), errBeingCopied)
 		if err := c.SetAttachments(ctx, r.Name, attachments); err == nil {
 			t.Fatal("a lent image was attached")
 		}
 		loan.Return()
-		must(t, c.SetAttachments(ctx, r.Name, attachments))
+		must.OK(t, c.SetAttachments(ctx, r.Name, attachments))
 		if _, err := c.Lend(ctx, r.Name); err == nil {
 			t.Fatal("an attached image was lent")
 		}
@@ -33,13 +35,13 @@ func TestALentCopyStaysAsItWasAndGoesWithTheLoan(t *testing.T) {
 	ctx, r := t.Context(), Record{Name: "pvc-1"}
 	copies := func() []string {
 		found, err := filepath.Glob(".nestfs-work/new-*/volume/f")
-		must(t, err)
+		must.OK(t, err)
 		return found
 	}
-	must(t, visit(t, func(c *Catalog) {
-		must(t, c.Create(ctx, r, anyone), write("pvc-1/f", "before"))
+	must.OK(t, visit(t, func(c *Catalog) {
+		must.OK(t, c.Create(ctx, r, anyone), write("pvc-1/f", "before"))
 		loan, err := c.LendCopy(ctx, r.Name)
-		must(t, err, write("pvc-1/f", "after"), c.Delete(ctx, r.Name))
+		must.OK(t, err, write("pvc-1/f", "after"), c.Delete(ctx, r.Name))
 		same(t, "the copy", read(t, copies()[0]), "before")
 		loan.Return()
 		same(t, "copies that are left", len(copies()), 0)

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // deepTree makes a chain of directories with a mode, whose paths are far longer than the
@@ -18,33 +20,33 @@ import (
 func deepTree(t *testing.T, mode uint32) (top string, bytes int64) {
 	const depth, next = 150, "a-name-that-is-long-enough-to-make-the-path-too-long"
 	top = t.TempDir() + "/top"
-	must(t, os.Mkdir(top, 0o700))
+	must.OK(t, os.Mkdir(top, 0o700))
 	dir, err := unix.Open(top, unix.O_RDONLY, 0)
-	must(t, err)
+	must.OK(t, err)
 	for range depth {
 		file, err := unix.Openat(dir, "file", unix.O_CREAT|unix.O_WRONLY, 0o600)
-		must(t, err)
+		must.OK(t, err)
 		_, err = unix.Write(file, make([]byte, 4096))
-		must(t, err, unix.Close(file), unix.Mkdirat(dir, "empty", mode), unix.Mkdirat(dir, next, 0o700))
+		must.OK(t, err, unix.Close(file), unix.Mkdirat(dir, "empty", mode), unix.Mkdirat(dir, next, 0o700))
 		for _, name := range []string{"file", "empty", next} {
 			var st unix.Stat_t
-			must(t, unix.Fstatat(dir, name, &st, 0))
+			must.OK(t, unix.Fstatat(dir, name, &st, 0))
 			bytes += st.Blocks * 512
 		}
 		below, err := unix.Openat(dir, next, unix.O_RDONLY, 0)
-		must(t, err, unix.Fchmod(dir, mode), unix.Close(dir))
+		must.OK(t, err, unix.Fchmod(dir, mode), unix.Close(dir))
 		dir = below
 	}
-	must(t, unix.Close(dir))
+	must.OK(t, unix.Close(dir))
 	return top, bytes
 }
 
 // withFewDescriptors leaves a test fewer than deepTree has levels.
 func withFewDescriptors(t *testing.T) {
 	var limit syscall.Rlimit
-	must(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
-	must(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 100, Max: limit.Max}))
-	t.Cleanup(func() { must(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)) })
+	must.OK(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
+	must.OK(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 100, Max: limit.Max}))
+	t.Cleanup(func() { must.OK(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)) })
 }
 
 // withoutPrivilege runs do on a thread that has no capabilities. The thread ends with it.
@@ -76,9 +78,9 @@ func TestTheTrashIsEmptiedAtAnyDepth(t *testing.T) {
 
 func TestTheTrashFollowsNoLink(t *testing.T) {
 	t.Chdir(t.TempDir())
-	must(t, write("kept/file", "data"), os.Mkdir("trash", 0o700))
-	must(t, os.Symlink("../kept", "trash/link"), os.Symlink("kept", "link"))
-	must(t, removeAll("trash"), removeAll("link"), removeAll("absent"))
+	must.OK(t, write("kept/file", "data"), os.Mkdir("trash", 0o700))
+	must.OK(t, os.Symlink("../kept", "trash/link"), os.Symlink("kept", "link"))
+	must.OK(t, removeAll("trash"), removeAll("link"), removeAll("absent"))
 	if left, err := os.ReadDir("."); len(left) != 1 || read(t, "kept/file") != "data" {
 		t.Errorf("%v is left: %v", left, err)
 	}
@@ -86,7 +88,7 @@ func TestTheTrashFollowsNoLink(t *testing.T) {
 
 func TestAnArchiveIsMeasuredAtAnyDepth(t *testing.T) {
 	top, want := deepTree(t, 0o700)
-	must(t, os.Link(top+"/file", top+"/again"))
+	must.OK(t, os.Link(top+"/file", top+"/again"))
 	withFewDescriptors(t)
 	if got, err := diskUsage(t.Context(), top); got != want || err != nil {
 		t.Errorf("got %d bytes and %v, want %d", got, err, want)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 const firstRelease = "ef71cdef03102b53f7221162c0d64553a2299de2"
@@ -48,7 +49,7 @@ func buildFirstRelease(t *testing.T) (program string) {
 	source := t.TempDir()
 	output(t, "../../..", "git", "archive", "--output", filepath.Join(source, "source.tar"), firstRelease)
 	output(t, source, "tar", "-xf", "source.tar")
-	must(t, os.CopyFS(filepath.Join(source, "provisioner/release1"), os.DirFS("testdata/release1")))
+	must.OK(t, os.CopyFS(filepath.Join(source, "provisioner/release1"), os.DirFS("testdata/release1")))
 	output(t, source, "go", "build", "-trimpath", "-buildvcs=false", "-o", "release1", "./provisioner/release1")
 	return filepath.Join(source, "release1")
 }
@@ -73,12 +74,12 @@ func TestADataDirectoryOfTheFirstReleaseOpens(t *testing.T) {
 		t.Run("after a "+end, func(t *testing.T) {
 			t.Chdir(t.TempDir())
 			var held heldByClients
-			must(t, json.Unmarshal(output(t, ".", program, end), &held))
-			must(t, visit(t, func(c *Catalog) {
+			must.OK(t, json.Unmarshal(output(t, ".", program, end), &held))
+			must.OK(t, visit(t, func(c *Catalog) {
 				port, err := c.server.Listen(nfsserver.NFS, "127.0.0.1", 0)
-				must(t, err)
+				must.OK(t, err)
 				client, err := nfsclient.Dial(t.Context(), fmt.Sprint("127.0.0.1:", port), 0)
-				must(t, err)
+				must.OK(t, err)
 				defer client.Close()
 				u := upgraded{c, client, held}
 				t.Run("handles", u.checkHandles)
@@ -101,7 +102,7 @@ func (u upgraded) content(t *testing.T, file []byte) string {
 	t.Helper()
 	buf := make([]byte, 4)
 	n, err := u.client.Read(nfsclient.Handle(file), buf, 0)
-	must(t, err)
+	must.OK(t, err)
 	return string(buf[:n])
 }
 
@@ -110,20 +111,20 @@ func (u upgraded) checkHandles(t *testing.T) {
 	same(t, "a renamed file", u.content(t, u.held.File), "rows")
 	same(t, "an attached image", u.content(t, u.held.Image), "boot")
 	target, err := u.client.Readlink(nfsclient.Handle(u.held.Link))
-	must(t, err)
+	must.OK(t, err)
 	same(t, "a symlink", target, "dir/table")
 	if _, err := u.client.GetAttr(nfsclient.Handle(u.held.Removed)); !errors.Is(err, unix.ESTALE) {
 		t.Errorf("a removed file: %v", err)
 	}
 
 	root, err := u.client.Mount("/export/pvc-live")
-	must(t, err)
+	must.OK(t, err)
 	same(t, "a new mount's handle", []byte(root), u.held.Root)
 	file, _, err := u.client.Lookup(nfsclient.Handle(u.held.Dir), "table")
-	must(t, err)
+	must.OK(t, err)
 	same(t, "a new lookup's handle", []byte(file), u.held.File)
 	entries, _, err := u.client.ReadDir(root, 0, 8<<10, nil)
-	must(t, err)
+	must.OK(t, err)
 	cookies := map[string]uint64{}
 	for _, e := range entries {
 		cookies[e.Name] = e.Cookie
@@ -141,8 +142,8 @@ func (u upgraded) checkLocks(t *testing.T) {
 		{Volume: "db/data", Path: "dir/table", Client: "node2", Owner: 8, Offset: 10, Length: 2, Version: 3},
 		{Volume: "db/data", Path: "dir/table", Client: "node1", Owner: 7, Offset: 15, Exclusive: true, Version: 3},
 	})
-	must(t, u.client.Unlock(file, nfsclient.Lock{Client: "node1", Owner: 7}))
-	must(t, u.client.Lock(file, nfsclient.Lock{Client: "node3", Length: 1}, false))
+	must.OK(t, u.client.Unlock(file, nfsclient.Lock{Client: "node1", Owner: 7}))
+	must.OK(t, u.client.Lock(file, nfsclient.Lock{Client: "node3", Length: 1}, false))
 }
 
 func (u upgraded) checkClaims(t *testing.T) {
@@ -174,6 +175,6 @@ func (u upgraded) checkArchive(t *testing.T) {
 	if _, err := u.client.GetAttr(nfsclient.Handle(u.held.Archived)); !errors.Is(err, unix.ESTALE) {
 		t.Errorf("an archived file's handle: %v", err)
 	}
-	must(t, u.Unarchive(t.Context(), "pvc-gone"))
+	must.OK(t, u.Unarchive(t.Context(), "pvc-gone"))
 	same(t, "the restored file", u.content(t, u.held.Archived), "kept")
 }

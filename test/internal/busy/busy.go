@@ -17,6 +17,7 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // The busy writer waits to be asked, as it leaves an emulated node little time for anything else.
@@ -160,7 +161,7 @@ func (l Load) Peak() {
 		const start = "touch /tmp/go; timeout 300 sh -c 'until test -e /tmp/busy; do sleep 1; done'"
 		group.Go(l.n.Command("exec", pod, "--", "sh", "-ec", start).Run)
 	}
-	rig.Must(l.n.T, group.Wait())
+	must.OK(l.n.T, group.Wait())
 }
 
 // OnHost runs a script in the guest whose Docker holds the nodes.

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // Patience bounds each wait. Emulated nodes on a busy machine need much of it.
@@ -63,7 +64,7 @@ func (n Namespace) For(t testing.TB) Namespace { return Namespace{t, n.Name} }
 func Path(t testing.TB, name string) string {
 	t.Helper()
 	root, err := rig.Root()
-	rig.Must(t, err)
+	must.OK(t, err)
 	return filepath.Join(root, name)
 }
 

@@ -8,7 +8,7 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // InstallSnapshotCRDs installs them for good.
@@ -28,7 +28,7 @@ func ServeSnapshots(t testing.TB) {
 	InstallSnapshotCRDs(t)
 	controller := exec.Command(Path(t, "dist/tools/snapshot-controller"), "--kubeconfig", os.Getenv("KUBECONFIG"),
 		"--kube-api-qps=200", "--kube-api-burst=200", "--retry-interval-max=2s")
-	rig.Must(t, controller.Start())
+	must.OK(t, controller.Start())
 	t.Cleanup(func() {
 		_ = controller.Process.Kill()
 		_ = controller.Wait() // it reports the signal

@@ -7,13 +7,14 @@ import (
 	"testing"
 
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // Get returns a check that ends the test if err is not nil, and returns value.
 func Get[T any](value T, err error) func(testing.TB) T {
 	return func(t testing.TB) T {
 		t.Helper()
-		Must(t, err)
+		must.OK(t, err)
 		return value
 	}
 }
@@ -45,6 +46,6 @@ func Content(t testing.TB, c *nfsclient.Client, h nfsclient.Handle) string {
 func Lookup(t testing.TB, c *nfsclient.Client, dir nfsclient.Handle, name string) nfsclient.Handle {
 	t.Helper()
 	h, _, err := c.Lookup(dir, name)
-	Must(t, err)
+	must.OK(t, err)
 	return h
 }

@@ -16,6 +16,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // insideVariable tells a test binary that it is the copy that Guest.Run or
@@ -44,7 +46,7 @@ func (g Guest) Run(t *testing.T, body func(*testing.T)) {
 	NeedRoot(t)
 	Need(t, "qemu-system-x86_64", "mkfs.ext4", "ip")
 	root, err := Root()
-	Must(t, err)
+	must.OK(t, err)
 	script := filepath.Join(root, "test", "rig", "guest")
 	Run(t, script, "--prepare")
 
@@ -95,7 +97,7 @@ func Isolated(argv ...string) *exec.Cmd {
 func rerun(t *testing.T, timeout time.Duration, wrap ...string) {
 	t.Helper()
 	self, err := os.Executable()
-	Must(t, err)
+	must.OK(t, err)
 	// A guest pages the binary in as it runs, so another suite must not rebuild it meanwhile.
 	binary := filepath.Join(Dir(t), "nestfs")
 	Run(t, "cp", Binary(t), binary)
@@ -108,7 +110,7 @@ func rerun(t *testing.T, timeout time.Duration, wrap ...string) {
 	var output transcript
 	cmd.Stdout = io.MultiWriter(&output, t.Output())
 	cmd.Stderr = cmd.Stdout
-	Must(t, cmd.Run())
+	must.OK(t, cmd.Run())
 
 	reported := func(outcome string) bool {
 		return strings.Contains(output.String(), "--- "+outcome+": "+t.Name()+" (")

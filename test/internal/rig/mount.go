@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // Mount mounts one of the server's exports with the kernel's client, so it
@@ -33,7 +35,7 @@ func (s *Server) Mount(t testing.TB, export string, options ...string) string {
 func MountPoint(t testing.TB) string {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "mnt")
-	Must(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() {
 		// Forced and lazy, because a failed test may leave open files or no
 		// server. It fails only if nothing is mounted.

@@ -15,6 +15,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // binaryVariable names a nestfs binary to use instead of building one.
@@ -61,16 +63,8 @@ var build = sync.OnceValues(func() (string, error) {
 func Binary(t testing.TB) string {
 	t.Helper()
 	path, err := Build()
-	Must(t, err)
+	must.OK(t, err)
 	return path
-}
-
-// Must ends the test if err is not nil.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // Unavailable skips a test that this machine cannot run. When CI is "true" it
@@ -106,13 +100,13 @@ func NeedRoot(t testing.TB) {
 func Dir(t testing.TB) string {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "rig")
-	Must(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() {
 		if err := os.RemoveAll(dir); err != nil {
 			t.Error(err)
 		}
 	})
-	Must(t, os.Chmod(dir, 0o755))
+	must.OK(t, os.Chmod(dir, 0o755))
 	return dir
 }
 

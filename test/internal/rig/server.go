@@ -17,6 +17,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // patience bounds a start or a stop. An emulated machine on a busy host needs
@@ -53,7 +55,7 @@ func Serve(t testing.TB, s *Server) *Server {
 	if s.Dir == "" {
 		s.Dir = Dir(t)
 	}
-	Must(t, s.Start())
+	must.OK(t, s.Start())
 	t.Cleanup(func() {
 		s.Kill()
 		if t.Failed() {

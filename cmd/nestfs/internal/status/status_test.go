@@ -23,14 +23,8 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+	"github.com/nestfs/nestfs/test/must"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // A fixture is a server with one claim of 1Mi, in the directory pvc-secret.
 type fixture struct {
@@ -43,8 +37,8 @@ type fixture struct {
 
 func serve(t *testing.T, bytes int, o nfsserver.ExportOptions) *fixture {
 	f := &fixture{t: t, dir: t.TempDir()}
-	must(t, os.Mkdir(filepath.Join(f.dir, "pvc-secret"), 0o777))
-	must(t, os.WriteFile(f.file(), []byte(strings.Repeat("x", bytes)), 0o666))
+	must.OK(t, os.Mkdir(filepath.Join(f.dir, "pvc-secret"), 0o777))
+	must.OK(t, os.WriteFile(f.file(), []byte(strings.Repeat("x", bytes)), 0o666))
 	f.start(o)
 	t.Cleanup(f.stop)
 	return f
@@ -57,15 +51,15 @@ func (f *fixture) start(o nfsserver.ExportOptions) {
 	var err error
 	f.server, err = nfsserver.Open(
 		nfsserver.Config{Dir: f.dir, Metrics: registry, Logger: slog.New(slog.DiscardHandler)})
-	must(f.t, err)
+	must.OK(f.t, err)
 	f.volume, err = f.server.OpenVolume(nfsserver.VolumeConfig{Dir: "pvc-secret", Name: "team/data", Limit: 1 << 20})
-	must(f.t, err)
-	must(f.t, f.volume.Export("/pvc-secret", o))
+	must.OK(f.t, err)
+	must.OK(f.t, f.volume.Export("/pvc-secret", o))
 	f.page = New(f.t.Context(), Config{Server: f.server, Metrics: registry})
 	f.metrics = promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
 
-func (f *fixture) stop() { must(f.t, f.server.Shutdown(context.Background())) }
+func (f *fixture) stop() { must.OK(f.t, f.server.Shutdown(context.Background())) }
 
 // await returns a handler's text once that has all the parts.
 func (f *fixture) await(h http.Handler, parts ...string) (text string) {
@@ -102,8 +96,8 @@ func TestFilesDeletedOnTheDiskStopBeingCounted(t *testing.T) {
 	t.Parallel()
 	watched, scraped := serve(t, 1<<20, nfsserver.ExportOptions{}), serve(t, 1<<20, nfsserver.ExportOptions{})
 	for _, f := range []*fixture{watched, scraped} {
-		must(t, f.volume.Count(t.Context()))
-		must(t, os.Remove(f.file()))
+		must.OK(t, f.volume.Count(t.Context()))
+		must.OK(t, os.Remove(f.file()))
 	}
 	watched.await(watched.page, "<td>0 of 1Mi")
 	scraped.await(scraped.metrics, `nestfs_volume_used_bytes{volume="team/data"} 0`)
@@ -117,11 +111,11 @@ func TestAReadOnlyClaimSaysSo(t *testing.T) {
 func TestAMissingDirectoryAndItsFailedMountsAreShown(t *testing.T) {
 	f := serve(t, 0, nfsserver.ExportOptions{})
 	port, err := f.server.Listen(nfsserver.NFS, "127.0.0.1", 0)
-	must(t, err)
-	must(t, f.volume.Count(t.Context()))
-	must(t, os.RemoveAll(filepath.Dir(f.file())))
+	must.OK(t, err)
+	must.OK(t, f.volume.Count(t.Context()))
+	must.OK(t, os.RemoveAll(filepath.Dir(f.file())))
 	c, err := nfsclient.Dial(t.Context(), fmt.Sprint("127.0.0.1:", port), 0)
-	must(t, err)
+	must.OK(t, err)
 	defer c.Close()
 	if _, err := c.Mount("/pvc-secret/below"); err == nil {
 		t.Fatal("the mount worked")
@@ -130,8 +124,8 @@ func TestAMissingDirectoryAndItsFailedMountsAreShown(t *testing.T) {
 		"<dd>1 <small>")
 
 	moved := filepath.Join(t.TempDir(), "moved")
-	must(t, os.Rename(f.dir, moved))
-	defer func() { must(t, os.Rename(moved, f.dir)) }()
+	must.OK(t, os.Rename(f.dir, moved))
+	defer func() { must.OK(t, os.Rename(moved, f.dir)) }()
 	f.await(f.page, "The data directory is gone", "<title>1 problem")
 }
 
