@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package statefile keeps small records on disk. Each carries a format version
 // and is replaced atomically, so a crash leaves the old record or the new one.
 package statefile
@@ -10,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 )
 
 const maxSize = 64 << 20
@@ -82,32 +79,10 @@ func Read(path string) ([]byte, error) {
 	return data, err
 }
 
-// Write durably replaces the file at path with one that only its owner can
-// read. Writers of one path must take turns.
+// Write replaces the file at path, as a State.
 func Write(path string, data []byte) error {
-	temporary := path + ".new"
-	f, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
+	return Replace(path, State, func(w io.Writer) error {
+		_, err := w.Write(data)
 		return err
-	}
-	_, err = f.Write(data)
-	err = errors.Join(err, f.Sync(), f.Close())
-	if err == nil {
-		err = os.Rename(temporary, path)
-	}
-	if err != nil {
-		os.Remove(temporary)
-		return err
-	}
-	return SyncDir(filepath.Dir(path))
-}
-
-// SyncDir makes a directory's names durable.
-func SyncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
+	})
 }
