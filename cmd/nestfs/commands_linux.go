@@ -7,7 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nestfs/nestfs/provisioner/doctor"
+	"github.com/nestfs/nestfs/provisioner/finding"
+	"github.com/nestfs/nestfs/provisioner/hostcheck"
 )
 
 func linuxCommands() []*cobra.Command {
@@ -15,27 +16,27 @@ func linuxCommands() []*cobra.Command {
 }
 
 // examineHere runs those of doctor's checks that need no cluster.
-func (o *doctorOptions) examineHere(ctx context.Context, hasCluster bool) (findings []doctor.Finding, _ error) {
+func (o *doctorOptions) examineHere(ctx context.Context, hasCluster bool) (findings []finding.Finding, _ error) {
 	switch {
 	case o.server != "":
-		return doctor.Server(ctx, o.server), nil
+		return hostcheck.Server(ctx, o.server), nil
 	case o.nodeName != "":
-		return doctor.Node(ctx, doctor.HostRoot), nil
+		return hostcheck.Node(ctx), nil
 	case os.Getenv("NESTFS_DIR") == "": // the image sets it, and a server's container mounts nothing
-		findings = doctor.Machine(ctx)
+		findings = hostcheck.Machine(ctx)
 	}
 	if hasCluster {
 		// The nodes do the mounting, and their agents report on them.
-		findings = slices.DeleteFunc(findings, func(f doctor.Finding) bool { return f.Remedy != "" })
+		findings = slices.DeleteFunc(findings, func(f finding.Finding) bool { return f.Remedy != "" })
 	}
 	if os.Getenv("NESTFS_DIR") == "" {
-		findings = append(findings, doctor.Host()...)
+		findings = append(findings, hostcheck.DeadNodes()...)
 	}
 	if _, err := os.Stat(defaultDir); o.dir == "" && err == nil {
 		o.dir = defaultDir
 	}
 	if o.dir != "" {
-		findings = append(findings, doctor.DataDir(o.dir)...)
+		findings = append(findings, hostcheck.DataDir(o.dir)...)
 	}
 	return findings, nil
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nestfs/nestfs/provisioner/doctor"
+	"github.com/nestfs/nestfs/provisioner/finding"
 )
 
 var errNeedsLinux = errors.New("this needs Linux; run it in the nestfs image")
@@ -27,7 +27,7 @@ func isGaneshaStyle([]string) bool { return false }
 
 func runAsGanesha(context.Context, []string) error { return errNeedsLinux }
 
-func (o *doctorOptions) examineHere(_ context.Context, hasCluster bool) ([]doctor.Finding, error) {
+func (o *doctorOptions) examineHere(_ context.Context, hasCluster bool) ([]finding.Finding, error) {
 	if o.server != "" || o.nodeName != "" {
 		return nil, errNeedsLinux
 	}

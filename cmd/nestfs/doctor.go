@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nestfs/nestfs/provisioner/doctor"
+	"github.com/nestfs/nestfs/provisioner/finding"
 )
 
 type doctorOptions struct {
@@ -27,13 +28,13 @@ func doctorCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			err = printList(cmd.OutOrStdout(), o.output, findings, "", func(f doctor.Finding) []string {
+			err = printList(cmd.OutOrStdout(), o.output, findings, "", func(f finding.Finding) []string {
 				if f.Remedy != "" {
 					f.Detail += " => " + f.Remedy
 				}
 				return []string{strings.ToUpper(string(f.Status)), f.Check + ": " + f.Detail}
 			})
-			failed := slices.DeleteFunc(findings, func(f doctor.Finding) bool { return f.Status != doctor.Failure })
+			failed := slices.DeleteFunc(findings, func(f finding.Finding) bool { return f.Status != finding.Failure })
 			if len(failed) > 0 {
 				return fmt.Errorf("%d of the checks failed", len(failed))
 			}
@@ -51,7 +52,7 @@ func doctorCommand() *cobra.Command {
 	return cmd
 }
 
-func (o *doctorOptions) examine(cmd *cobra.Command) ([]doctor.Finding, error) {
+func (o *doctorOptions) examine(cmd *cobra.Command) ([]finding.Finding, error) {
 	if o.server != "" || o.nodeName != "" {
 		return o.examineHere(cmd.Context(), false)
 	}

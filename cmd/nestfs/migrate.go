@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nestfs/nestfs/provisioner/doctor"
+	"github.com/nestfs/nestfs/provisioner/migration"
 )
 
 func migrateCommand() *cobra.Command {
@@ -24,7 +24,7 @@ func migrateCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			m, err := doctor.PlanMigration(cmd.Context(), api.client, provisioner)
+			m, err := migration.Inspect(cmd.Context(), api.client, provisioner)
 			if err == nil && apply {
 				err = m.Apply(cmd.Context(), api.client)
 			}
@@ -45,7 +45,7 @@ func migrateCommand() *cobra.Command {
 	return cmd
 }
 
-func printMigration(w io.Writer, m *doctor.Migration, applied bool) {
+func printMigration(w io.Writer, m *migration.Plan, applied bool) {
 	if m.Volumes+len(m.OtherVolumes)+len(m.Pods) == 0 {
 		fmt.Fprintln(w, "The Ganesha provisioner has no volumes here, so the image can be changed at once.")
 		return

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nestfs/nestfs/provisioner/deadnode"
 	"github.com/nestfs/nestfs/provisioner/node"
 )
 
@@ -64,7 +65,7 @@ func rescueCommand() *cobra.Command {
 			// A connection that the kernel cannot destroy takes up to two minutes to end.
 			ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Minute)
 			defer cancel()
-			r, err := node.Rescue(ctx)
+			r, err := deadnode.Rescue(ctx)
 			out := cmd.OutOrStdout()
 			for _, mount := range r.Mounts {
 				fmt.Fprintf(out, "Cut off %s: what a dead node wrote there but had not synced is lost.\n", mount)

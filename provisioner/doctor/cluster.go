@@ -1,3 +1,5 @@
+// Package doctor finds out why storage does not work in a cluster, and says what to do.
+// It judges by the cluster's objects, among them the Leases in which servers and agents report.
 package doctor
 
 import (
@@ -12,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/nestfs/nestfs/provisioner/finding"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 )
 
@@ -49,15 +52,15 @@ type partial[T any] struct {
 }
 
 // Cluster checks servers, claims, PVs, pods and nodes.
-func Cluster(ctx context.Context, client kubernetes.Interface, o ClusterOptions) []Finding {
+func Cluster(ctx context.Context, client kubernetes.Interface, o ClusterOptions) []finding.Finding {
 	v, err := readCluster(ctx, client, o)
 	if err != nil {
-		return []Finding{failure("cluster", err.Error(),
+		return []finding.Finding{finding.Fail("cluster", err.Error(),
 			"check that kubectl get pv,pvc,storageclass -A works with this kubeconfig")}
 	}
 	found := v.checkGanesha()
 	if len(v.provisioners) == 0 {
-		return append(found, failure("servers", "nestfs is not installed in this cluster",
+		return append(found, finding.Fail("servers", "nestfs is not installed in this cluster",
 			"install the chart; if nestfs replaced Ganesha's image or runs outside the cluster, pass --provisioner"))
 	}
 	v.outsideServers = v.findOutsideServers(ctx)
@@ -131,5 +134,3 @@ func (v *view) warningsAbout(object metav1.Object) []corev1.Event {
 	})
 	return events
 }
-
-func nameOf(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }

@@ -6,13 +6,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/nestfs/nestfs/provisioner/finding"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
 )
 
 // checkDisks warns of servers that can be scheduled away from their data. Such
 // a disk is a hostPath PV without node affinity, as minikube's class makes.
-func (v *view) checkDisks() (found []Finding) {
+func (v *view) checkDisks() (found []finding.Finding) {
 	if len(v.nodes.items) < 2 {
 		return nil
 	}
@@ -21,7 +22,7 @@ func (v *view) checkDisks() (found []Finding) {
 			continue
 		}
 		if slices.ContainsFunc(objects.Claims(&pod), func(claim string) bool { return v.unpinnedDisks[claim] }) {
-			found = append(found, warning("server "+nameOf(&pod),
+			found = append(found, finding.Warn("server "+objects.Key(&pod),
 				"its disk is a directory on "+pod.Spec.NodeName+", and its next pod may get an empty one elsewhere",
 				"set the chart's nodeSelector to "+corev1.LabelHostname+": "+pod.Spec.NodeName))
 		}

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nestfs/nestfs/provisioner/finding"
 	"github.com/nestfs/nestfs/provisioner/internal/lease"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
@@ -35,18 +36,18 @@ func (v *view) isDown(node string) bool {
 }
 
 // checkDownNode says what a node that is down holds up.
-func (v *view) checkDownNode(node *corev1.Node, since time.Time) Finding {
+func (v *view) checkDownNode(node *corev1.Node, since time.Time) finding.Finding {
 	check := "node " + node.Name
 	detail := "it is down (NotReady since " + since.UTC().Format(time.RFC3339) + ")"
 	outOfService := func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }
 	if slices.ContainsFunc(node.Spec.Taints, outOfService) {
-		return warning(check, detail+", and marked out of service, which frees its locks and deletes its pods",
+		return finding.Warn(check, detail+", and marked out of service, which frees its locks and deletes its pods",
 			"remove that taint once the node has restarted, or delete the Node")
 	}
 	var pods []string
-	for _, pod := range consumers(v.pods.items, v.volumes) {
+	for _, pod := range objects.Consumers(v.pods.items, v.volumes) {
 		if pod.Spec.NodeName == node.Name {
-			pods = append(pods, nameOf(&pod))
+			pods = append(pods, objects.Key(&pod))
 		}
 	}
 	locks := v.locksOf(node.Name)
@@ -57,9 +58,9 @@ func (v *view) checkDownNode(node *corev1.Node, since time.Time) Finding {
 		detail += "; pods that are stuck there: " + objects.JoinFew(pods)
 	}
 	if locks == 0 && len(pods) == 0 {
-		return warning(check, detail, "start the node again, or delete the Node")
+		return finding.Warn(check, detail, "start the node again, or delete the Node")
 	}
-	return failure(check, detail,
+	return finding.Fail(check, detail,
 		"start the node again; or, if it is surely off, free its locks and delete its pods with: "+
 			"kubectl taint node "+node.Name+" "+corev1.TaintNodeOutOfService+"=nodeshutdown:NoExecute")
 }

@@ -8,15 +8,16 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/nestfs/nestfs/provisioner/finding"
 	"github.com/nestfs/nestfs/provisioner/internal/lease"
 	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 )
 
 // checkNodes looks for nodes without an agent, and passes on what agents found.
-func (v *view) checkNodes() []Finding {
+func (v *view) checkNodes() []finding.Finding {
 	if err := cmp.Or(v.nodes.err, v.leases.err); err != nil {
-		return []Finding{skipped("nodes", err)}
+		return []finding.Finding{finding.Skip("nodes", err)}
 	}
 	needsAgent := slices.ContainsFunc(v.classes, func(c storagev1.StorageClass) bool {
 		options := mountopt.AsTyped(c.MountOptions...)
@@ -24,7 +25,7 @@ func (v *view) checkNodes() []Finding {
 		return v.provisioners[c.Provisioner] && needsStatd
 	})
 	reports := v.agentReports()
-	var found []Finding
+	var found []finding.Finding
 	for _, node := range v.nodes.items {
 		if since, down := v.downSince(node.Name); down {
 			found = append(found, v.checkDownNode(&node, since))
@@ -33,20 +34,21 @@ func (v *view) checkNodes() []Finding {
 		check := "node " + node.Name
 		report, hasAgent := reports[node.Name]
 		if why := v.whyAgentNotRunning(node.Name); why != "" {
-			found = append(found, failure(check, "its agent is not running: "+why, remedyFor(why)))
+			found = append(found, finding.Fail(check, "its agent is not running: "+why, remedyFor(why)))
 			continue
 		} else if !hasAgent && needsAgent {
-			found = append(found, warning(check,
+			found = append(found, finding.Warn(check,
 				"it has no agent: Block and CSI claims fail there, "+
 					"and so do NFSv3 mounts with locks unless it runs rpcbind and statd",
 				"set node.enabled=true, with tolerations and a selector that fit this node"))
 		}
 		kubelet, err := version.ParseGeneric(node.Status.NodeInfo.KubeletVersion)
 		if err == nil && kubelet.LessThan(version.MajorMinor(1, 22)) {
-			found = append(found, warning(check, "kubelet "+kubelet.String()+" runs losetup -j, which BusyBox lacks",
+			found = append(found, finding.Warn(check,
+				"kubelet "+kubelet.String()+" runs losetup -j, which BusyBox lacks",
 				"for Block claims, use Kubernetes 1.22 or later"))
 		}
-		var reported []Finding
+		var reported []finding.Finding
 		_ = json.Unmarshal([]byte(report), &reported) // with no report there is nothing to pass on
 		for _, f := range reported {
 			if f.Remedy != "" {
@@ -55,7 +57,8 @@ func (v *view) checkNodes() []Finding {
 			}
 		}
 	}
-	return orOK(found, "nodes", "%d of %d have an agent, and none reports trouble", len(reports), len(v.nodes.items))
+	return finding.OrPass(found, "nodes", "%d of %d have an agent, and none reports trouble",
+		len(reports), len(v.nodes.items))
 }
 
 // agentReports returns, by node, what each live agent has found, as JSON.

@@ -2,32 +2,38 @@ package doctor
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 
+	"github.com/nestfs/nestfs/provisioner/finding"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
+	"github.com/nestfs/nestfs/provisioner/internal/objects"
 )
 
-func (v *view) checkPods() []Finding {
+func (v *view) checkPods() []finding.Finding {
 	if v.pods.err != nil {
-		return []Finding{skipped("pods", v.pods.err)}
+		return []finding.Finding{finding.Skip("pods", v.pods.err)}
 	}
-	var found []Finding
-	using := consumers(v.pods.items, v.volumes)
+	var found []finding.Finding
+	using := objects.Consumers(v.pods.items, v.volumes)
 	for _, pod := range using {
 		if v.isDown(pod.Spec.NodeName) {
 			continue // its node's finding names it
 		}
-		check := "pod " + nameOf(&pod)
+		check := "pod " + objects.Key(&pod)
 		events := slices.DeleteFunc(v.warningsAbout(&pod), func(e corev1.Event) bool {
 			return !slices.Contains([]string{"FailedMount", "FailedAttachVolume", "FailedMapVolume"}, e.Reason)
 		})
 		if deleted := pod.DeletionTimestamp; deleted != nil && time.Since(deleted.Time) > stuckAfter {
-			found = append(found, failure(check,
+			found = append(found, finding.Fail(check,
 				"it is stuck terminating on "+pod.Spec.NodeName+", most likely because its server is gone",
 				"bring the server back, or run nestfs node unmount --server ADDRESS in that node's agent"))
 		} else if pod.Status.Phase == corev1.PodPending && len(events) > 0 {
@@ -36,18 +42,18 @@ func (v *view) checkPods() []Finding {
 			if _, output, found := strings.Cut(why, "Output: "); found {
 				why = output
 			}
-			found = append(found, failure(check, "it cannot start: "+why, remedyFor(why)))
+			found = append(found, finding.Fail(check, "it cannot start: "+why, remedyFor(why)))
 		}
 		found = append(found, v.checkFSGroup(&pod)...)
 	}
-	return orOK(found, "pods", "%d use volumes, none stuck on a node that is up", len(using))
+	return finding.OrPass(found, "pods", "%d use volumes, none stuck on a node that is up", len(using))
 }
 
 // checkFSGroup passes on what a server has said of a pod that cannot write.
-func (v *view) checkFSGroup(pod *corev1.Pod) []Finding {
+func (v *view) checkFSGroup(pod *corev1.Pod) []finding.Finding {
 	for _, e := range v.warningsAbout(pod) {
 		if e.Reason == names.ReasonFSGroupIgnored {
-			return []Finding{warning("pod "+nameOf(pod), e.Message,
+			return []finding.Finding{finding.Warn("pod "+objects.Key(pod), e.Message,
 				`use a class with csi: "true", such as nestfs-csi, or one whose uid, gid and mode fit the pod`)}
 		}
 	}
@@ -77,3 +83,21 @@ func lastLine(text string) string {
 }
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+// Consumers returns the pods that would hang if a provisioner's servers went,
+// and with agent set, if the node agent went too.
+func Consumers(ctx context.Context, client kubernetes.Interface, provisioner string, agent bool) ([]string, error) {
+	volumes, err := client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
+	pods, podsErr := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
+	if err := errors.Join(err, podsErr); err != nil {
+		return nil, fmt.Errorf("find the pods that use volumes: %w", err)
+	}
+	affected := slices.DeleteFunc(volumes.Items, func(pv corev1.PersistentVolume) bool {
+		return pv.Annotations[names.ProvisionedBy] != provisioner && (!agent || !objects.NeedsAgent(&pv))
+	})
+	var list []string
+	for _, pod := range objects.Consumers(pods.Items, affected) {
+		list = append(list, objects.Key(&pod))
+	}
+	return list, nil
+}

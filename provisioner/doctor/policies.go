@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/nestfs/nestfs/provisioner/finding"
 	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
@@ -34,21 +35,21 @@ var (
 )
 
 // checkPolicies looks for NetworkPolicies that close a server's port to everyone.
-func (v *view) checkPolicies(ctx context.Context) (found []Finding) {
+func (v *view) checkPolicies(ctx context.Context) (found []finding.Finding) {
 	for _, pod := range v.pods.items {
-		name := provisionerIn(&pod)
+		name := objects.ProvisionerIn(&pod)
 		isServer := pod.Labels[names.Role] == names.RoleServer || name != "" && v.provisioners[name]
 		if !isServer {
 			continue
 		}
-		check := "network policy of " + nameOf(&pod)
+		check := "network policy of " + objects.Key(&pod)
 		all, err := v.client.NetworkingV1().NetworkPolicies(pod.Namespace).List(ctx, metav1.ListOptions{})
 		if err != nil {
-			found = append(found, skipped(check, err))
+			found = append(found, finding.Skip(check, err))
 			continue
 		}
 		if why := closedPorts(&pod, all.Items, v.neededPorts()); why != "" {
-			found = append(found, warning(check, why+", so mounts fail or locks hang",
+			found = append(found, finding.Warn(check, why+", so mounts fail or locks hang",
 				"admit the nodes to the ports 111, 2049, 20048 and 32803 over TCP and UDP; "+
 					"the chart's networkPolicy.enabled=true does so"))
 		}

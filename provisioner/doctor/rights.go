@@ -8,14 +8,15 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/nestfs/nestfs/provisioner/finding"
 	"github.com/nestfs/nestfs/provisioner/internal/lease"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/rights"
 )
 
-func (v *view) checkRights(ctx context.Context) []Finding {
+func (v *view) checkRights(ctx context.Context) []finding.Finding {
 	const check = "RBAC"
-	var found []Finding
+	var found []finding.Finding
 	checked := map[string]bool{"": true}
 	for _, l := range v.leasesOf(names.RoleServer) {
 		account := l.Annotations[names.Account]
@@ -29,10 +30,10 @@ func (v *view) checkRights(ctx context.Context) []Finding {
 				missing, err = feature.Missing(ctx, v.client, "", l.Namespace) // we are in the server's pod
 			}
 			if err != nil {
-				return []Finding{skipped(check, err)}
+				return []finding.Finding{finding.Skip(check, err)}
 			} else if len(missing) > 0 {
 				verbs := strings.Join(missing, ", ")
-				found = append(found, failure(check,
+				found = append(found, finding.Fail(check,
 					fmt.Sprintf("%s may not %s, which it needs for %s", account, verbs, feature.Name),
 					"run helm upgrade with rbac.create=true, or add those verbs to its role"))
 				if _, alive := lease.Holding(&l); !alive {
@@ -43,7 +44,7 @@ func (v *view) checkRights(ctx context.Context) []Finding {
 	}
 	if len(checked) == 1 {
 		why := errors.New("no server has said what account it uses; its log lists what it lacks")
-		return []Finding{skipped(check, why)}
+		return []finding.Finding{finding.Skip(check, why)}
 	}
-	return orOK(found, check, "the servers have all their rights")
+	return finding.OrPass(found, check, "the servers have all their rights")
 }

@@ -9,31 +9,32 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nestfs/nestfs/provisioner/finding"
 	"github.com/nestfs/nestfs/provisioner/internal/lease"
 	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
 )
 
-func (v *view) checkVolumes() []Finding {
-	var found []Finding
+func (v *view) checkVolumes() []finding.Finding {
+	var found []finding.Finding
 	for _, pv := range v.volumes {
 		check := "PV " + pv.Name
 		switch options := objects.MountOptions(&pv); {
 		case mountopt.AsksUnservedV4(options, true):
-			found = append(found, failure(check,
+			found = append(found, finding.Fail(check,
 				"it asks for NFSv"+mountopt.Version4(options)+", which nestfs does not speak",
 				"run nestfs migrate --apply"))
 		case mountopt.AsksUnservedV4(options, v.serverHasV4(&pv)):
-			found = append(found, failure(check, "it asks for NFSv4, which is off on its server",
+			found = append(found, finding.Fail(check, "it asks for NFSv4, which is off on its server",
 				"set nfs4.enabled=true"))
 		}
 		if detail, remedy := v.deadAddress(&pv); detail != "" {
-			found = append(found, failure(check, detail, remedy))
+			found = append(found, finding.Fail(check, detail, remedy))
 		}
 		found = append(found, v.checkData(&pv)...)
 	}
-	return orOK(found, "PVs", "%d, with live addresses and options that work", len(v.volumes))
+	return finding.OrPass(found, "PVs", "%d, with live addresses and options that work", len(v.volumes))
 }
 
 func (v *view) serverHasV4(pv *corev1.PersistentVolume) bool {
@@ -66,15 +67,15 @@ func (v *view) deadAddress(pv *corev1.PersistentVolume) (detail, remedy string) 
 }
 
 // checkData passes on what a PV's server has said of its data.
-func (v *view) checkData(pv *corev1.PersistentVolume) []Finding {
+func (v *view) checkData(pv *corev1.PersistentVolume) []finding.Finding {
 	check := "PV " + pv.Name
 	for _, e := range slices.Backward(v.warningsAbout(pv)) {
 		switch {
 		case e.Reason == names.ReasonDataLost && strings.Contains(e.Message, objects.OtherDisk):
-			return []Finding{failure(check, objects.OtherDisk+", as it lately reported",
+			return []finding.Finding{finding.Fail(check, objects.OtherDisk+", as it lately reported",
 				"unless nestfs volumes lists the volume again, "+objects.OtherDiskRemedy)}
 		case e.Reason == names.ReasonDataLost || e.Reason == names.ReasonVolumeUnavailable:
-			return []Finding{failure(check, "its data was lately not on the server's disk",
+			return []finding.Finding{finding.Fail(check, "its data was lately not on the server's disk",
 				"if nestfs volumes still says lost, "+objects.GoneRemedy)}
 		}
 	}

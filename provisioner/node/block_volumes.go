@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/blockmap"
+	"github.com/nestfs/nestfs/provisioner/deadnode"
 	"github.com/nestfs/nestfs/provisioner/internal/keylock"
 	"github.com/nestfs/nestfs/provisioner/internal/lifeline"
 )
@@ -104,13 +105,7 @@ func detach(ctx context.Context, l blockmap.Loop) error {
 	if err := blockmap.Detach(soon, l); !errors.Is(err, blockmap.ErrBusy) {
 		return err
 	}
-	all, err := blockmap.Tagged(ctx)
-	for _, pin := range all {
-		if pin.Over == l.Name {
-			err = errors.Join(err, blockmap.Detach(ctx, pin.Loop))
-		}
-	}
-	return errors.Join(err, blockmap.Detach(ctx, l))
+	return deadnode.Detach(ctx, l)
 }
 
 func (v *blockVolumes) publish(ctx context.Context, id, target string, readOnly, shared bool) error {

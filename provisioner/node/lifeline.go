@@ -14,7 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nestfs/nestfs/provisioner/doctor"
+	"github.com/nestfs/nestfs/provisioner/finding"
 	"github.com/nestfs/nestfs/provisioner/internal/lifeline"
 )
 
@@ -120,15 +120,13 @@ func (k *lineKeeper) note(err error) {
 }
 
 // findings tells doctor of the trouble.
-func (k *lineKeeper) findings() []doctor.Finding {
+func (k *lineKeeper) findings() []finding.Finding {
 	err := k.trouble.Load()
 	if err == nil {
 		return nil
 	}
-	return []doctor.Finding{{
-		Check: "lifeline", Status: doctor.Warning, Detail: (*err).Error(),
-		Remedy: "until that is mended, delete the pods that use volumes before you remove or restart this node",
-	}}
+	return []finding.Finding{finding.Warn("lifeline", (*err).Error(),
+		"until that is mended, delete the pods that use volumes before you remove or restart this node")}
 }
 
 // reconnect makes the kernel open a connection to each server that it has none to.

@@ -9,7 +9,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/nestfs/nestfs/provisioner/doctor"
+	"github.com/nestfs/nestfs/provisioner/hostcheck"
 	"github.com/nestfs/nestfs/provisioner/internal/lease"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 )
@@ -29,7 +29,7 @@ func report(ctx context.Context, c Config, keeper *lineKeeper, log *slog.Logger)
 		Duration: 90 * time.Second,
 		Log:      log,
 		Annotations: func() map[string]string {
-			findings := append(doctor.Node(ctx, doctor.HostRoot), keeper.findings()...)
+			findings := append(hostcheck.Node(ctx), keeper.findings()...)
 			text, _ := json.Marshal(findings) // they are only strings
 			return map[string]string{names.Findings: string(text)}
 		},

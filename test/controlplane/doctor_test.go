@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
-	"github.com/nestfs/nestfs/provisioner/doctor"
+	"github.com/nestfs/nestfs/provisioner/finding"
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
 	"github.com/nestfs/nestfs/test/must"
@@ -22,7 +22,7 @@ import (
 func findings(t *testing.T, check string) string {
 	t.Helper()
 	out, _ := exec.Command(rig.Binary(t), "doctor", "-o", "json").Output() // it fails if any check does
-	var all []doctor.Finding
+	var all []finding.Finding
 	must.OK(t, json.Unmarshal(out, &all))
 	var lines []string
 	for _, f := range all {

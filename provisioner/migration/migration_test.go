@@ -1,10 +1,13 @@
-package doctor
+package migration
 
 import (
 	"fmt"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestAMigrationListsAllThatMountsTheServer(t *testing.T) {
@@ -39,4 +42,10 @@ func TestAMigrationListsAllThatMountsTheServer(t *testing.T) {
 			t.Errorf("with the provisioner %q:\ngot  %s\nwant %s", provisioner, got, want)
 		}
 	}
+}
+
+func parse[T any](t *testing.T, text string) (object T) {
+	t.Helper()
+	must.OK(t, yaml.UnmarshalStrict([]byte(text), &object))
+	return object
 }

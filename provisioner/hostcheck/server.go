@@ -1,6 +1,6 @@
 //go:build linux
 
-package doctor
+package hostcheck
 
 import (
 	"bytes"
@@ -17,13 +17,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+	"github.com/nestfs/nestfs/provisioner/finding"
 )
 
 const serverTimeout = 10 * time.Second
 
 // Server mounts an export from user space, and writes, reads and locks a file
 // of its own there. The target is HOST[:PORT][:PATH].
-func Server(ctx context.Context, target string) []Finding {
+func Server(ctx context.Context, target string) []finding.Finding {
 	address, path := target, "/"
 	if before, after, found := strings.Cut(target, ":/"); found {
 		address, path = before, "/"+after
@@ -70,7 +71,7 @@ func (p *probe) useFile(c *nfsclient.Client, dir nfsclient.Handle) bool {
 	data := bytes.Repeat([]byte(rand.Text()), 100)
 	file, err := c.Create(dir, name, nfsclient.Settings{}, true)
 	if err == unix.EROFS {
-		p.findings = append(p.findings, skipped("write", errors.New("the export is read-only")))
+		p.findings = append(p.findings, finding.Skip("write", errors.New("the export is read-only")))
 		return false
 	}
 	if err == nil {
@@ -100,15 +101,15 @@ func (p *probe) useFile(c *nfsclient.Client, dir nfsclient.Handle) bool {
 	return true
 }
 
-type probe struct{ findings []Finding }
+type probe struct{ findings []finding.Finding }
 
 func (p *probe) step(check, remedy string, do func() error) bool {
 	began := time.Now()
 	if err := do(); err != nil {
-		p.findings = append(p.findings, failure(check, err.Error(), remedy))
+		p.findings = append(p.findings, finding.Fail(check, err.Error(), remedy))
 		return false
 	}
-	p.findings = append(p.findings, ok(check, "%v", time.Since(began).Round(10*time.Microsecond)))
+	p.findings = append(p.findings, finding.Pass(check, "%v", time.Since(began).Round(10*time.Microsecond)))
 	return true
 }
 
@@ -123,26 +124,26 @@ func tryLocks(c *nfsclient.Client, file nfsclient.Handle, client string) error {
 }
 
 // checkVersion4 locks a file in a session. It leaves the session to its lease, as closing it would close c.
-func checkVersion4(c *nfsclient.Client, file nfsclient.Handle, client string) Finding {
+func checkVersion4(c *nfsclient.Client, file nfsclient.Handle, client string) finding.Finding {
 	const check = "NFSv4"
 	c, err := c.Version41(client)
 	if err != nil {
-		return skipped(check, err)
+		return finding.Skip(check, err)
 	}
 	if err := tryLocks(c, file, client); err != nil {
-		return failure(check, err.Error(), "look at the server's log; its disk may be full")
+		return finding.Fail(check, err.Error(), "look at the server's log; its disk may be full")
 	}
-	return ok(check, "a session and a lock, through the one port")
+	return finding.Pass(check, "a session and a lock, through the one port")
 }
 
-func checkLockPorts(ctx context.Context, host string) Finding {
+func checkLockPorts(ctx context.Context, host string) finding.Finding {
 	const check = "lock ports"
 	port, err := reachLockManager(ctx, host)
 	if err != nil {
-		return warning(check, fmt.Sprintf("a kernel's NFSv3 locks would hang: %v", err),
+		return finding.Warn(check, fmt.Sprintf("a kernel's NFSv3 locks would hang: %v", err),
 			"open the server's ports 111 and 32803, or mount with vers=4.2")
 	}
-	return ok(check, "port 111 leads to port %d", port)
+	return finding.Pass(check, "port 111 leads to port %d", port)
 }
 
 // reachLockManager follows the way that a kernel takes, and returns the port at its end.

@@ -1,4 +1,6 @@
-package doctor
+// Package migration says what must be done before nestfs replaces the Ganesha
+// provisioner, and rewrites the PVs whose options nestfs cannot serve.
+package migration
 
 import (
 	"context"
@@ -21,8 +23,8 @@ import (
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
 )
 
-// A Migration is what replacing the Ganesha provisioner takes.
-type Migration struct {
+// A Plan is what replacing the Ganesha provisioner takes.
+type Plan struct {
 	Provisioners []string `json:"provisioners"`
 	Volumes      int      `json:"volumes"`
 	// OtherVolumes are the PVs that mount the old server, and that it did not make.
@@ -49,9 +51,9 @@ type Rewrite struct {
 	version   string
 }
 
-// PlanMigration inspects the volumes of one provisioner, or if that is empty,
+// Inspect plans for the volumes of one provisioner, or if that is empty,
 // all that the Ganesha provisioner made.
-func PlanMigration(ctx context.Context, client kubernetes.Interface, provisioner string) (*Migration, error) {
+func Inspect(ctx context.Context, client kubernetes.Interface, provisioner string) (*Plan, error) {
 	volumes, err := client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
@@ -79,48 +81,39 @@ type oldCluster struct {
 	services []corev1.Service
 }
 
-func (c oldCluster) plan(provisioner string) *Migration {
+func (c oldCluster) plan(provisioner string) *Plan {
 	provisioned := slices.DeleteFunc(slices.Clone(c.volumes), func(pv corev1.PersistentVolume) bool {
 		if provisioner != "" {
 			return pv.Spec.NFS == nil || pv.Annotations[names.ProvisionedBy] != provisioner
 		}
 		return pv.Spec.NFS == nil || pv.Annotations[names.Identity] == "" || pv.Annotations[names.Server] != ""
 	})
-	m := &Migration{
+	p := &Plan{
 		Provisioners: []string{}, Volumes: len(provisioned), OtherVolumes: []string{}, UnsurePaths: []string{},
 		Ephemeral: []string{}, Pods: []string{}, Rewrites: []Rewrite{}, Classes: []string{},
 	}
 	for _, pv := range provisioned {
-		m.addProvisioner(pv.Annotations[names.ProvisionedBy])
+		p.addProvisioner(pv.Annotations[names.ProvisionedBy])
 	}
-	servers := c.servers(provisioner, m.Provisioners)
+	servers := c.servers(provisioner, p.Provisioners)
 	for _, pod := range servers {
-		m.addProvisioner(provisionerIn(&pod))
-		if losesData(&pod, m.Provisioners) {
-			m.Ephemeral = append(m.Ephemeral, nameOf(&pod))
+		p.addProvisioner(objects.ProvisionerIn(&pod))
+		if losesData(&pod, p.Provisioners) {
+			p.Ephemeral = append(p.Ephemeral, objects.Key(&pod))
 		}
 	}
-	c.addMounts(m, provisioned, addressesOf(servers, provisioned, c.services))
+	c.addMounts(p, provisioned, addressesOf(servers, provisioned, c.services))
 	for _, class := range c.classes {
 		asks := mountopt.AsksUnservedV4(mountopt.AsTyped(class.MountOptions...), true)
-		if asks && (class.Provisioner == provisioner || slices.Contains(m.Provisioners, class.Provisioner)) {
-			m.Classes = append(m.Classes, class.Name)
+		if asks && (class.Provisioner == provisioner || slices.Contains(p.Provisioners, class.Provisioner)) {
+			p.Classes = append(p.Classes, class.Name)
 		}
 	}
-	return m
-}
-
-// servers returns the pods of the provisioner that was asked for, and of those that have volumes.
-func (c oldCluster) servers(asked string, withVolumes []string) []corev1.Pod {
-	return slices.DeleteFunc(slices.Clone(c.pods), func(pod corev1.Pod) bool {
-		name := provisionerIn(&pod)
-		isOld := name == asked || slices.Contains(withVolumes, name) || asked == "" && hasGaneshaImage(&pod)
-		return name == "" || !isOld
-	})
+	return p
 }
 
 // addMounts adds the PVs and the pods that mount the old servers, whoever wrote them.
-func (c oldCluster) addMounts(m *Migration, provisioned []corev1.PersistentVolume, old addresses) {
+func (c oldCluster) addMounts(p *Plan, provisioned []corev1.PersistentVolume, old addresses) {
 	mounted := slices.Clone(provisioned)
 	for _, pv := range c.volumes {
 		isProvisioned := slices.ContainsFunc(provisioned, func(other corev1.PersistentVolume) bool {
@@ -128,42 +121,42 @@ func (c oldCluster) addMounts(m *Migration, provisioned []corev1.PersistentVolum
 		})
 		if server, path := mountOf(&pv); old.has(server) && !isProvisioned {
 			mounted = append(mounted, pv)
-			m.OtherVolumes = append(m.OtherVolumes, pv.Name)
-			m.addPathIfUnsure(pv.Name, path)
+			p.OtherVolumes = append(p.OtherVolumes, pv.Name)
+			p.addPathIfUnsure(pv.Name, path)
 		}
 	}
 	for _, pv := range mounted {
-		m.addRewrite(&pv)
+		p.addRewrite(&pv)
 	}
-	for _, pod := range consumers(c.pods, mounted) {
-		m.Pods = append(m.Pods, nameOf(&pod))
+	for _, pod := range objects.Consumers(c.pods, mounted) {
+		p.Pods = append(p.Pods, objects.Key(&pod))
 	}
 	for _, pod := range c.pods {
 		for _, v := range pod.Spec.Volumes {
 			if v.NFS == nil || !old.has(v.NFS.Server) || !objects.MayHaveMounts(&pod) {
 				continue
 			}
-			m.addPathIfUnsure(nameOf(&pod), v.NFS.Path)
-			if !slices.Contains(m.Pods, nameOf(&pod)) {
-				m.Pods = append(m.Pods, nameOf(&pod))
+			p.addPathIfUnsure(objects.Key(&pod), v.NFS.Path)
+			if !slices.Contains(p.Pods, objects.Key(&pod)) {
+				p.Pods = append(p.Pods, objects.Key(&pod))
 			}
 		}
 	}
 }
 
-func (m *Migration) addProvisioner(name string) {
-	if !slices.Contains(m.Provisioners, name) {
-		m.Provisioners = append(m.Provisioners, name)
+func (p *Plan) addProvisioner(name string) {
+	if !slices.Contains(p.Provisioners, name) {
+		p.Provisioners = append(p.Provisioners, name)
 	}
 }
 
-func (m *Migration) addPathIfUnsure(user, mounted string) {
+func (p *Plan) addPathIfUnsure(user, mounted string) {
 	if !strings.HasPrefix(path.Clean("/"+mounted), ganesha.ExportRoot+"/pvc-") {
-		m.UnsurePaths = append(m.UnsurePaths, user+": "+mounted)
+		p.UnsurePaths = append(p.UnsurePaths, user+": "+mounted)
 	}
 }
 
-func (m *Migration) addRewrite(pv *corev1.PersistentVolume) {
+func (p *Plan) addRewrite(pv *corev1.PersistentVolume) {
 	from := objects.MountOptions(pv)
 	if !mountopt.AsksUnservedV4(from, true) {
 		return
@@ -172,16 +165,16 @@ func (m *Migration) addRewrite(pv *corev1.PersistentVolume) {
 	_, annotated := pv.Annotations[names.MountOptions]
 	// The port of version 4 is no guide to where MOUNT is, so the port mapper is asked.
 	to := mountopt.Merge([]string{"vers=3"}, rest)
-	m.Rewrites = append(m.Rewrites, Rewrite{
+	p.Rewrites = append(p.Rewrites, Rewrite{
 		Volume: pv.Name, From: from, To: to, annotated: annotated, version: pv.ResourceVersion,
 	})
 }
 
 // Apply rewrites the PVs' options. Ganesha serves version 3 too, so it is safe
 // before the swap, and it can be repeated.
-func (m *Migration) Apply(ctx context.Context, client kubernetes.Interface) error {
+func (p *Plan) Apply(ctx context.Context, client kubernetes.Interface) error {
 	volumes := client.CoreV1().PersistentVolumes()
-	for _, r := range m.Rewrites {
+	for _, r := range p.Rewrites {
 		var patch struct {
 			Metadata metav1.ObjectMeta           `json:"metadata"`
 			Spec     corev1.PersistentVolumeSpec `json:"spec"`

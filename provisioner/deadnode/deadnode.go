@@ -15,6 +15,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/nestfs/nestfs/blockmap"
 	"github.com/nestfs/nestfs/provisioner/internal/lifeline"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
@@ -28,9 +30,10 @@ type Remains struct {
 	Mounts []string
 	// Processes names the programs that have been killed and cannot end.
 	Processes []string
-	// Loops are the devices of Block volumes that no live node has mounted.
-	Loops []blockmap.Loop
+	// Volumes names the Block volume of each loop device that no live node has mounted.
+	Volumes []string
 
+	loops []blockmap.Loop
 	// networks are files that stand for the dead nodes' network namespaces.
 	networks []string
 }
@@ -55,7 +58,7 @@ func Find() (Remains, error) {
 		r.findMounts(c)
 	}
 	if namespace.SeesEveryProcess() {
-		r.Loops = orphans(loops, c)
+		r.findLoops(c, loops)
 	}
 	return r, nil
 }
@@ -93,44 +96,42 @@ func sortedSet(list []string) []string {
 	return slices.Compact(list)
 }
 
-func orphans(loops []blockmap.Loop, c *census) []blockmap.Loop {
-	return slices.DeleteFunc(loops, func(l blockmap.Loop) bool {
+func (r *Remains) findLoops(c *census, loops []blockmap.Loop) {
+	for _, l := range loops {
 		volume, isImage := names.ImageVolume(filepath.Base(l.File))
 		staged := func(dir string) bool { return strings.HasSuffix(dir, names.StagingDir+"/"+volume) }
-		return !isImage || slices.ContainsFunc(c.liveMountpoints, staged)
-	})
+		if isImage && !slices.ContainsFunc(c.liveMountpoints, staged) {
+			r.loops, r.Volumes = append(r.loops, l), append(r.Volumes, volume)
+		}
+	}
 }
 
-// Free fails the calls that the hung mounts wait on, and detaches the loop
-// devices. What the dead nodes had not yet sent to their servers is lost.
-func (r Remains) Free(ctx context.Context) error {
+// Rescue finds the remains, fails the calls that their mounts wait on, and detaches their
+// loop devices. What the dead nodes had not yet sent to their servers is lost.
+func Rescue(ctx context.Context) (Remains, error) {
+	r, err := Find()
+	if err != nil {
+		return r, err
+	}
 	for _, network := range r.networks {
 		if err := lifeline.Cut(ctx, network); err != nil && !errors.Is(err, os.ErrNotExist) {
-			return fmt.Errorf("cut off a dead node: %w", err)
+			return r, fmt.Errorf("cut off a dead node: %w", err)
 		}
 	}
-	for {
+	var left Remains
+	err = wait.PollUntilContextCancel(ctx, 200*time.Millisecond, true, func(ctx context.Context) (_ bool, err error) {
 		// Afresh, as a device that has freed itself meanwhile may be a live node's by now.
-		left, err := Find()
-		if err != nil {
-			return err
-		}
-		if err := detach(ctx, left.Loops); err != nil {
-			return err
-		}
-		if len(left.Mounts) == 0 {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("%s still hang; try again, or restart this machine", strings.Join(left.Mounts, ", "))
-		case <-time.After(200 * time.Millisecond):
-		}
+		left, err = Find()
+		return len(left.Mounts) == 0, errors.Join(err, Detach(ctx, left.loops...))
+	})
+	if err != nil && err == ctx.Err() {
+		err = fmt.Errorf("%s still hang; try again, or restart this machine", strings.Join(left.Mounts, ", "))
 	}
+	return r, err
 }
 
-// detach frees loops, and first the devices that kubelet attached to them.
-func detach(ctx context.Context, loops []blockmap.Loop) error {
+// Detach frees loops, and first the devices that a dead kubelet had attached to them.
+func Detach(ctx context.Context, loops ...blockmap.Loop) error {
 	if len(loops) == 0 {
 		return nil
 	}

@@ -1,13 +1,16 @@
-package doctor
+package migration
 
 import (
+	"path"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/nestfs/nestfs/provisioner/internal/ganesha"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
+	"github.com/nestfs/nestfs/provisioner/internal/objects"
 )
 
 // nfsDriver is csi-driver-nfs, whose PVs name a server and a share.
@@ -63,7 +66,7 @@ func (a addresses) has(host string) bool {
 }
 
 // mountOf returns the NFS server and path of a PV that no provisioner of our kind made.
-func mountOf(pv *corev1.PersistentVolume) (server, path string) {
+func mountOf(pv *corev1.PersistentVolume) (server, export string) {
 	switch {
 	case pv.Annotations[names.Identity] != "" && pv.Annotations[names.ProvisionedBy] != "":
 	case pv.Spec.NFS != nil:
@@ -72,4 +75,31 @@ func mountOf(pv *corev1.PersistentVolume) (server, path string) {
 		return pv.Spec.CSI.VolumeAttributes["server"], pv.Spec.CSI.VolumeAttributes["share"]
 	}
 	return "", ""
+}
+
+// servers returns the pods of the provisioner that was asked for, and of those that have volumes.
+func (c oldCluster) servers(asked string, withVolumes []string) []corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(c.pods), func(pod corev1.Pod) bool {
+		name := objects.ProvisionerIn(&pod)
+		isOld := name == asked || slices.Contains(withVolumes, name) || asked == "" && objects.HasGaneshaImage(&pod)
+		return name == "" || !isOld
+	})
+}
+
+// losesData reports whether a pod runs one of some provisioners on storage that ends with the pod.
+func losesData(pod *corev1.Pod, provisioners []string) bool {
+	for _, c := range pod.Spec.Containers {
+		if name, found := objects.ProvisionerFlag(&c); found && slices.Contains(provisioners, name) {
+			return !slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+				return v.EmptyDir == nil && v.Ephemeral == nil && isExportRoot(&c, v.Name)
+			})
+		}
+	}
+	return false
+}
+
+func isExportRoot(c *corev1.Container, volume string) bool {
+	return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool {
+		return m.Name == volume && path.Clean(m.MountPath) == ganesha.ExportRoot
+	})
 }
