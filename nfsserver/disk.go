@@ -2,7 +2,7 @@
 
 package nfsserver
 
-import "github.com/nestfs/nestfs/nfsserver/internal/volume"
+import "github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 
 // A Disk is the file system of the data directory.
 type Disk struct {
@@ -13,7 +13,7 @@ type Disk struct {
 
 // Disk looks at the data directory.
 func (s *Server) Disk() Disk {
-	disk, err := volume.DiskCapacity(s.Dir())
+	disk, err := disk.CapacityOf(s.Dir())
 	if err != nil || isGone(s.Dir()) {
 		return Disk{Missing: true}
 	}

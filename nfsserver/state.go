@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/statefile"
 )
 
@@ -36,8 +36,8 @@ const stateFormat = 1
 
 // serverRecord is server.json. All handles depend on it.
 type serverRecord struct {
-	Secret      string        `json:"secret"`
-	Generations volume.Source `json:"generations"`
+	Secret      string      `json:"secret"`
+	Generations disk.Source `json:"generations"`
 }
 
 // state is the server's hold on its two directories.
@@ -140,7 +140,7 @@ func (s *state) loadRecord() (err error) {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	source, err := volume.BestSource(s.dataDir)
+	source, err := disk.BestSource(s.dataDir)
 	if err != nil {
 		return err
 	}

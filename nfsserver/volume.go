@@ -17,6 +17,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
 	"github.com/nestfs/nestfs/nfsserver/internal/files"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 )
 
 // VolumeConfig describes a volume.
@@ -92,7 +93,7 @@ func (s *Server) OpenVolume(c VolumeConfig) (*Volume, error) {
 
 // warnOfShortfalls says where the volume offers less than its configuration asks for.
 func (v *Volume) warnOfShortfalls(c volume.Config) {
-	if source := v.store.Source(); source == volume.FromMemory {
+	if source := v.store.Source(); source == disk.FromMemory {
 		c.Log.Warn("this file system has neither file handles nor birth times, " +
 			"so clients must open their files again after a restart; prefer ext4, XFS, btrfs or tmpfs")
 	} else if source != c.Source {

@@ -10,6 +10,7 @@ import (
 	"github.com/go-git/go-billy/v5"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
 )
 
 // An Export is a volume under one path.
@@ -29,12 +30,12 @@ type Export struct {
 }
 
 // As enters the volume on the export's terms, between Enter and Leave. Waiter may be nil.
-func (e *Export) As(cred volume.Cred, waiter volume.Waiter) volume.Call {
+func (e *Export) As(cred volume.Cred, waiter wait.Waiter) volume.Call {
 	return e.Volume.Enter(e.Terms(cred, waiter))
 }
 
 // Terms returns those with which As enters, for a caller that adds to them.
-func (e *Export) Terms(cred volume.Cred, waiter volume.Waiter) volume.Terms {
+func (e *Export) Terms(cred volume.Cred, waiter wait.Waiter) volume.Terms {
 	return volume.Terms{Cred: cred, ReadOnly: e.ReadOnly, NoSquash: e.NoSquash, Waiter: waiter}
 }
 

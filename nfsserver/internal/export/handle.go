@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // A handle is a format byte, an ID, an inode number and a generation. Clients
@@ -28,10 +28,10 @@ var ErrBadHandle = errors.New("not a file handle")
 type ID [16]byte
 
 // Handle returns the handle of one of the export's files.
-func (e *Export) Handle(ref volume.Ref) [HandleSize]byte { return HandleOf(e.ID, ref) }
+func (e *Export) Handle(ref inode.Ref) [HandleSize]byte { return HandleOf(e.ID, ref) }
 
 // HandleOf undoes Parse.
-func HandleOf(id ID, ref volume.Ref) (h [HandleSize]byte) {
+func HandleOf(id ID, ref inode.Ref) (h [HandleSize]byte) {
 	h[0] = handleFormat
 	copy(h[1:], id[:])
 	binary.BigEndian.PutUint64(h[17:], ref.Ino)
@@ -41,14 +41,14 @@ func HandleOf(id ID, ref volume.Ref) (h [HandleSize]byte) {
 
 // Parse takes a handle apart. One that a client may rightly have been given is
 // merely stale, which makes the client look the name up again.
-func Parse(h []byte) (ID, volume.Ref, error) {
+func Parse(h []byte) (ID, inode.Ref, error) {
 	switch {
 	case len(h) == len(AncestorHandle{}) && h[0] == ancestorFormat, isGaneshas(h):
-		return ID{}, volume.Root, unix.ESTALE
+		return ID{}, inode.Root, unix.ESTALE
 	case len(h) != HandleSize || h[0] != handleFormat:
-		return ID{}, volume.Root, ErrBadHandle
+		return ID{}, inode.Root, ErrBadHandle
 	}
-	return ID(h[1:]), volume.Ref{Ino: binary.BigEndian.Uint64(h[17:]), Gen: binary.BigEndian.Uint32(h[25:])}, nil
+	return ID(h[1:]), inode.Ref{Ino: binary.BigEndian.Uint64(h[17:]), Gen: binary.BigEndian.Uint32(h[25:])}, nil
 }
 
 // isGaneshas reports whether a handle has the form of NFS-Ganesha's, which we may have

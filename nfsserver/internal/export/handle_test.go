@@ -8,11 +8,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 func TestOnlyAHandleThatWasEverGivenOutIsStale(t *testing.T) {
-	ours, ancestor := HandleOf(ID{1}, volume.Ref{Ino: 2, Gen: 3}), Ancestor("/gone").Handle()
+	ours, ancestor := HandleOf(ID{1}, inode.Ref{Ino: 2, Gen: 3}), Ancestor("/gone").Handle()
 	ganeshas := append([]byte{0x43, 0, 0, 1, 17}, make([]byte, 17)...)
 	for what, c := range map[string]struct {
 		handle []byte

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // A Table is the set of exports. Its zero value is empty.
@@ -61,7 +61,7 @@ func (t *Table) Find(id ID) *Export {
 }
 
 // Enter begins a call on the file that a handle names.
-func (t *Table) Enter(handle []byte) (*Export, volume.Ref, error) {
+func (t *Table) Enter(handle []byte) (*Export, inode.Ref, error) {
 	id, ref, err := Parse(handle)
 	if err != nil {
 		return nil, ref, err

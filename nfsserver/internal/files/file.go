@@ -12,13 +12,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // A file is open for changes.
 type file struct {
 	billy.File // on the disk, for reading, seeking and locking
 	call       volume.Call
-	ref        volume.Ref
+	ref        inode.Ref
 	appends    bool
 
 	mu sync.Mutex // makes a write and its move of the offset one step
@@ -41,7 +42,7 @@ func (f *filesystem) OpenFile(path string, flag int, mode fs.FileMode) (billy.Fi
 	return &file{File: disk, call: f.enter(), ref: ref, appends: flag&os.O_APPEND != 0}, nil
 }
 
-func (f *filesystem) findOrCreate(path string, flag int, mode fs.FileMode) (ref volume.Ref, err error) {
+func (f *filesystem) findOrCreate(path string, flag int, mode fs.FileMode) (ref inode.Ref, err error) {
 	names, err := f.resolve(path)
 	if err != nil {
 		return ref, err
@@ -49,22 +50,22 @@ func (f *filesystem) findOrCreate(path string, flag int, mode fs.FileMode) (ref 
 	if len(names) == 0 {
 		return ref, unix.EISDIR
 	}
-	size := volume.Option[uint64]{Set: flag&os.O_TRUNC != 0}
+	size := inode.Option[uint64]{Set: flag&os.O_TRUNC != 0}
 	if flag&os.O_CREATE == 0 {
-		ref, err = f.find(names, volume.Option[uint32]{})
+		ref, err = f.find(names, inode.Option[uint32]{})
 		if err == nil && size.Set {
-			_, err = f.enter().SetAttr(ref, volume.Settings{Size: size}, nil)
+			_, err = f.enter().SetAttr(ref, inode.Settings{Size: size}, nil)
 		}
 		return ref, err
 	}
 	last := len(names) - 1
-	dir, err := f.find(names[:last], volume.Some(f.masked(parentMode)))
+	dir, err := f.find(names[:last], inode.Some(f.masked(parentMode)))
 	if err != nil {
 		return ref, err
 	}
 	entry, _, err := f.enter().Create(dir, names[last], volume.Spec{
 		Type:     unix.S_IFREG,
-		Settings: volume.Settings{Mode: volume.Some(f.masked(mode)), Size: size},
+		Settings: inode.Settings{Mode: inode.Some(f.masked(mode)), Size: size},
 		Reuse:    flag&os.O_EXCL == 0,
 	})
 	return entry.Ref, err
@@ -79,7 +80,7 @@ func (f *file) Write(p []byte) (int, error) {
 	}
 	end := offset + int64(len(p))
 	if f.appends {
-		var after volume.Attr
+		var after inode.Attr
 		after, err = f.call.Append(f.ref, p)
 		end = int64(after.Size)
 	} else {
@@ -93,6 +94,6 @@ func (f *file) Write(p []byte) (int, error) {
 }
 
 func (f *file) Truncate(size int64) error {
-	_, err := f.call.SetAttr(f.ref, volume.Settings{Size: volume.Some(uint64(size))}, nil)
+	_, err := f.call.SetAttr(f.ref, inode.Settings{Size: inode.Some(uint64(size))}, nil)
 	return pathError("truncate", f.Name(), err)
 }

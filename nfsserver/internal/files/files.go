@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // Like billy's own file systems, this one makes a new name's missing parents.
@@ -47,11 +48,11 @@ func (f *filesystem) resolve(path string) ([]string, error) {
 }
 
 // find returns the file at the end of some names. If mode is set, it makes those that are missing as directories.
-func (f *filesystem) find(names []string, mode volume.Option[uint32]) (volume.Ref, error) {
-	c, ref := f.enter(), volume.Root
+func (f *filesystem) find(names []string, mode inode.Option[uint32]) (inode.Ref, error) {
+	c, ref := f.enter(), inode.Root
 	for _, name := range names {
 		if mode.Set {
-			_, _, err := c.Create(ref, name, volume.Spec{Type: unix.S_IFDIR, Settings: volume.Settings{Mode: mode}})
+			_, _, err := c.Create(ref, name, volume.Spec{Type: unix.S_IFDIR, Settings: inode.Settings{Mode: mode}})
 			if err != nil && err != unix.EEXIST {
 				return ref, err
 			}
@@ -66,13 +67,13 @@ func (f *filesystem) find(names []string, mode volume.Option[uint32]) (volume.Re
 }
 
 // split returns a path's directory, and its last name, which is not followed.
-func (f *filesystem) split(path string, makeParents bool) (dir volume.Ref, name string, err error) {
+func (f *filesystem) split(path string, makeParents bool) (dir inode.Ref, name string, err error) {
 	path = filepath.Clean(strings.TrimPrefix(path+"/", f.Root()+"/"))
 	names, err := f.resolve(filepath.Dir(path))
 	if err != nil {
 		return dir, "", err
 	}
-	dir, err = f.find(names, volume.Option[uint32]{Value: f.masked(parentMode), Set: makeParents})
+	dir, err = f.find(names, inode.Option[uint32]{Value: f.masked(parentMode), Set: makeParents})
 	return dir, filepath.Base(path), err
 }
 
@@ -109,7 +110,7 @@ func (f *filesystem) MkdirAll(path string, mode fs.FileMode) error {
 	names, err := f.resolve(path)
 	if err == nil {
 		// Only a directory has ".".
-		_, err = f.find(append(names, "."), volume.Some(f.masked(mode)))
+		_, err = f.find(append(names, "."), inode.Some(f.masked(mode)))
 	}
 	return pathError("mkdir", path, err)
 }
@@ -151,9 +152,9 @@ func (f *filesystem) Chmod(path string, mode fs.FileMode) error {
 	if err != nil {
 		return err
 	}
-	ref, err := f.find(names, volume.Option[uint32]{})
+	ref, err := f.find(names, inode.Option[uint32]{})
 	if err == nil {
-		_, err = f.enter().SetAttr(ref, volume.Settings{Mode: volume.Some(modeBits(mode))}, nil)
+		_, err = f.enter().SetAttr(ref, inode.Settings{Mode: inode.Some(modeBits(mode))}, nil)
 	}
 	return pathError("chmod", path, err)
 }

@@ -8,13 +8,13 @@ import (
 	"math"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // A File is what is locked.
 type File struct {
 	Export export.ID
-	Ref    volume.Ref
+	Ref    inode.Ref
 }
 
 // An Owner is a process on a client.

@@ -5,6 +5,7 @@ package nfs3
 import (
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 func (r *request) getattr() error {
@@ -17,10 +18,10 @@ func (r *request) getattr() error {
 
 func (r *request) setattr() error {
 	settings := r.sattr()
-	var guard func(volume.Attr) bool
+	var guard func(inode.Attr) bool
 	if r.Args.Bool() {
 		ctime := r.Args.Uint64()
-		guard = func(a volume.Attr) bool { return wireTime(a.Ctime) == ctime }
+		guard = func(a inode.Attr) bool { return wireTime(a.Ctime) == ctime }
 	}
 	if err := r.Args.Err(); err != nil {
 		return err
@@ -76,8 +77,8 @@ func (r *request) fsinfo() error {
 		return err
 	}
 	const link, symlink, homogeneous, canSetTime = 0x1, 0x2, 0x8, 0x10
-	r.Reply.Uint32s(rpc.MaxPayload, rpc.MaxPayload, volume.BlockSize) // rtmax, rtpref, rtmult
-	r.Reply.Uint32s(rpc.MaxPayload, rpc.MaxPayload, volume.BlockSize) // the same for writes
+	r.Reply.Uint32s(rpc.MaxPayload, rpc.MaxPayload, inode.BlockSize) // rtmax, rtpref, rtmult
+	r.Reply.Uint32s(rpc.MaxPayload, rpc.MaxPayload, inode.BlockSize) // the same for writes
 	r.Reply.Uint32(maxListingReply)
 	r.Reply.Uint64(r.volume.MaxFileSize())
 	r.Reply.Uint32s(0, 1) // time_delta
@@ -89,7 +90,7 @@ func (r *request) pathconf() error {
 	if err := r.begin(); err != nil {
 		return err
 	}
-	r.Reply.Uint32s(volume.MaxLinks, volume.MaxName)
+	r.Reply.Uint32s(volume.MaxLinks, inode.MaxName)
 	r.Reply.Bool(true)  // no_trunc
 	r.Reply.Bool(true)  // chown_restricted
 	r.Reply.Bool(false) // case_insensitive

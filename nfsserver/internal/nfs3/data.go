@@ -4,7 +4,7 @@ package nfs3
 
 import (
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -71,7 +71,7 @@ func (r *request) write() error {
 	}
 	after, verifier, err := r.volume.Write(r.ref, offset, data[:count], stable)
 	ok := r.status(err)
-	r.wccData(&volume.Change{After: after})
+	r.wccData(&inode.Change{After: after})
 	if ok {
 		committed := uint32(unstable)
 		if stable {
@@ -92,7 +92,7 @@ func (r *request) commit() error {
 	}
 	after, verifier, err := r.volume.Commit(r.ref)
 	ok := r.status(err)
-	r.wccData(&volume.Change{After: after})
+	r.wccData(&inode.Change{After: after})
 	if ok {
 		r.Reply.Uint64(verifier)
 	}

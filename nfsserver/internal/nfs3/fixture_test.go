@@ -17,6 +17,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 	"github.com/nestfs/nestfs/test/must"
 )
@@ -31,7 +32,7 @@ const (
 // An optional value is preceded by one of these.
 const absent, present = 0, 1
 
-const limit = 16 * volume.BlockSize
+const limit = 16 * inode.BlockSize
 
 var rootCred volume.Cred
 
@@ -117,7 +118,7 @@ func withSize(size uint64) []byte {
 	return slices.Concat(words(absent, absent, absent, present), hypers(size), words(0, 0))
 }
 
-func (f *fixture) handleOf(ref volume.Ref) []byte {
+func (f *fixture) handleOf(ref inode.Ref) []byte {
 	h := f.export.Handle(ref)
 	return text(string(h[:]))
 }
@@ -125,7 +126,7 @@ func (f *fixture) handleOf(ref volume.Ref) []byte {
 // handle returns the nfs_fh3 of a path in the volume. The root's path is ".".
 func (f *fixture) handle(name string) []byte { return f.handleOf(f.ref(name)) }
 
-func (f *fixture) ref(name string) volume.Ref {
+func (f *fixture) ref(name string) inode.Ref {
 	f.t.Helper()
 	c := f.export.As(rootCred, nil)
 	dir, err := c.FindDir([]string{path.Dir(name)})

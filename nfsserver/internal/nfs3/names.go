@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 func (r *request) lookup() error {
@@ -28,7 +29,7 @@ func (r *request) create() error {
 	name, how := r.Args.Text(MaxText), r.Args.Enum(exclusive)
 	spec := volume.Spec{Type: unix.S_IFREG, Reuse: how == unchecked}
 	if how == exclusive {
-		spec.Token = volume.Some(r.Args.Uint64())
+		spec.Token = inode.Some(r.Args.Uint64())
 	} else {
 		spec.Settings = r.sattr()
 	}

@@ -10,7 +10,7 @@ import (
 	gonfs "github.com/willscott/go-nfs"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // The values of createmode3 and ftype3.
@@ -94,7 +94,7 @@ func TestRemoveAndRmdir(t *testing.T) {
 }
 
 func (f *fixture) otherExportsRoot() []byte {
-	h := (&export.Export{ID: export.ID{2}}).Handle(volume.Root)
+	h := (&export.Export{ID: export.ID{2}}).Handle(inode.Root)
 	return text(string(h[:]))
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -69,7 +70,7 @@ type request struct {
 	program *program
 	export  *export.Export
 	volume  volume.Call
-	ref     volume.Ref
+	ref     inode.Ref
 	// abandoned says that the caller has gone, and that no reply would be true.
 	abandoned bool
 }

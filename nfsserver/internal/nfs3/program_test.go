@@ -9,7 +9,7 @@ import (
 
 	gonfs "github.com/willscott/go-nfs"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -56,7 +56,7 @@ func TestEveryProcedureRefusesAHandleThatNamesNothing(t *testing.T) {
 			handle []byte
 			status uint32
 		}{
-			" of no file":              {f.handleOf(volume.Ref{Ino: 1 << 60}), stale},
+			" of no file":              {f.handleOf(inode.Ref{Ino: 1 << 60}), stale},
 			" of another server's":     {text("\x43\x00\x00\x01\x03abc"), stale},
 			" that is malformed":       {text("nobody's"), badHandle},
 			" of an export that ended": {f.otherExportsRoot(), stale},

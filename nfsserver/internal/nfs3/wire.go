@@ -10,19 +10,19 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // attrSize is the size of a fattr3.
 const attrSize = 84
 
 // wireTime packs an nfstime3, which runs from 1970 to 2106.
-func wireTime(t volume.Time) uint64 {
+func wireTime(t inode.Time) uint64 {
 	return uint64(min(max(t.Sec, 0), math.MaxUint32))<<32 | uint64(t.Nsec)
 }
 
 // fattr writes a fattr3.
-func (r *request) fattr(a *volume.Attr) {
+func (r *request) fattr(a *inode.Attr) {
 	n := len(r.Reply.Buf)
 	r.Reply.Buf = slices.Grow(r.Reply.Buf, attrSize)[:n+attrSize]
 	b, be := (*[attrSize]byte)(r.Reply.Buf[n:]), binary.BigEndian
@@ -44,7 +44,7 @@ func (r *request) fattr(a *volume.Attr) {
 }
 
 // postOpAttr writes a post_op_attr.
-func (r *request) postOpAttr(a *volume.Attr) {
+func (r *request) postOpAttr(a *inode.Attr) {
 	r.Reply.Bool(a.Known())
 	if a.Known() {
 		r.fattr(a)
@@ -52,7 +52,7 @@ func (r *request) postOpAttr(a *volume.Attr) {
 }
 
 // wccData writes a wcc_data.
-func (r *request) wccData(c *volume.Change) {
+func (r *request) wccData(c *inode.Change) {
 	r.Reply.Bool(c.Before.Known())
 	if c.Before.Known() {
 		r.Reply.Uint64(c.Before.Size)
@@ -63,28 +63,28 @@ func (r *request) wccData(c *volume.Change) {
 }
 
 // handle writes an nfs_fh3.
-func (r *request) handle(ref volume.Ref) {
+func (r *request) handle(ref inode.Ref) {
 	h := r.export.Handle(ref)
 	r.Reply.Opaque(h[:])
 }
 
 // sattr reads a sattr3.
-func (r *request) sattr() (s volume.Settings) {
-	for _, field := range [...]*volume.Option[uint32]{&s.Mode, &s.UID, &s.GID} {
+func (r *request) sattr() (s inode.Settings) {
+	for _, field := range [...]*inode.Option[uint32]{&s.Mode, &s.UID, &s.GID} {
 		if r.Args.Bool() {
-			*field = volume.Some(r.Args.Uint32())
+			*field = inode.Some(r.Args.Uint32())
 		}
 	}
 	if r.Args.Bool() {
-		s.Size = volume.Some(r.Args.Uint64())
+		s.Size = inode.Some(r.Args.Uint64())
 	}
 	const serverTime, clientTime = 1, 2
-	for _, field := range [...]*volume.Option[volume.Time]{&s.Atime, &s.Mtime} {
+	for _, field := range [...]*inode.Option[inode.Time]{&s.Atime, &s.Mtime} {
 		switch r.Args.Enum(clientTime) {
 		case serverTime:
-			*field = volume.Some(volume.Now)
+			*field = inode.Some(inode.Now)
 		case clientTime:
-			*field = volume.Some(volume.Time{Sec: int64(r.Args.Uint32()), Nsec: r.Args.Enum(1e9 - 1)})
+			*field = inode.Some(inode.Time{Sec: int64(r.Args.Uint32()), Nsec: r.Args.Enum(1e9 - 1)})
 		}
 	}
 	return s
@@ -92,10 +92,10 @@ func (r *request) sattr() (s volume.Settings) {
 
 // secondDirop reads the diropargs3 that LINK and RENAME end with, and checks
 // all the arguments.
-func (r *request) secondDirop() (volume.Ref, string, error) {
+func (r *request) secondDirop() (inode.Ref, string, error) {
 	handle, name := r.Args.Opaque(export.MaxHandle), r.Args.Text(MaxText)
 	if err := r.Args.Err(); err != nil {
-		return volume.Root, "", err
+		return inode.Root, "", err
 	}
 	id, ref, err := export.Parse(handle)
 	if err == nil && id != r.export.ID {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -28,7 +29,7 @@ func TestGetattrGivesEveryAttributeInOrder(t *testing.T) {
 	c := f.connect("a")
 	store := f.a.As(volume.Cred{}, nil)
 	st, used := f.lstat("f"), uint64(f.a.Volume.Usage().Bytes)
-	free := (limit - used) / volume.BlockSize
+	free := (limit - used) / inode.BlockSize
 	var hasXattrs uint32
 	if f.a.Volume.HasXattrs() {
 		hasXattrs = 1

@@ -13,6 +13,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/locks"
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -20,10 +21,10 @@ import (
 // ancestor of exports, or is not set.
 type cursor struct {
 	export   *export.Export
-	ref      volume.Ref
+	ref      inode.Ref
 	ancestor export.Ancestor
 	// attr is known if the last operation on the file left it, for a GETATTR that follows.
-	attr    volume.Attr
+	attr    inode.Attr
 	stateID wire.StateID // the last that was given for it
 }
 
@@ -69,7 +70,7 @@ func (c *compound) enter(onAncestor wire.Status) (volume.Call, error) {
 	if c.current.export == nil {
 		return volume.Call{}, onAncestor
 	}
-	c.current.attr = volume.Attr{}
+	c.current.attr = inode.Attr{}
 	return c.volume(), nil
 }
 
@@ -91,7 +92,7 @@ func (c *compound) enterBoth(onAncestor wire.Status) (volume.Call, error) {
 func (c *compound) volume() volume.Call { return c.current.export.As(volume.Cred(c.Cred), c.Call) }
 
 // stat returns the current file's attributes.
-func (c *compound) stat() (*volume.Attr, error) {
+func (c *compound) stat() (*inode.Attr, error) {
 	cu := &c.current
 	err := c.checkCurrent()
 	switch {
@@ -108,20 +109,20 @@ func (c *compound) stat() (*volume.Attr, error) {
 }
 
 // ancestorAttr describes a directory that anyone may search, and that lists nothing.
-func (c *compound) ancestorAttr(a export.Ancestor) volume.Attr {
+func (c *compound) ancestorAttr(a export.Ancestor) inode.Attr {
 	h, changed := a.Handle(), c.program.Exports.Changed()
-	var when volume.Time
+	var when inode.Time
 	if !changed.IsZero() {
-		when = volume.Time{Sec: changed.Unix(), Nsec: uint32(changed.Nanosecond())}
+		when = inode.Time{Sec: changed.Unix(), Nsec: uint32(changed.Nanosecond())}
 	}
-	return volume.Attr{
+	return inode.Attr{
 		Mode: unix.S_IFDIR | 0o555, Nlink: 2, Ino: binary.BigEndian.Uint64(h[1:]) >> 1,
 		Atime: when, Mtime: when, Ctime: when, Version: uint64(when.Sec)*1e9 + uint64(when.Nsec),
 	}
 }
 
 // moveTo makes a file in the current export the current one.
-func (c *compound) moveTo(e volume.Entry) {
+func (c *compound) moveTo(e inode.Entry) {
 	c.current = cursor{export: c.current.export, ref: e.Ref, attr: e.Attr}
 }
 
@@ -170,7 +171,7 @@ func (c *compound) getFH() error {
 
 func (c *compound) saveFH() error {
 	c.saved = c.current
-	c.saved.attr = volume.Attr{} // the operations in between may change the file
+	c.saved.attr = inode.Attr{} // the operations in between may change the file
 	return c.checkCurrent()
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -15,7 +16,7 @@ import (
 const readHeader = 8
 
 // typeError returns the status for data in a file that is not a regular one, or else nil.
-func typeError(a *volume.Attr) error {
+func typeError(a *inode.Attr) error {
 	switch {
 	case !a.Known() || a.IsRegular():
 		return nil

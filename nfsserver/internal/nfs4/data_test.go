@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -52,13 +52,13 @@ func TestReadWriteAndCommit(t *testing.T) {
 func (f *fixture) uses(rule string, blocks int64) {
 	f.t.Helper()
 	const others = 3 // d, e and l
-	if got := f.a.Volume.Usage().Bytes/volume.BlockSize - others; got != blocks {
+	if got := f.a.Volume.Usage().Bytes/inode.BlockSize - others; got != blocks {
 		f.t.Errorf("%s: the volume counts %d blocks, want %d", rule, got, blocks)
 	}
 }
 
 func TestAllocateDeallocateAndSeek(t *testing.T) {
-	const block, data, hole = volume.BlockSize, 0, 1
+	const block, data, hole = inode.BlockSize, 0, 1
 	f := newFixture(t)
 	c := f.connect("a")
 	seek := func(offset uint64, what uint32) []byte { return op(opSeek, anonymous, hypers(offset), words(what)) }
@@ -108,7 +108,7 @@ func TestCopyAndClone(t *testing.T) {
 	is(between("f", "d/e", op(opClone, anonymous, c.open("d/e", forRead), hypers(0, 0, 0))), "when reading",
 		failed(opClone, openMode))
 
-	f.put("large", strings.Repeat("x", 40*volume.BlockSize))
+	f.put("large", strings.Repeat("x", 40*inode.BlockSize))
 	clone := op(opClone, anonymous, anonymous, hypers(0, 0, 0))
 	is(between("large", "f", copyOp(0, 0, 0)), "a copy past the volume's size", failed(opCopy, noSpc))
 	is(between("large", "f", clone), "and a clone", failed(opClone, noSpc))

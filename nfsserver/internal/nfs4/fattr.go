@@ -9,6 +9,8 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -17,9 +19,9 @@ type subject struct {
 	cursor
 	lease    uint32
 	minor    uint32
-	capacity volume.Capacity // only if it was asked for
-	maxSize  uint64          // likewise
-	failure  wire.Status     // why a listing cannot give the rest
+	capacity disk.Capacity // only if it was asked for
+	maxSize  uint64        // likewise
+	failure  wire.Status   // why a listing cannot give the rest
 }
 
 var (
@@ -126,13 +128,13 @@ func (s *subject) writeFileSystemValue(e *xdr.Encoder, attr wire.Attr) {
 	case wire.AttrLeaseTime:
 		e.Uint32(s.lease)
 	case wire.AttrTimeDelta:
-		writeTime(e, volume.Time{Nsec: 1})
+		writeTime(e, inode.Time{Nsec: 1})
 	case wire.AttrMaxFileSize:
 		e.Uint64(s.maxSize)
 	case wire.AttrMaxLink:
 		e.Uint32(volume.MaxLinks)
 	case wire.AttrMaxName:
-		e.Uint32(volume.MaxName)
+		e.Uint32(inode.MaxName)
 	case wire.AttrMaxRead, wire.AttrMaxWrite:
 		e.Uint64(rpc.MaxPayload)
 	case wire.AttrFilesAvail, wire.AttrFilesFree:
@@ -154,13 +156,13 @@ func writeID(e *xdr.Encoder, id uint32) {
 	e.Opaque(strconv.AppendUint(digits[:0], uint64(id), 10))
 }
 
-func writeTime(e *xdr.Encoder, t volume.Time) {
+func writeTime(e *xdr.Encoder, t inode.Time) {
 	e.Uint64(uint64(t.Sec))
 	e.Uint32(t.Nsec)
 }
 
 // writeChangeInfo writes a change_info4.
-func writeChangeInfo(e *xdr.Encoder, c *volume.Change) {
+func writeChangeInfo(e *xdr.Encoder, c *inode.Change) {
 	e.Bool(c.Before.Known() && c.After.Known())
 	e.Uint64(c.Before.Version)
 	e.Uint64(c.After.Version)

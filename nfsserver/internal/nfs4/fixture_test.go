@@ -17,12 +17,13 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 	"github.com/nestfs/nestfs/test/must"
 )
 
 const (
-	limit = 64 * volume.BlockSize
+	limit = 64 * inode.BlockSize
 	lease = 10
 )
 
@@ -116,7 +117,7 @@ func (f *fixture) holds(name, want string) {
 }
 
 // entry looks a path up in the store. The root's path is ".".
-func (f *fixture) entry(name string) volume.Entry {
+func (f *fixture) entry(name string) inode.Entry {
 	f.t.Helper()
 	c := f.a.As(volume.Cred{}, nil)
 	dir, err := c.FindDir([]string{path.Dir(name)})

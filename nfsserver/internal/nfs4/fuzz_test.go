@@ -6,7 +6,7 @@ import (
 	"bytes"
 	"testing"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // FuzzCompound checks that any operations get a well-formed reply, and leave the
@@ -42,7 +42,7 @@ func FuzzCompound(fuzz *testing.F) {
 		wide := channel(1<<20, 64<<10, 1024, 64, slots)
 		c.session = f.alone(createSession(c.id, 2, 0, wide)).chosen(opCreateSession, 16)
 		c.endReclaim()
-		root := f.a.Handle(volume.Root)
+		root := f.a.Handle(inode.Root)
 		start := [][]byte{
 			op(opPutFH, text(string(root[:]))), op(opSaveFH),
 			openOp(forBoth, creating("f", words(unchecked), withMode(0o666))),

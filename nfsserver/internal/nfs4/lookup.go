@@ -12,7 +12,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs3"
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // checkName applies RFC 8881 section 14.5, but lets a name be any other bytes, as POSIX does.
@@ -20,7 +20,7 @@ func checkName(name string) error {
 	switch {
 	case name == "":
 		return wire.ErrInval
-	case len(name) > volume.MaxName:
+	case len(name) > inode.MaxName:
 		return wire.ErrNameTooLong
 	case name == "." || name == "..":
 		return wire.ErrBadName
@@ -62,7 +62,7 @@ func (c *compound) lookupP() error {
 	}
 	cu := &c.current
 	switch {
-	case cu.ancestor == "/", cu.export != nil && cu.ref == volume.Root:
+	case cu.ancestor == "/", cu.export != nil && cu.ref == inode.Root:
 		return wire.ErrNoEnt
 	case cu.export == nil:
 		*cu = cursor{ancestor: export.Ancestor(path.Dir(string(cu.ancestor)))}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -146,7 +147,7 @@ func TestReaddir(t *testing.T) {
 	}
 	var entries [][]byte
 	var cookies []uint64
-	_, _, err := f.a.As(volume.Cred{}, nil).ReadDir(volume.Root, 2, func(e volume.DirEntry) bool {
+	_, _, err := f.a.As(volume.Cred{}, nil).ReadDir(inode.Root, 2, func(e volume.DirEntry) bool {
 		attrs := fattr(bitmap(attrFileID), hypers(f.lstat(e.Name).Ino))
 		entries = append(entries, join(words(1), hypers(e.Cookie), text(e.Name), attrs))
 		cookies = append(cookies, e.Cookie)

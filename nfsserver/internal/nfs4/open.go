@@ -10,6 +10,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs3"
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -37,7 +38,7 @@ type opening struct {
 	spec          volume.Spec
 	attrs         wire.Bitmap // that are set
 
-	dir                volume.Change
+	dir                inode.Change
 	created, truncated bool
 }
 
@@ -76,7 +77,7 @@ func (c *compound) readOpening() (o opening, err error) {
 func (c *compound) readCreateHow(o *opening) (err error) {
 	o.how, o.spec.Type = c.Args.Enum(wire.Exclusive41), unix.S_IFREG
 	if o.how >= wire.Exclusive {
-		o.spec.Token = volume.Some(c.Args.Uint64())
+		o.spec.Token = inode.Some(c.Args.Uint64())
 	}
 	if o.how != wire.Exclusive {
 		o.spec.Settings, o.attrs, err = c.readSettings()
@@ -202,7 +203,7 @@ func (c *compound) checkAndTruncate(o *opening) error {
 	if err != nil {
 		return err
 	}
-	change, err := v.SetAttr(c.current.ref, volume.Settings{Size: size}, nil)
+	change, err := v.SetAttr(c.current.ref, inode.Settings{Size: size}, nil)
 	c.current.attr, o.attrs, o.truncated = change.After, wire.BitmapOf(wire.AttrSize), true
 	return err
 }

@@ -9,12 +9,13 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 func (c *compound) allocate() error   { return c.changeRange(volume.Call.Allocate) }
 func (c *compound) deallocate() error { return c.changeRange(volume.Call.Deallocate) }
 
-func (c *compound) changeRange(change func(volume.Call, volume.Ref, volume.Range) (volume.Attr, error)) error {
+func (c *compound) changeRange(change func(volume.Call, inode.Ref, volume.Range) (inode.Attr, error)) error {
 	id, r := wire.ReadStateID(&c.Args), volume.Range{Offset: c.Args.Uint64(), Length: c.Args.Uint64()}
 	v, err := c.enterData(id, true)
 	if err != nil {

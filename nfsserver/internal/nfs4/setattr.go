@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -15,7 +15,7 @@ import (
 const maxValues = 64 << 10
 
 // readSettings reads a fattr4 of attributes to set, and returns which they are.
-func (c *compound) readSettings() (s volume.Settings, attrs wire.Bitmap, err error) {
+func (c *compound) readSettings() (s inode.Settings, attrs wire.Bitmap, err error) {
 	attrs, more := wire.ReadBitmap(&c.Args)
 	values := xdr.NewDecoder(c.Args.Opaque(maxValues))
 	if more || !attrs.Without(supported(c.minor)).IsEmpty() {
@@ -33,12 +33,12 @@ func (c *compound) readSettings() (s volume.Settings, attrs wire.Bitmap, err err
 	return s, attrs, err
 }
 
-func readSetting(d *xdr.Decoder, attr wire.Attr, s *volume.Settings) (err error) {
+func readSetting(d *xdr.Decoder, attr wire.Attr, s *inode.Settings) (err error) {
 	switch attr {
 	case wire.AttrSize:
-		s.Size = volume.Some(d.Uint64())
+		s.Size = inode.Some(d.Uint64())
 	case wire.AttrMode:
-		s.Mode = volume.Some(d.Uint32())
+		s.Mode = inode.Some(d.Uint32())
 	case wire.AttrOwner:
 		s.UID, err = readID(d)
 	case wire.AttrOwnerGroup:
@@ -52,23 +52,23 @@ func readSetting(d *xdr.Decoder, attr wire.Attr, s *volume.Settings) (err error)
 }
 
 // readID refuses a name, since we have no users but numbers.
-func readID(d *xdr.Decoder) (volume.Option[uint32], error) {
+func readID(d *xdr.Decoder) (inode.Option[uint32], error) {
 	id, err := strconv.ParseUint(d.Text(wire.MaxOpaque), 10, 32)
 	if err != nil {
-		return volume.Option[uint32]{}, wire.ErrBadOwner
+		return inode.Option[uint32]{}, wire.ErrBadOwner
 	}
-	return volume.Some(uint32(id)), nil
+	return inode.Some(uint32(id)), nil
 }
 
-func readTimeToSet(d *xdr.Decoder) (volume.Option[volume.Time], error) {
+func readTimeToSet(d *xdr.Decoder) (inode.Option[inode.Time], error) {
 	if isGiven := d.Bool(); !isGiven {
-		return volume.Some(volume.Now), nil
+		return inode.Some(inode.Now), nil
 	}
-	t := volume.Time{Sec: int64(d.Uint64()), Nsec: d.Uint32()}
+	t := inode.Time{Sec: int64(d.Uint64()), Nsec: d.Uint32()}
 	if t.Nsec >= 1e9 {
-		return volume.Option[volume.Time]{}, wire.ErrInval
+		return inode.Option[inode.Time]{}, wire.ErrInval
 	}
-	return volume.Some(t), nil
+	return inode.Some(t), nil
 }
 
 func (c *compound) setattr() error {

@@ -12,6 +12,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -69,7 +70,7 @@ func (c *compound) enterToChangeXattr(name string) (volume.Call, error) {
 	return c.once()
 }
 
-func (c *compound) writeXattrChange(change volume.Change, err error) error {
+func (c *compound) writeXattrChange(change inode.Change, err error) error {
 	c.current.attr = change.After
 	writeChangeInfo(&c.Reply, &change)
 	return err

@@ -2,35 +2,40 @@
 
 package volume
 
-import "golang.org/x/sys/unix"
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+)
 
 // A builder makes one file. If the kernel would not make it right in one step,
 // it is finished under stagingName. Its caller holds the namespace lock.
 type builder struct {
 	self     *identity
 	dirFD    int
-	dir      *Attr
+	dir      *inode.Attr
 	spec     *Spec
-	settings Settings
+	settings inode.Settings
 
 	alteredAfterNaming bool // is a result of build
 }
 
 // build returns the new file, open.
-func (b *builder) build(name string) (int, stat, error) {
+func (b *builder) build(name string) (int, disk.Stat, error) {
 	expected := b.expected()
 	rest := b.lacking(&expected)
-	if rest != (Settings{}) {
+	if rest != (inode.Settings{}) {
 		return b.stage(name, rest)
 	}
 	fd, err := b.make(name)
 	if err != nil {
-		return -1, stat{}, err
+		return -1, disk.Stat{}, err
 	}
 	st, altered, err := b.verify(fd)
 	if err != nil {
 		b.discard(fd, name)
-		return -1, stat{}, err
+		return -1, disk.Stat{}, err
 	}
 	b.alteredAfterNaming = altered
 	return fd, st, nil
@@ -51,8 +56,8 @@ func (b *builder) remove(name string) {
 }
 
 // expected returns the owner and mode that the kernel gives a new file.
-func (b *builder) expected() Attr {
-	a := Attr{Mode: b.settings.Mode.Value & 0o777 &^ b.self.umask, UID: b.self.UID, GID: b.self.GID}
+func (b *builder) expected() inode.Attr {
+	a := inode.Attr{Mode: b.settings.Mode.Value & 0o777 &^ b.self.umask, UID: b.self.UID, GID: b.self.GID}
 	if b.dir.Mode&unix.S_ISGID != 0 {
 		a.GID = b.dir.GID
 		if b.spec.Type == unix.S_IFDIR {
@@ -63,7 +68,7 @@ func (b *builder) expected() Attr {
 }
 
 // lacking returns the settings that a new file with a's owner and mode does not meet.
-func (b *builder) lacking(a *Attr) Settings {
+func (b *builder) lacking(a *inode.Attr) inode.Settings {
 	s := b.settings
 	rest := b.lackingAccess(a)
 	rest.Size = s.Size
@@ -73,7 +78,7 @@ func (b *builder) lacking(a *Attr) Settings {
 	return rest
 }
 
-func (b *builder) lackingAccess(a *Attr) (rest Settings) {
+func (b *builder) lackingAccess(a *inode.Attr) (rest inode.Settings) {
 	s := b.settings
 	if b.self.privileged && (a.UID != s.UID.Value || a.GID != s.GID.Value) {
 		rest.UID, rest.GID = s.UID, s.GID
@@ -85,19 +90,19 @@ func (b *builder) lackingAccess(a *Attr) (rest Settings) {
 }
 
 // stage makes the file, gives it the rest of its settings, and only then its name.
-func (b *builder) stage(name string, rest Settings) (int, stat, error) {
+func (b *builder) stage(name string, rest inode.Settings) (int, disk.Stat, error) {
 	fd, err := b.make(stagingName)
 	if err == unix.EEXIST && removeStaging(b.dirFD) {
 		fd, err = b.make(stagingName)
 	}
 	if err != nil {
-		return -1, stat{}, err
+		return -1, disk.Stat{}, err
 	}
 	if rest.Size.Set {
-		err = truncate(fd, rest.Size.Value)
+		err = disk.Truncate(fd, rest.Size.Value)
 	}
 	if err == nil {
-		err = apply(fd, rest)
+		err = disk.Apply(fd, rest)
 	}
 	if err == nil {
 		_, _, err = b.verify(fd)
@@ -107,32 +112,32 @@ func (b *builder) stage(name string, rest Settings) (int, stat, error) {
 	}
 	if err != nil {
 		b.discard(fd, stagingName)
-		return -1, stat{}, err
+		return -1, disk.Stat{}, err
 	}
-	st, err := statAt(fd, "") // the rename has changed its ctime
+	st, err := disk.StatAt(fd, "") // the rename has changed its ctime
 	if err != nil {
 		b.discard(fd, name)
-		return -1, stat{}, err
+		return -1, disk.Stat{}, err
 	}
 	return fd, st, nil
 }
 
 // verify describes the new file. A default ACL or a mount option can make the
 // kernel do other than expected, and that is put right.
-func (b *builder) verify(fd int) (_ stat, altered bool, _ error) {
-	st, err := statAt(fd, "")
+func (b *builder) verify(fd int) (_ disk.Stat, altered bool, _ error) {
+	st, err := disk.StatAt(fd, "")
 	if err != nil {
-		return stat{}, false, err
+		return disk.Stat{}, false, err
 	}
 	rest := b.lackingAccess(&st.Attr)
-	if rest == (Settings{}) {
+	if rest == (inode.Settings{}) {
 		return st, false, nil
 	}
 	rest.Mode = b.settings.Mode // a chown clears setuid
-	if err := apply(fd, rest); err != nil {
-		return stat{}, false, err
+	if err := disk.Apply(fd, rest); err != nil {
+		return disk.Stat{}, false, err
 	}
-	st, err = statAt(fd, "")
+	st, err = disk.StatAt(fd, "")
 	return st, true, err
 }
 
@@ -152,7 +157,7 @@ func (b *builder) make(name string) (fd int, err error) {
 	if err != nil {
 		return -1, err
 	}
-	fd, err = openPath(b.dirFD, name)
+	fd, err = disk.OpenPath(b.dirFD, name)
 	if err != nil {
 		b.remove(name)
 	}

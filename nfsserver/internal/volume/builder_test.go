@@ -7,13 +7,17 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 )
 
 // The builder takes itself for another user, so only its verification finds that
 // the file needs a chown, which the kernel then refuses.
 func TestAFileThatFailsVerificationIsNotLeftBehind(t *testing.T) {
 	other := Cred{UID: uint32(os.Geteuid()) + 1, GID: uint32(os.Getegid())}
-	for way, mtime := range map[string]Option[Time]{"made in place": {}, "staged": Some(Time{Sec: 1})} {
+	for way, mtime := range map[string]inode.Option[inode.Time]{"made in place": {}, "staged": inode.Some(inode.Time{Sec: 1})} {
 		for kind, spec := range map[string]Spec{
 			"a file":      {Type: unix.S_IFREG},
 			"a directory": {Type: unix.S_IFDIR},
@@ -21,15 +25,15 @@ func TestAFileThatFailsVerificationIsNotLeftBehind(t *testing.T) {
 		} {
 			t.Run(kind+" "+way, func(t *testing.T) {
 				dir := t.TempDir()
-				dirFD := get(openDirPath(dir))(t)
+				dirFD := check.Get(disk.OpenDir(dir))(t)
 				defer unix.Close(dirFD)
 				b := builder{
-					self: &identity{Cred: other, privileged: true}, dirFD: dirFD, dir: &Attr{}, spec: &spec,
-					settings: Settings{UID: Some(other.UID), GID: Some(other.GID), Mtime: mtime},
+					self: &identity{Cred: other, privileged: true}, dirFD: dirFD, dir: &inode.Attr{}, spec: &spec,
+					settings: inode.Settings{UID: inode.Some(other.UID), GID: inode.Some(other.GID), Mtime: mtime},
 				}
-				built := withoutPrivilege(func() error { return errOf2(b.build("new")) })
-				is(t, "building", within(t, "the builder", built), unix.EPERM)
-				equal(t, "names left", len(get(os.ReadDir(dir))(t)), 0)
+				built := withoutPrivilege(func() error { return check.ErrOf2(b.build("new")) })
+				check.Is(t, "building", check.Within(t, "the builder", built), unix.EPERM)
+				check.Equal(t, "names left", len(check.Get(os.ReadDir(dir))(t)), 0)
 			})
 		}
 	}

@@ -2,7 +2,10 @@
 
 package volume
 
-import "github.com/nestfs/nestfs/nfsserver/internal/receipts"
+import (
+	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
+)
 
 // Terms are what a caller enters a volume with.
 type Terms struct {
@@ -13,7 +16,7 @@ type Terms struct {
 	// Self stands for this process in place of Cred. It is not squashed, nor held to the limit.
 	Self bool
 	// Waiter is nil for a caller that holds up nobody by waiting.
-	Waiter Waiter
+	Waiter wait.Waiter
 	// Once, if it is set, gets the first outcome of a change when it comes again.
 	// It is for one change of names or attributes.
 	Once receipts.Call
@@ -28,9 +31,7 @@ type Call struct {
 	claimed   struct{ uid, gid uint32 } // what the client said, before any mapping
 	readOnly  bool
 	unlimited bool
-	waiter    Waiter
-	payload   int  // bytes of memory that the call ties up while it waits
-	impatient bool // it gets no seat
+	patience  wait.Patience
 
 	once       receipts.Call
 	onlyRepeat bool
@@ -46,7 +47,7 @@ func (v *Volume) Enter(t Terms) Call {
 		caller:     v.pool.self.callerFor(t.Cred, v.rootSquash.Load() && !t.NoSquash),
 		readOnly:   t.ReadOnly,
 		unlimited:  t.Self,
-		waiter:     t.Waiter,
+		patience:   wait.Patience{Waiter: t.Waiter, Seats: v.pool.seats},
 		once:       t.Once,
 		onlyRepeat: t.OnlyRepeat,
 	}

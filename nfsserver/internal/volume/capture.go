@@ -11,6 +11,9 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
 )
 
 // holdFor is the longest that changes are held back for one try at beginning a
@@ -33,13 +36,13 @@ type capture struct {
 
 	mu sync.Mutex
 	// originals has nil for a file that is newer than the instant, or has been copied.
-	originals map[Ref]*original
+	originals map[inode.Ref]*original
 }
 
 // begin makes the capture's instant, between changes.
 func (c *capture) begin(ctx context.Context) error {
 	v := c.volume
-	c.originals = map[Ref]*original{}
+	c.originals = map[inode.Ref]*original{}
 	for {
 		soon, cancel := context.WithTimeout(ctx, holdFor)
 		err := v.Hold(soon, func() {
@@ -50,10 +53,8 @@ func (c *capture) begin(ctx context.Context) error {
 		if err == nil {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(4 * holdFor):
+		if err := wait.Sleep(ctx, 4*holdFor); err != nil {
+			return err
 		}
 	}
 }
@@ -69,7 +70,7 @@ func (c *capture) end() {
 }
 
 // original returns what is saved of a file, or nil if nothing needs to be.
-func (c *capture) original(ref Ref) *original {
+func (c *capture) original(ref inode.Ref) *original {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	o, known := c.originals[ref]
@@ -81,7 +82,7 @@ func (c *capture) original(ref Ref) *original {
 }
 
 // exclude says that no change to a file matters any more.
-func (c *capture) exclude(ref Ref) {
+func (c *capture) exclude(ref inode.Ref) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.originals[ref] = nil
@@ -108,7 +109,7 @@ func (c *capture) save(f *file, more func(*capture, *original) error) {
 }
 
 // removeKeptLink removes a file's link in scratch, if it has one.
-func (c *capture) removeKeptLink(ref Ref) {
+func (c *capture) removeKeptLink(ref inode.Ref) {
 	c.inUse.RLock()
 	defer c.inUse.RUnlock()
 	if c.ended {

@@ -2,14 +2,19 @@
 
 package volume
 
-import "golang.org/x/sys/unix"
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+)
 
 // A plan says what a change will touch.
 type plan struct {
 	// target is a file whose data, attributes or links change.
-	target Option[Ref]
+	target inode.Option[inode.Ref]
 	// dir is a directory whose names change, and toDir is where a rename leads.
-	dir, toDir Option[Ref]
+	dir, toDir inode.Option[inode.Ref]
 	// unstable leaves the sync to the caller's Commit.
 	unstable bool
 }
@@ -17,8 +22,8 @@ type plan struct {
 // An edit is one file's part in a change.
 type edit struct {
 	*file // nil if the change has no such part
-	ref   Ref
-	Change
+	ref   inode.Ref
+	inode.Change
 	charge       int64  // before the change
 	failedBefore uint64 // the file's count of failed syncs, before the change
 	// modified is set as soon as the file may differ, even if the change then fails.
@@ -39,7 +44,7 @@ type change struct {
 	target, dir, otherDir edit
 	toDir                 *edit // dir or otherDir, in a rename
 	victim                victim
-	written               span
+	written               disk.Span
 	reserved              int64
 	captures              []*capture // that began before this change did
 	disk                  int        // a descriptor on the volume's file system, if the change syncs
@@ -120,7 +125,7 @@ func (ch *change) begin(p plan) error {
 	if err := ch.openPart(&ch.target, p.target); err != nil {
 		return err
 	}
-	if err := v.gate.enter(ch.willWait); err != nil {
+	if err := v.gate.enter(ch.patience.WillWait); err != nil {
 		return err
 	}
 	ch.entered, ch.captures = true, v.captures.load()
@@ -152,7 +157,7 @@ func (ch *change) begin(p plan) error {
 	return nil
 }
 
-func (ch *change) openPart(e *edit, ref Option[Ref]) (err error) {
+func (ch *change) openPart(e *edit, ref inode.Option[inode.Ref]) (err error) {
 	if !ref.Set || e.file != nil {
 		return nil
 	}
@@ -206,7 +211,7 @@ func (ch *change) commit(err error) error {
 // finish returns once the change is on the disk.
 func (ch *change) finish(needsSync bool) error {
 	if !needsSync {
-		return ch.volume.syncInheritedThrough(ch.disk, ch.willWait)
+		return ch.volume.syncInheritedThrough(ch.disk, ch.patience.WillWait)
 	}
 	if err := ch.makeDurable(); err != nil {
 		ch.concludeFailed()
@@ -221,7 +226,7 @@ func (ch *change) account(e *edit) {
 	v := ch.volume
 	v.changes.touch(e.node.ino) // before the ledger hears of it; see Volume.correctCharge
 	st, err := e.stat()
-	e.After, e.deleted = Attr{}, err == unix.ESTALE
+	e.After, e.deleted = inode.Attr{}, err == unix.ESTALE
 	if err == nil {
 		e.After = v.shownAttr(&st)
 		ch.settle(e.node, e.chargeFor(&e.After))
@@ -250,9 +255,9 @@ func (ch *change) settle(n *node, charge int64) {
 }
 
 // created says that a new file has a name in ch.dir, and takes over its descriptor unless it fails.
-func (ch *change) created(name string, fd int, st *stat) error {
+func (ch *change) created(name string, fd int, st *disk.Stat) error {
 	v := ch.volume
-	s := sighting{link: link{ch.dir.node, name}, stat: *st, made: true}
+	s := sighting{link: link{ch.dir.node, name}, Stat: *st, made: true}
 	n, err := v.record(&s, fd, "")
 	if err != nil {
 		return err
@@ -260,7 +265,7 @@ func (ch *change) created(name string, fd int, st *stat) error {
 	ch.dir.added = name
 	ch.excludeNew(n)
 	v.changes.touch(n.ino)
-	ch.settle(n, v.traits.charge(&st.Attr, extras{}))
+	ch.settle(n, v.traits.Charge(&st.Attr, disk.Extras{}))
 	ch.target.file = v.pool.descriptors.insert(v, n, fd, st.IsRegular())
 	ch.target.ref, ch.target.After = n.ref(), v.shownAttr(st)
 	return nil

@@ -23,6 +23,6 @@ func (s *contention) note(v *Volume, epoch int64) {
 func (c Call) willBeSlow() {
 	p := c.volume.pool
 	if p.clock.epoch.Load() < p.contention.until.Load() {
-		c.willWait()
+		c.patience.WillWait()
 	}
 }

@@ -2,20 +2,25 @@
 
 package volume
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
+)
 
 func TestASlowCallStepsAsideOnlyWhileAnotherVolumeIsInUse(t *testing.T) {
 	f := open(t, &fixture{config: Config{Durability: None}})
-	f.file(Root, "a")
-	f.file(Root, "b")
+	f.file(inode.Root, "a")
+	f.file(inode.Root, "b")
 	stepsAside := func(name string) bool {
 		w := newWaiter()
-		get(f.volume.Enter(Terms{Waiter: w}).Remove(Root, name, false))(t)
-		return isClosed(w.detached)
+		check.Get(f.volume.Enter(Terms{Waiter: w}).Remove(inode.Root, name, false))(t)
+		return w.hasDetached.Load()
 	}
-	equal(t, "alone", stepsAside("a"), false)
-	other := get(f.pool.Open(Config{Dir: t.TempDir()}))(t)
+	check.Equal(t, "alone", stepsAside("a"), false)
+	other := check.Get(f.pool.Open(Config{Dir: t.TempDir()}))(t)
 	defer other.Close()
 	other.Enter(Terms{})
-	equal(t, "beside another", stepsAside("b"), true)
+	check.Equal(t, "beside another", stepsAside("b"), true)
 }

@@ -13,6 +13,10 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
 )
 
 // maxCopyDepth bounds the descriptors that a copy holds.
@@ -52,7 +56,7 @@ func (v *Volume) CopyTo(ctx context.Context, dir string, progress func(Copied)) 
 	err = c.begin(ctx)
 	if err == nil {
 		c.Instant = c.instant
-		err = c.copy(Root, unix.AT_FDCWD, dir, 0)
+		err = c.copy(inode.Root, unix.AT_FDCWD, dir, 0)
 		c.end()
 	}
 	// A change may have failed to save something after the last step looked.
@@ -82,7 +86,7 @@ func (c *copier) step() error {
 }
 
 // copy gives a file's original a name in the copy.
-func (c *copier) copy(ref Ref, toDir int, name string, depth int) error {
+func (c *copier) copy(ref inode.Ref, toDir int, name string, depth int) error {
 	if err := cmp.Or(c.step(), c.scratch.checkRoom(0)); err != nil {
 		return err
 	}
@@ -114,16 +118,14 @@ func (c *copier) copy(ref Ref, toDir int, name string, depth int) error {
 }
 
 // open keeps trying while a walk has yet to find the file. It returns ESTALE if the file has been removed.
-func (c *copier) open(ref Ref) (*file, error) {
+func (c *copier) open(ref inode.Ref) (*file, error) {
 	for {
 		f, err := c.call.open(ref)
 		if err != unix.EAGAIN {
 			return f, err
 		}
-		select {
-		case <-c.ctx.Done():
-			return nil, context.Cause(c.ctx)
-		case <-time.After(briefWait):
+		if err := wait.Sleep(c.ctx, wait.Brief); err != nil {
+			return nil, err
 		}
 	}
 }
@@ -140,7 +142,7 @@ func (c *copier) copyDir(o *original, dir *file, toDir int, name string, depth i
 	if err != nil {
 		return fmt.Errorf("copy %q: %w", name, err)
 	}
-	to, err := openPath(toDir, name)
+	to, err := disk.OpenPath(toDir, name)
 	if err != nil {
 		return err
 	}
@@ -165,8 +167,8 @@ func (c *copier) copyDir(o *original, dir *file, toDir int, name string, depth i
 // ones. Reading the directory finds those that have not changed. The others have been saved.
 func (c *copier) namesToTry(o *original, dir *file) (names []string, err error) {
 	if dir != nil {
-		err = dir.readEntries(func(e dirent) error {
-			names = append(names, string(e.name))
+		err = dir.readEntries(func(e disk.Entry) error {
+			names = append(names, string(e.Name))
 			return nil
 		})
 	}
@@ -180,7 +182,7 @@ func (c *copier) namesToTry(o *original, dir *file) (names []string, err error) 
 
 // resolve returns what a name led to at the instant. It looks on the disk first. A change
 // saves a name before altering it, so if the name is still not saved, the disk's answer is right.
-func (c *copier) resolve(o *original, dir *file, name string) (Option[Ref], error) {
+func (c *copier) resolve(o *original, dir *file, name string) (inode.Option[inode.Ref], error) {
 	var n *node
 	err := error(unix.ENOENT)
 	if dir != nil {
@@ -191,20 +193,20 @@ func (c *copier) resolve(o *original, dir *file, name string) (Option[Ref], erro
 	case changed:
 		return saved, nil
 	case err == unix.ENOENT || err == unix.EACCES && c.isMount(dir, name):
-		return Option[Ref]{}, nil // clients do not see it either
+		return inode.Option[inode.Ref]{}, nil // clients do not see it either
 	case err != nil:
-		return Option[Ref]{}, fmt.Errorf("look at %q: %w", name, err)
+		return inode.Option[inode.Ref]{}, fmt.Errorf("look at %q: %w", name, err)
 	}
-	return Some(n.ref()), nil
+	return inode.Some(n.ref()), nil
 }
 
 // isMount tells a mount from a name in a directory that an unprivileged server may not search.
 func (c *copier) isMount(dir *file, name string) bool {
-	st, err := statAt(dir.fd, name)
+	st, err := disk.StatAt(dir.fd, name)
 	return err == nil && c.volume.root.isOnOtherMount(&st)
 }
 
 func (c *copier) count(o *original) {
 	c.Files++
-	c.Used += c.volume.traits.charge(&o.attr, extras{xattrs: len(o.xattrs) > 0})
+	c.Used += c.volume.traits.Charge(&o.attr, disk.Extras{Xattrs: len(o.xattrs) > 0})
 }

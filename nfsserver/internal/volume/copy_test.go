@@ -22,6 +22,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -40,9 +43,9 @@ func describeTree(t *testing.T, root string) string {
 		content, _ := os.Readlink(path)
 		var xattrs map[string][]byte
 		if d.Type().IsRegular() {
-			data := get(os.ReadFile(path))(t)
+			data := check.Get(os.ReadFile(path))(t)
 			content = fmt.Sprint(len(data), " ", crc32.ChecksumIEEE(data))
-			xattrs, _ = allXattrs(path)
+			xattrs, _ = disk.AllXattrs(path)
 		}
 		fmt.Fprintf(&out, "%q = %q %o %d:%d %v %q %q\n",
 			name, firstName[st.Ino], st.Mode, st.Uid, st.Gid, st.Mtim, content, xattrs)
@@ -55,11 +58,11 @@ func describeTree(t *testing.T, root string) string {
 type mutator struct {
 	Call
 	random *rand.Rand
-	top    Ref
+	top    inode.Ref
 }
 
 // pick returns a directory and a name in it, with what that leads to or else the directory again.
-func (m *mutator) pick() (dir Ref, name string, file Ref) {
+func (m *mutator) pick() (dir inode.Ref, name string, file inode.Ref) {
 	for dir = m.top; ; dir = file {
 		name = string("abcd"[m.random.IntN(4)])
 		entry, _, err := m.Lookup(dir, name)
@@ -80,27 +83,29 @@ func (m *mutator) step() {
 	r := Range{m.random.Uint64N(reach), 1 + m.random.Uint64N(2*savedPiece)}
 	data := bytes.Repeat([]byte{byte(1 + m.random.IntN(255))}, int(r.Length))
 	create := func(kind uint32) func() error {
-		return func() error { return errOf2(m.Create(dir, name, Spec{Type: kind, Target: toName})) }
+		return func() error { return check.ErrOf2(m.Create(dir, name, Spec{Type: kind, Target: toName})) }
 	}
-	write := func() error { return errOf2(m.Write(file, r.Offset, data, false)) }
-	rename := func() error { return errOf2(m.Rename(dir, name, toDir, toName)) }
+	write := func() error { return check.ErrOf2(m.Write(file, r.Offset, data, false)) }
+	rename := func() error { return check.ErrOf2(m.Rename(dir, name, toDir, toName)) }
 	kinds := []func() error{
 		create(unix.S_IFREG), create(unix.S_IFREG), create(unix.S_IFREG), create(unix.S_IFDIR), create(unix.S_IFDIR),
 		create(unix.S_IFLNK), write, write, write, write, rename, rename,
-		func() error { return errOf(m.Remove(dir, name, false)) },
-		func() error { return errOf(m.Remove(dir, name, true)) },
-		func() error { return errOf2(m.Link(file, toDir, toName)) },
-		func() error { return errOf(m.SetAttr(file, Settings{Size: Some(r.Offset)}, nil)) },
-		func() error { return errOf(m.SetAttr(file, Settings{Mode: Some(0o700 | m.random.Uint32N(64))}, nil)) },
-		func() error { return errOf(m.Deallocate(file, r)) },
-		func() error { return errOf2(m.Copy(other, Range{0, r.Length}, file, r.Offset)) },
-		func() error { return errOf(m.SetXattr(file, name, data[:1], 0)) },
+		func() error { return check.ErrOf(m.Remove(dir, name, false)) },
+		func() error { return check.ErrOf(m.Remove(dir, name, true)) },
+		func() error { return check.ErrOf2(m.Link(file, toDir, toName)) },
+		func() error { return check.ErrOf(m.SetAttr(file, inode.Settings{Size: inode.Some(r.Offset)}, nil)) },
+		func() error {
+			return check.ErrOf(m.SetAttr(file, inode.Settings{Mode: inode.Some(0o700 | m.random.Uint32N(64))}, nil))
+		},
+		func() error { return check.ErrOf(m.Deallocate(file, r)) },
+		func() error { return check.ErrOf2(m.Copy(other, Range{0, r.Length}, file, r.Offset)) },
+		func() error { return check.ErrOf(m.SetXattr(file, name, data[:1], 0)) },
 	}
 	_ = kinds[m.random.IntN(len(kinds))]()
 }
 
 func (f *fixture) newMutator(seed uint64, top string) *mutator {
-	m := &mutator{f.Call, rand.New(rand.NewPCG(seed, 0)), f.dir(Root, top)}
+	m := &mutator{f.Call, rand.New(rand.NewPCG(seed, 0)), f.dir(inode.Root, top)}
 	for range 150 {
 		m.step()
 	}
@@ -124,7 +129,7 @@ func copyAmidChanges(t *testing.T, seed uint64, savingOff bool) (got, want strin
 		return err.Error(), want
 	}
 	must.OK(t, err)
-	equal(t, "what is left beside the copy", len(get(os.ReadDir(filepath.Dir(to)))(t)), 1)
+	check.Equal(t, "what is left beside the copy", len(check.Get(os.ReadDir(filepath.Dir(to)))(t)), 1)
 	return describeTree(t, to), want
 }
 
@@ -197,36 +202,36 @@ func TestCopiesBesideConcurrentWritersAreEachOneInstant(t *testing.T) {
 				}
 			}
 		}
-		equal(t, "the volume was once as its copy is", slices.Contains(agreeing, 1<<len(histories)-1), true)
+		check.Equal(t, "the volume was once as its copy is", slices.Contains(agreeing, 1<<len(histories)-1), true)
 	}
 }
 
 func TestAWriteSavesOnlyItsOwnPartOfALargeFile(t *testing.T) {
 	f := open(t, &fixture{config: Config{Durability: None}})
-	file, to := f.file(Root, "f"), t.TempDir()+"/copy"
+	file, to := f.file(inode.Root, "f"), t.TempDir()+"/copy"
 	must.OK(t, f.write(file, 0, 8*copiedPiece, false))
-	get(f.SetAttr(file, Settings{Size: Some[uint64](1 << 40)}, nil))(t)
+	check.Get(f.SetAttr(file, inode.Settings{Size: inode.Some[uint64](1 << 40)}, nil))(t)
 	write := sync.OnceFunc(func() {
 		must.OK(t, f.write(file, 5*copiedPiece, 1, false))
 		var st unix.Stat_t
 		must.OK(t, unix.Stat(to+".scratch/"+copyName(file), &st))
-		equal(t, "bytes that were saved", st.Blocks*512, savedPiece)
+		check.Equal(t, "bytes that were saved", st.Blocks*512, savedPiece)
 	})
-	copied := get(f.volume.CopyTo(t.Context(), to, func(Copied) { write() }))(t)
-	equal(t, "bytes that the copier had left, holes apart", copied.Bytes, 8*copiedPiece-savedPiece)
-	equal(t, "the copy's size", get(os.Stat(to+"/f"))(t).Size(), 1<<40)
+	copied := check.Get(f.volume.CopyTo(t.Context(), to, func(Copied) { write() }))(t)
+	check.Equal(t, "bytes that the copier had left, holes apart", copied.Bytes, 8*copiedPiece-savedPiece)
+	check.Equal(t, "the copy's size", check.Get(os.Stat(to+"/f"))(t).Size(), 1<<40)
 }
 
 func TestARemovalThatFailsDuringACopyLeavesNoLink(t *testing.T) {
 	f := open(t, &fixture{})
-	f.file(Root, "f")
+	f.file(inode.Root, "f")
 	try := sync.OnceFunc(func() {
-		is(t, "removing it as a directory", errOf(f.Remove(Root, "f", true)), unix.ENOTDIR)
+		check.Is(t, "removing it as a directory", check.ErrOf(f.Remove(inode.Root, "f", true)), unix.ENOTDIR)
 		var st unix.Stat_t
 		must.OK(t, unix.Stat(f.path("f"), &st))
-		equal(t, "links", st.Nlink, 1)
+		check.Equal(t, "links", st.Nlink, 1)
 	})
-	get(f.volume.CopyTo(t.Context(), t.TempDir()+"/copy", func(Copied) { try() }))(t)
+	check.Get(f.volume.CopyTo(t.Context(), t.TempDir()+"/copy", func(Copied) { try() }))(t)
 }
 
 func TestARemovedFileReachesACopyOnAnotherDisk(t *testing.T) {
@@ -236,28 +241,28 @@ func TestARemovedFileReachesACopyOnAnotherDisk(t *testing.T) {
 	}
 	defer os.RemoveAll(other)
 	f := open(t, &fixture{})
-	must.OK(t, f.write(f.file(Root, "f"), 0, 5000, false))
-	remove := sync.OnceFunc(func() { get(f.Remove(Root, "f", false))(t) })
-	get(f.volume.CopyTo(t.Context(), other+"/copy", func(Copied) { remove() }))(t)
-	equal(t, "the copy's size", len(get(os.ReadFile(other+"/copy/f"))(t)), 5000)
+	must.OK(t, f.write(f.file(inode.Root, "f"), 0, 5000, false))
+	remove := sync.OnceFunc(func() { check.Get(f.Remove(inode.Root, "f", false))(t) })
+	check.Get(f.volume.CopyTo(t.Context(), other+"/copy", func(Copied) { remove() }))(t)
+	check.Equal(t, "the copy's size", len(check.Get(os.ReadFile(other+"/copy/f"))(t)), 5000)
 }
 
 func TestWhatCannotBeSavedFailsTheCopyAndNotTheWrite(t *testing.T) {
 	f := open(t, &fixture{})
-	file := f.file(Root, "f")
+	file := f.file(inode.Root, "f")
 	must.OK(t, f.write(file, 0, 1, false))
 	to := t.TempDir() + "/copy"
 	_, err := f.volume.CopyTo(t.Context(), to, func(Copied) {
 		f.volume.captures.load()[0].scratch.spare = math.MaxInt64
 		must.OK(t, f.write(file, 0, 1, false))
 	})
-	is(t, "the copy", err, errNoRoom)
-	equal(t, "captures that are left", len(f.volume.captures.load()), 0)
-	is(t, "the scratch directory", errOf(os.Stat(to+".scratch")), os.ErrNotExist)
+	check.Is(t, "the copy", err, errNoRoom)
+	check.Equal(t, "captures that are left", len(f.volume.captures.load()), 0)
+	check.Is(t, "the scratch directory", check.ErrOf(os.Stat(to+".scratch")), os.ErrNotExist)
 
 	ended, cancel := context.WithCancel(t.Context())
 	_, err = f.volume.CopyTo(ended, to+"2", func(Copied) { cancel() })
-	is(t, "a copy that is cancelled", err, context.Canceled)
+	check.Is(t, "a copy that is cancelled", err, context.Canceled)
 }
 
 func TestSpans(t *testing.T) {
@@ -266,17 +271,17 @@ func TestSpans(t *testing.T) {
 		var set spans
 		var member [64]bool
 		for range 12 {
-			s := span{random.Int64N(56), 1 + random.Int64N(8)}
-			want := span{s.offset, 0}
-			for ; want.offset < s.end() && member[want.offset]; want.offset++ {
+			s := disk.Span{Offset: random.Int64N(56), Length: 1 + random.Int64N(8)}
+			want := disk.Span{Offset: s.Offset, Length: 0}
+			for ; want.Offset < s.End() && member[want.Offset]; want.Offset++ {
 			}
-			for ; want.end() < s.end() && !member[want.end()]; want.length++ {
+			for ; want.End() < s.End() && !member[want.End()]; want.Length++ {
 			}
-			if got := set.firstGap(s); got != want && (got.length > 0 || want.length > 0) {
+			if got := set.firstGap(s); got != want && (got.Length > 0 || want.Length > 0) {
 				t.Fatalf("the first gap of %v in %v: got %v, want %v", s, set, got, want)
 			}
 			set.add(s)
-			for i := s.offset; i < s.end(); i++ {
+			for i := s.Offset; i < s.End(); i++ {
 				member[i] = true
 			}
 		}

@@ -8,6 +8,9 @@ import (
 	"fmt"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // copyFile copies anything but a directory. F is nil if it has been removed. A
@@ -40,7 +43,7 @@ func (c *copier) makeInScratch(o *original, f *file) (err error) {
 	if err != nil {
 		return err
 	}
-	made, err := openPath(c.scratch.fd, name)
+	made, err := disk.OpenPath(c.scratch.fd, name)
 	if err != nil {
 		return err
 	}
@@ -58,8 +61,8 @@ func (c *copier) makeRegular(o *original, f *file) error {
 		return err
 	}
 	// On XFS, even a truncation that changes nothing gives the file a last block of its own.
-	if st, err := statAt(to, ""); err != nil || st.Size != o.attr.Size {
-		if err := truncate(to, o.attr.Size); err != nil {
+	if st, err := disk.StatAt(to, ""); err != nil || st.Size != o.attr.Size {
+		if err := disk.Truncate(to, o.attr.Size); err != nil {
 			return err
 		}
 	}
@@ -67,7 +70,7 @@ func (c *copier) makeRegular(o *original, f *file) error {
 }
 
 func (c *copier) saveTheRest(o *original, f *file, to int) error {
-	whole := span{0, int64(o.attr.Size)}
+	whole := disk.Span{Offset: 0, Length: int64(o.attr.Size)}
 	if !o.lacks(whole) {
 		return nil
 	}
@@ -108,17 +111,17 @@ func (c *copier) openData(o *original, f *file) (fd int, release func(), err err
 // finish gives a copy the attributes of its original.
 func (c *copier) finish(o *original, fd int) error {
 	for name, value := range o.xattrs {
-		if err := unix.Setxattr(procPath(fd), xattrPrefix+name, value, 0); err != nil {
+		if err := unix.Setxattr(disk.ProcPath(fd), disk.XattrPrefix+name, value, 0); err != nil {
 			return fmt.Errorf("the attribute %s: %w", name, err)
 		}
 	}
 	a := &o.attr
-	s := Settings{Atime: Some(a.Atime), Mtime: Some(a.Mtime)}
+	s := inode.Settings{Atime: inode.Some(a.Atime), Mtime: inode.Some(a.Mtime)}
 	if !a.IsSymlink() {
-		s.Mode = Some(a.Mode & 0o7777)
+		s.Mode = inode.Some(a.Mode & 0o7777)
 	}
 	if c.volume.pool.self.privileged {
-		s.UID, s.GID = Some(a.UID), Some(a.GID)
+		s.UID, s.GID = inode.Some(a.UID), inode.Some(a.GID)
 	}
-	return apply(fd, s)
+	return disk.Apply(fd, s)
 }

@@ -13,8 +13,8 @@ func (v *Volume) Count(ctx context.Context) error {
 	w := v.walker.join()
 	w.hurry()
 	select {
-	case <-w.done:
-		return w.err
+	case <-w.Done:
+		return w.Err
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -43,7 +43,7 @@ func (c Call) awaitCountBriefly() {
 	if !v.ledger.isCounted() && v.Usage().Limit > 0 {
 		w := v.walker.join()
 		w.hurry()
-		c.waitBriefly(&w.task)
+		c.patience.Briefly(&w.Task)
 	}
 }
 
@@ -54,7 +54,7 @@ func (c Call) awaitCount() error {
 	}
 	w := c.volume.walker.join()
 	w.hurry()
-	return c.wait(&w.task, nil)
+	return c.patience.For(&w.Task, nil)
 }
 
 // recount has the volume counted again, unless it was lately. It reports
@@ -65,5 +65,5 @@ func (c Call) recount() bool {
 		return false
 	}
 	w.hurry()
-	return c.waitBriefly(&w.task)
+	return c.patience.Briefly(&w.Task)
 }

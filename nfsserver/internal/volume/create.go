@@ -7,6 +7,9 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // The largest device numbers that Linux has.
@@ -15,46 +18,46 @@ const maxMajor, maxMinor = 1<<12 - 1, 1<<20 - 1
 // A Spec describes a file to create.
 type Spec struct {
 	Type         uint32 // one of the S_IF constants
-	Settings     Settings
+	Settings     inode.Settings
 	Target       string // of a symlink
 	Major, Minor uint32 // of a device
 	// Reuse accepts a regular file that exists already, and sets only its size.
 	Reuse bool
 	// Token marks a regular file, in its times, so that the same request can
 	// be repeated even after a restart (RFC 1813 section 3.3.8).
-	Token Option[uint64]
+	Token inode.Option[uint64]
 }
 
 // tokenTimes leaves out the top bits, which some file systems cannot store.
-func tokenTimes(token uint64) (atime, mtime Time) {
-	return Time{Sec: int64(token & 0x7fffffff)}, Time{Sec: int64(token >> 32 & 0x7fffffff)}
+func tokenTimes(token uint64) (atime, mtime inode.Time) {
+	return inode.Time{Sec: int64(token & 0x7fffffff)}, inode.Time{Sec: int64(token >> 32 & 0x7fffffff)}
 }
 
 // accepts reports whether a file that exists already will do.
-func (s *Spec) accepts(a *Attr) bool {
+func (s *Spec) accepts(a *inode.Attr) bool {
 	atime, mtime := tokenTimes(s.Token.Value)
 	repeated := s.Token.Set && a.Size == 0 && a.Atime.Sec == atime.Sec && a.Mtime.Sec == mtime.Sec
 	return a.IsRegular() && (s.Reuse || repeated)
 }
 
 // Create makes a file of any type. It returns the directory's attributes too.
-func (c Call) Create(dir Ref, name string, spec Spec) (Entry, Change, error) {
-	ch, err := c.change(plan{dir: Some(dir)}, func(ch *change) error { return ch.create(name, &spec) })
+func (c Call) Create(dir inode.Ref, name string, spec Spec) (inode.Entry, inode.Change, error) {
+	ch, err := c.change(plan{dir: inode.Some(dir)}, func(ch *change) error { return ch.create(name, &spec) })
 	if err != nil {
-		return Entry{}, ch.dir.Change, err
+		return inode.Entry{}, ch.dir.Change, err
 	}
-	entry := Entry{ch.target.ref, ch.target.After}
+	entry := inode.Entry{Ref: ch.target.ref, Attr: ch.target.After}
 	if ch.repeated || ch.dir.added != "" || !spec.Settings.Size.Set {
 		return entry, ch.dir.Change, nil
 	}
 	// A file's lock comes before the namespace's, so an old file's size is a change of its own.
-	resized, err := c.SetAttr(entry.Ref, Settings{Size: spec.Settings.Size}, nil)
+	resized, err := c.SetAttr(entry.Ref, inode.Settings{Size: spec.Settings.Size}, nil)
 	switch {
 	case err == unix.ESTALE || err == nil && !resized.After.Known():
 		// It has been removed since, so nobody can tell that it was not resized first.
 		entry.Attr.Size = spec.Settings.Size.Value
 	case err != nil:
-		return Entry{}, ch.dir.Change, err
+		return inode.Entry{}, ch.dir.Change, err
 	default:
 		entry.Attr = resized.After
 	}
@@ -100,7 +103,7 @@ func (ch *change) createNew(name string, spec *Spec) error {
 	if err != nil {
 		return err
 	}
-	if err := ch.reserve(v.traits.charge(&Attr{Mode: spec.Type, Size: s.Size.Value}, extras{})); err != nil {
+	if err := ch.reserve(v.traits.Charge(&inode.Attr{Mode: spec.Type, Size: s.Size.Value}, disk.Extras{})); err != nil {
 		return err
 	}
 	ch.preserveName(dir, name, nil)
@@ -141,19 +144,19 @@ func (c Call) checkSpec(spec *Spec) error {
 }
 
 // initialSettings works out a new file's owner, mode, times and size.
-func (c Call) initialSettings(dir *Attr, spec *Spec) (Settings, error) {
+func (c Call) initialSettings(dir *inode.Attr, spec *Spec) (inode.Settings, error) {
 	s := spec.Settings
-	s.Size = Option[uint64]{}
+	s.Size = inode.Option[uint64]{}
 	if spec.Token.Set {
 		atime, mtime := tokenTimes(spec.Token.Value)
-		s.Atime, s.Mtime = Some(atime), Some(mtime)
+		s.Atime, s.Mtime = inode.Some(atime), inode.Some(mtime)
 	}
 	if !s.Mode.Set && spec.Type == unix.S_IFDIR {
-		s.Mode = Some[uint32](0o700)
+		s.Mode = inode.Some[uint32](0o700)
 	} else if !s.Mode.Set {
-		s.Mode = Some[uint32](0o600)
+		s.Mode = inode.Some[uint32](0o600)
 	}
-	born := Attr{Mode: spec.Type, UID: c.caller.UID, GID: c.caller.GID}
+	born := inode.Attr{Mode: spec.Type, UID: c.caller.UID, GID: c.caller.GID}
 	inherits := dir.Mode&unix.S_ISGID != 0
 	if inherits {
 		born.GID = dir.GID
@@ -163,10 +166,10 @@ func (c Call) initialSettings(dir *Attr, spec *Spec) (Settings, error) {
 		s.Mode.Value |= unix.S_ISGID
 	}
 	if !s.UID.Set {
-		s.UID = Some(born.UID)
+		s.UID = inode.Some(born.UID)
 	}
 	if !s.GID.Set {
-		s.GID = Some(born.GID)
+		s.GID = inode.Some(born.GID)
 	}
 	if size := spec.Settings.Size; spec.Type == unix.S_IFREG && size.Value > 0 {
 		s.Size = size

@@ -9,12 +9,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
 // chain makes directories called d, each in the last, and returns them after the root.
-func (f *fixture) chain(depth int) []Ref {
-	dirs := []Ref{Root}
+func (f *fixture) chain(depth int) []inode.Ref {
+	dirs := []inode.Ref{inode.Root}
 	for i := range depth {
 		dirs = append(dirs, f.dir(dirs[i], "d"))
 	}
@@ -34,10 +37,10 @@ func allocations(do func()) work {
 
 // workIsLinear checks that four times the depth takes about four times the work, and not
 // sixteen. It is a little over four, as the last directories that were used are still open.
-func workIsLinear(t *testing.T, measure func(f *fixture, dirs []Ref) work) {
+func workIsLinear(t *testing.T, measure func(f *fixture, dirs []inode.Ref) work) {
 	at := func(depth int) work {
 		f := open(t, &fixture{config: Config{Durability: None}})
-		within(t, "the first walks", f.volume.walker.request(namesOnly).done)
+		check.Within(t, "the first walks", f.volume.walker.request(namesOnly).Done)
 		return measure(f, f.chain(depth))
 	}
 	shallow, deep := at(2*maxFiles), at(8*maxFiles)
@@ -47,10 +50,10 @@ func workIsLinear(t *testing.T, measure func(f *fixture, dirs []Ref) work) {
 }
 
 func TestRemovingAChainOfDirectoriesTakesLinearWork(t *testing.T) {
-	workIsLinear(t, func(f *fixture, dirs []Ref) work {
+	workIsLinear(t, func(f *fixture, dirs []inode.Ref) work {
 		return allocations(func() {
 			for i := len(dirs) - 2; i >= 0; i-- {
-				get(f.Remove(dirs[i], "d", true))(t)
+				check.Get(f.Remove(dirs[i], "d", true))(t)
 			}
 		})
 	})
@@ -58,7 +61,7 @@ func TestRemovingAChainOfDirectoriesTakesLinearWork(t *testing.T) {
 
 // The walk leaves each level's other directory for its way back up, whichever it meets first.
 func TestWalkingADeepTreeTakesLinearWork(t *testing.T) {
-	workIsLinear(t, func(f *fixture, dirs []Ref) work {
+	workIsLinear(t, func(f *fixture, dirs []inode.Ref) work {
 		for _, dir := range dirs {
 			f.dir(dir, "a")
 			f.dir(dir, "z")
@@ -66,8 +69,8 @@ func TestWalkingADeepTreeTakesLinearWork(t *testing.T) {
 		return allocations(func() {
 			w := f.volume.walker.request(withSizes)
 			w.hurry()
-			within(t, "the walk", w.done)
-			must.OK(t, w.err)
+			check.Within(t, "the walk", w.Done)
+			must.OK(t, w.Err)
 		})
 	})
 }
@@ -76,30 +79,30 @@ func TestClimbingDoesNotFollowADirectoryOutOfTheVolume(t *testing.T) {
 	f := open(t, &fixture{config: Config{Durability: None}})
 	dirs := f.chain(2 * longWay)
 	parent, child := dirs[len(dirs)-2], dirs[len(dirs)-1]
-	want := get(f.Stat(parent))(t).Ino
+	want := check.Get(f.Stat(parent))(t).Ino
 	f.closeFiles()
-	held := get(f.open(child))(t)
+	held := check.Get(f.open(child))(t)
 	defer held.release()
 	f.closeFiles()
-	must.OK(t, os.Rename(get(os.Readlink(procPath(held.fd)))(t), t.TempDir()+"/moved"))
-	equal(t, "the directory that held it", get(f.Stat(parent))(t).Ino, want)
+	must.OK(t, os.Rename(check.Get(os.Readlink(disk.ProcPath(held.fd)))(t), t.TempDir()+"/moved"))
+	check.Equal(t, "the directory that held it", check.Get(f.Stat(parent))(t).Ino, want)
 }
 
 func TestClimbingTrustsNoDirectoryPastItsEpoch(t *testing.T) {
 	f := open(t, &fixture{config: Config{Durability: None}})
 	dirs := f.chain(2 * longWay)
-	held := get(f.open(dirs[len(dirs)-1]))(t)
+	held := check.Get(f.open(dirs[len(dirs)-1]))(t)
 	defer held.release()
 	f.closeFiles()
 	must.OK(t, os.Rename(f.path("d"), t.TempDir()+"/moved"))
 	f.pool.nextEpoch()
-	is(t, "a directory that has left the volume", errOf(f.Stat(dirs[len(dirs)-2])), unix.ESTALE)
+	check.Is(t, "a directory that has left the volume", check.ErrOf(f.Stat(dirs[len(dirs)-2])), unix.ESTALE)
 }
 
 func TestFindingAChainThatWasRenamedOnTheDiskTakesLinearWork(t *testing.T) {
-	workIsLinear(t, func(f *fixture, dirs []Ref) work {
+	workIsLinear(t, func(f *fixture, dirs []inode.Ref) work {
 		f.closeFiles()
 		must.OK(t, os.Rename(f.path("d"), f.path("renamed")))
-		return allocations(func() { get(f.Stat(dirs[len(dirs)-1]))(t) })
+		return allocations(func() { check.Get(f.Stat(dirs[len(dirs)-1]))(t) })
 	})
 }

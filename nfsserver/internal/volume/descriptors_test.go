@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -33,27 +35,27 @@ func TestNoCallSyncsAnotherFileToMakeRoom(t *testing.T) {
 	}))
 	for i := range 2 * maxFiles {
 		name := fmt.Sprint(i)
-		file := f.file(Root, name)
+		file := f.file(inode.Root, name)
 		synced = nil
 		must.OK(t, f.write(file, 0, 1, false))
 		want := ""
 		if i >= manyDirty {
 			want = f.path(name)
 		}
-		equal(t, "what was synced", strings.Join(synced[:min(1, len(synced))], ""), want)
+		check.Equal(t, "what was synced", strings.Join(synced[:min(1, len(synced))], ""), want)
 	}
 	for i := range dirtyShare {
-		file := other.file(Root, fmt.Sprint(i))
+		file := other.file(inode.Root, fmt.Sprint(i))
 		synced = nil
 		must.OK(t, other.write(file, 0, 1, false))
-		equal(t, "syncs for the neighbour's write", len(synced), 0)
+		check.Equal(t, "syncs for the neighbour's write", len(synced), 0)
 	}
-	equal(t, "open files", f.openFiles(), maxFiles)
+	check.Equal(t, "open files", f.openFiles(), maxFiles)
 }
 
 func TestIdleFilesAreSyncedAndClosed(t *testing.T) {
 	f := open(t, &fixture{})
-	file := f.file(Root, "f")
+	file := f.file(inode.Root, "f")
 	_, written, err := f.Write(file, 0, []byte("x"), false)
 	must.OK(t, err)
 	f.beforeSync.Store(new(func(string) error { return unix.EIO }))
@@ -61,44 +63,44 @@ func TestIdleFilesAreSyncedAndClosed(t *testing.T) {
 		f.pool.nextEpoch()
 	}
 	f.pool.closeIdleFiles()
-	equal(t, "open files, not yet idle", f.openFiles(), 2)
+	check.Equal(t, "open files, not yet idle", f.openFiles(), 2)
 	f.pool.nextEpoch()
 	f.pool.closeIdleFiles()
-	equal(t, "open files", f.openFiles(), 0)
+	check.Equal(t, "open files", f.openFiles(), 0)
 
 	f.beforeSync.Store(nil)
 	_, committed, err := f.Commit(file)
 	must.OK(t, err)
-	equal(t, "the commit misses that the sync failed", committed == written, false)
+	check.Equal(t, "the commit misses that the sync failed", committed == written, false)
 }
 
 func TestADeletedFileGivesBackItsDirtyPlace(t *testing.T) {
 	f := open(t, &fixture{})
-	must.OK(t, f.write(f.file(Root, "f"), 0, 2*largeFile, false))
-	equal(t, "dirty files", f.pool.descriptors.dirty.Load(), 1)
-	get(f.Remove(Root, "f", false))(t)
-	equal(t, "dirty files, afterwards", f.pool.descriptors.dirty.Load()+f.volume.dirtyFiles.Load(), 0)
+	must.OK(t, f.write(f.file(inode.Root, "f"), 0, 2*largeFile, false))
+	check.Equal(t, "dirty files", f.pool.descriptors.dirty.Load(), 1)
+	check.Get(f.Remove(inode.Root, "f", false))(t)
+	check.Equal(t, "dirty files, afterwards", f.pool.descriptors.dirty.Load()+f.volume.dirtyFiles.Load(), 0)
 }
 
 func TestASyncHoldsUpOnlyItsCaller(t *testing.T) {
 	f := open(t, &fixture{config: Config{Durability: Strict}})
-	dir := f.dir(Root, "d")
+	dir := f.dir(inode.Root, "d")
 	sync := f.stall(&f.beforeSync, f.path("d"))
 	w := newWaiter()
-	made := background(func() error {
-		return errOf2(f.volume.Enter(Terms{Waiter: w}).Create(dir, "f", Spec{Type: unix.S_IFREG}))
+	made := check.Background(func() error {
+		return check.ErrOf2(f.volume.Enter(Terms{Waiter: w}).Create(dir, "f", Spec{Type: unix.S_IFREG}))
 	})
-	within(t, "the sync", sync.reached)
-	equal(t, "the call has said that it waits", isClosed(w.detached), true)
-	must.OK(t, errOf2(f.page(dir, 0, 9)))
-	must.OK(t, f.write(f.file(Root, "beside"), 0, 1, true))
+	check.Within(t, "the sync", sync.reached)
+	check.Equal(t, "the call has said that it waits", w.hasDetached.Load(), true)
+	must.OK(t, check.ErrOf2(f.page(dir, 0, 9)))
+	must.OK(t, f.write(f.file(inode.Root, "beside"), 0, 1, true))
 	sync.resume()
-	must.OK(t, within(t, "the create", made))
+	must.OK(t, check.Within(t, "the create", made))
 }
 
 func TestCallersThatArriveDuringASyncShareTheNext(t *testing.T) {
 	f := open(t, &fixture{})
-	file := get(f.open(f.file(Root, "f")))(t)
+	file := check.Get(f.open(f.file(inode.Root, "f")))(t)
 	defer file.release()
 	var syncs atomic.Int32
 	f.beforeSync.Store(new(func(string) error {
@@ -108,14 +110,14 @@ func TestCallersThatArriveDuringASyncShareTheNext(t *testing.T) {
 	first, second := file.nextSync(), file.nextSync()
 	must.OK(t, file.awaitSync(first))
 	must.OK(t, file.awaitSync(second))
-	equal(t, "syncs for two that arrived before one began", syncs.Load(), 1)
+	check.Equal(t, "syncs for two that arrived before one began", syncs.Load(), 1)
 	must.OK(t, file.sync())
-	equal(t, "syncs, with one that came later", syncs.Load(), 2)
+	check.Equal(t, "syncs, with one that came later", syncs.Load(), 2)
 }
 
 func TestAStableWriteFailsOnlyWithItsOwnFile(t *testing.T) {
 	f := open(t, &fixture{})
-	ours, theirs := f.file(Root, "ours"), f.file(Root, "theirs")
+	ours, theirs := f.file(inode.Root, "ours"), f.file(inode.Root, "theirs")
 	var theirOutcome error
 	f.beforeSync.Store(new(func(path string) error {
 		if path == f.path("theirs") {
@@ -125,5 +127,5 @@ func TestAStableWriteFailsOnlyWithItsOwnFile(t *testing.T) {
 		return nil
 	}))
 	must.OK(t, f.write(ours, 0, 1, true))
-	is(t, "the write that met a full disk meanwhile", theirOutcome, unix.ENOSPC)
+	check.Is(t, "the write that met a full disk meanwhile", theirOutcome, unix.ENOSPC)
 }

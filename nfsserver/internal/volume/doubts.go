@@ -6,6 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // settleDoubts finds out what came of the changes that an earlier process was
@@ -20,10 +22,10 @@ func (c Call) settleDoubts(p plan) error {
 	doubts := v.receipts.Doubts(v.id)
 	for _, doubt := range doubts {
 		i, err := decodeIntent(doubt.Intent)
-		file := Some(i.file)
+		file := inode.Some(i.file)
 		concernsUs := doubt.Key == c.once.Key || file == p.target || file == p.dir || file == p.toDir
 		if err == nil {
-			c.impatient = !concernsUs
+			c.patience.Impatient = !concernsUs
 			err = c.settleDoubt(doubt, &i)
 		}
 		switch {
@@ -41,9 +43,9 @@ func (c Call) settleDoubts(p plan) error {
 
 func (c Call) settleDoubt(doubt receipts.Doubt, i *intent) error {
 	// Whoever is told of it first calls syncInherited.
-	p := plan{target: Some(i.file), unstable: true}
+	p := plan{target: inode.Some(i.file), unstable: true}
 	if i.kind == nameAppears || i.kind == nameGoes {
-		p = plan{dir: Some(i.file), unstable: true}
+		p = plan{dir: inode.Some(i.file), unstable: true}
 	}
 	_, err := c.attempt(p, func(ch *change) error {
 		if doubt.IsSettled() {
@@ -70,13 +72,13 @@ func (ch *change) hasHappened(i *intent) (bool, error) {
 		ch.target.ref, ch.target.After = n.ref(), v.shownAttr(&st)
 		return true, nil
 	case nameGoes:
-		_, err := statAt(ch.dir.fd, i.name)
+		_, err := disk.StatAt(ch.dir.fd, i.name)
 		if err == unix.ENOENT {
 			return true, nil
 		}
 		return false, err
 	case xattrChanges:
-		return xattrSum(procPath(ch.target.fd), i.name) != i.sumBefore, nil
+		return disk.XattrSum(disk.ProcPath(ch.target.fd), i.name) != i.sumBefore, nil
 	}
 	// The size is set first. It is never set here, where a mistake would destroy data.
 	if size := i.settings.Size; size.Set && size.Value != ch.target.Before.Size {
@@ -95,21 +97,21 @@ func (c Call) syncInherited() error {
 	if !v.inheritsUnsynced.Load() {
 		return nil
 	}
-	disk, err := v.openDisk()
+	fd, err := v.openDisk()
 	if err != nil {
 		return err
 	}
-	defer unix.Close(disk)
-	return v.syncInheritedThrough(disk, c.willWait)
+	defer unix.Close(fd)
+	return v.syncInheritedThrough(fd, c.patience.WillWait)
 }
 
-func (v *Volume) syncInheritedThrough(disk int, willWait func() bool) error {
+func (v *Volume) syncInheritedThrough(fd int, willWait func() bool) error {
 	if !v.inheritsUnsynced.Load() {
 		return nil
 	}
 	if v.durability != None {
 		willWait()
-		if err := v.syncDisk(disk); err != nil {
+		if err := v.syncDisk(fd); err != nil {
 			return unix.EIO
 		}
 	}

@@ -11,6 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -38,16 +41,16 @@ func (f *fixture) synced(do func()) string {
 	return strings.Join(names, " ")
 }
 
-func (f *fixture) chmod(ref Ref, mode uint32) error {
-	return errOf(f.SetAttr(ref, Settings{Mode: Some(mode)}, nil))
+func (f *fixture) chmod(ref inode.Ref, mode uint32) error {
+	return check.ErrOf(f.SetAttr(ref, inode.Settings{Mode: inode.Some(mode)}, nil))
 }
 
 func TestEachChangeMakesOnlyTheSyncsThatItsDiskNeeds(t *testing.T) {
 	for _, ordered := range []bool{true, false} {
 		f := open(t, &fixture{})
-		f.volume.traits.orderedLog, f.volume.traits.syncsChildren = ordered, ordered
-		d, e := f.dir(Root, "d"), f.dir(Root, "e")
-		var file, fifo Ref
+		f.volume.traits.OrderedLog, f.volume.traits.SyncsChildren = ordered, ordered
+		d, e := f.dir(inode.Root, "d"), f.dir(inode.Root, "e")
+		var file, fifo inode.Ref
 		for _, c := range []struct {
 			name             string
 			do               func()
@@ -58,33 +61,33 @@ func TestEachChangeMakesOnlyTheSyncsThatItsDiskNeeds(t *testing.T) {
 			{"chmod", func() { must.OK(t, f.chmod(file, 0o640)) }, "/d/f", "/d/f"},
 			{"the same chmod", func() { must.OK(t, f.chmod(file, 0o640)) }, "", ""},
 			{"a chown to the same group", func() {
-				get(f.SetAttr(file, Settings{GID: Some(uint32(unix.Getegid()))}, nil))(t)
+				check.Get(f.SetAttr(file, inode.Settings{GID: inode.Some(uint32(unix.Getegid()))}, nil))(t)
 			}, "", ""},
 			{"create of what exists", func() {
-				must.OK(t, errOf2(f.Create(d, "f", Spec{Type: unix.S_IFREG, Reuse: true})))
+				must.OK(t, check.ErrOf2(f.Create(d, "f", Spec{Type: unix.S_IFREG, Reuse: true})))
 			}, "", ""},
-			{"link", func() { must.OK(t, errOf2(f.Link(file, e, "g"))) }, "/e", "/d/f /e"},
-			{"rename", func() { must.OK(t, errOf2(f.Rename(e, "g", d, "h"))) }, "/d", "/d /e"},
-			{"rename onto itself", func() { must.OK(t, errOf2(f.Rename(d, "f", d, "h"))) }, "", ""},
-			{"remove", func() { get(f.Remove(d, "h", false))(t) }, "/d", "/d"},
+			{"link", func() { must.OK(t, check.ErrOf2(f.Link(file, e, "g"))) }, "/e", "/d/f /e"},
+			{"rename", func() { must.OK(t, check.ErrOf2(f.Rename(e, "g", d, "h"))) }, "/d", "/d /e"},
+			{"rename onto itself", func() { must.OK(t, check.ErrOf2(f.Rename(d, "f", d, "h"))) }, "", ""},
+			{"remove", func() { check.Get(f.Remove(d, "h", false))(t) }, "/d", "/d"},
 			{"mknod", func() { fifo = f.make(d, "p", unix.S_IFIFO) }, "/d", "all all"},
 			{"a FIFO's chmod", func() { must.OK(t, f.chmod(fifo, 0o640)) }, "nameless", "all all"},
 		} {
 			want := map[bool]string{true: c.withLog, false: c.without}[ordered]
-			equal(t, c.name, f.synced(c.do), want)
+			check.Equal(t, c.name, f.synced(c.do), want)
 		}
 	}
 }
 
 func TestAChangeThatChangesNothingWaitsForASyncThatIsOwed(t *testing.T) {
 	f := open(t, &fixture{})
-	file := f.file(Root, "f")
+	file := f.file(inode.Root, "f")
 	stalled := f.stall(&f.beforeSync, f.path("f"))
-	first := background(func() error { return f.chmod(file, 0o640) })
-	within(t, "the first sync", stalled.reached)
+	first := check.Background(func() error { return f.chmod(file, 0o640) })
+	check.Within(t, "the first sync", stalled.reached)
 	w := newWaiter()
-	second := background(func() error {
-		return errOf(f.volume.Enter(Terms{Waiter: w}).SetAttr(file, Settings{Mode: Some[uint32](0o640)}, nil))
+	second := check.Background(func() error {
+		return check.ErrOf(f.volume.Enter(Terms{Waiter: w}).SetAttr(file, inode.Settings{Mode: inode.Some[uint32](0o640)}, nil))
 	})
 	select {
 	case <-w.detached:
@@ -92,17 +95,17 @@ func TestAChangeThatChangesNothingWaitsForASyncThatIsOwed(t *testing.T) {
 		t.Fatal("the second chmod was answered while the mode was not on the disk")
 	}
 	stalled.resume()
-	must.OK(t, within(t, "the first", first))
-	must.OK(t, within(t, "the second", second))
+	must.OK(t, check.Within(t, "the first", first))
+	must.OK(t, check.Within(t, "the second", second))
 
 	must.OK(t, f.write(file, 0, 1, false))
-	equal(t, "after an unstable write", f.synced(func() { must.OK(t, f.chmod(file, 0o640)) }), "/f")
+	check.Equal(t, "after an unstable write", f.synced(func() { must.OK(t, f.chmod(file, 0o640)) }), "/f")
 }
 
 // withReceipts gives the volume a book, as a killed process left it.
 func (f *fixture) withReceipts(path string) {
 	f.kill()
-	book := get(receipts.Open(path, f.config.Log))(f.t)
+	book := check.Get(receipts.Open(path, f.config.Log))(f.t)
 	f.t.Cleanup(func() { must.OK(f.t, book.Close()) })
 	f.config.Receipts = book
 	f.start()
@@ -117,51 +120,51 @@ func TestNoAnswerRestsOnWhatAKilledProcessMayNotHaveSynced(t *testing.T) {
 	for name, again := range map[string]byte{"a repeat": 1, "a change that changes nothing": 2} {
 		f, book := open(t, &fixture{}), t.TempDir()+"/receipts"
 		f.withReceipts(book)
-		file := f.file(Root, "f")
+		file := f.file(inode.Root, "f")
 		chmod := func(key byte) func() {
-			return func() { get(f.once(key).SetAttr(file, Settings{Mode: Some[uint32](0o640)}, nil))(t) }
+			return func() { check.Get(f.once(key).SetAttr(file, inode.Settings{Mode: inode.Some[uint32](0o640)}, nil))(t) }
 		}
 		chmod(1)()
 		f.withReceipts(book)
-		equal(t, name, strings.HasPrefix(f.synced(chmod(again)), "all"), true)
-		equal(t, "and only once", f.synced(chmod(3)), "")
+		check.Equal(t, name, strings.HasPrefix(f.synced(chmod(again)), "all"), true)
+		check.Equal(t, "and only once", f.synced(chmod(3)), "")
 	}
 }
 
 func TestARepeatOfAChangeWhoseSyncFailedFailsToo(t *testing.T) {
 	f := open(t, &fixture{})
 	f.withReceipts(t.TempDir() + "/receipts")
-	f.file(Root, "f")
+	f.file(inode.Root, "f")
 	f.beforeSync.Store(new(func(string) error { return unix.ENOMEM }))
-	is(t, "the removal, which must not be tried again", errOf(f.once(1).Remove(Root, "f", false)), unix.EIO)
+	check.Is(t, "the removal, which must not be tried again", check.ErrOf(f.once(1).Remove(inode.Root, "f", false)), unix.EIO)
 	f.beforeSync.Store(nil)
-	f.file(Root, "f")
-	is(t, "its repeat", errOf(f.once(1).Remove(Root, "f", false)), unix.EIO)
-	must.OK(t, errOf2(f.Lookup(Root, "f")))
+	f.file(inode.Root, "f")
+	check.Is(t, "its repeat", check.ErrOf(f.once(1).Remove(inode.Root, "f", false)), unix.EIO)
+	must.OK(t, check.ErrOf2(f.Lookup(inode.Root, "f")))
 }
 
 func TestOnlyThoseWhomADoubtConcernsWaitForItsFile(t *testing.T) {
 	f, book := open(t, &fixture{}), t.TempDir()+"/receipts"
 	f.withReceipts(book)
-	dir := f.dir(f.dir(Root, "a"), "b")
+	dir := f.dir(f.dir(inode.Root, "a"), "b")
 	removal := receipts.Call{Key: receipts.Key{1}, Connection: 1}
 	f.config.Receipts.Claim(removal, 0, nil).Intend(intent{kind: nameGoes, file: dir, name: "f"}.encode())
 	walk := f.stall(&f.beforeRead, f.config.Dir)
 	f.kill()
-	f.config.Receipts = get(receipts.Open(book, f.config.Log))(t)
+	f.config.Receipts = check.Get(receipts.Open(book, f.config.Log))(t)
 	defer f.config.Receipts.Close()
 	f.start()
-	within(t, "the walk", walk.reached)
+	check.Within(t, "the walk", walk.reached)
 
-	must.OK(t, errOf2(f.impatient().Create(Root, "beside", Spec{Type: unix.S_IFREG})))
+	must.OK(t, check.ErrOf2(f.impatient().Create(inode.Root, "beside", Spec{Type: unix.S_IFREG})))
 	w := newWaiter()
 	w.crowded = true
-	repeated := background(func() error {
-		return errOf(f.volume.Enter(Terms{Waiter: w, Once: removal}).Remove(dir, "f", false))
+	repeated := check.Background(func() error {
+		return check.ErrOf(f.volume.Enter(Terms{Waiter: w, Once: removal}).Remove(dir, "f", false))
 	})
-	within(t, "the repeated call, which has no seat", w.detached)
+	check.Within(t, "the repeated call, which has no seat", w.detached)
 	walk.resume()
-	must.OK(t, within(t, "its answer", repeated))
+	must.OK(t, check.Within(t, "its answer", repeated))
 }
 
 // exhaustDescriptors leaves the process so many, until the function that it returns is called.
@@ -170,7 +173,7 @@ func exhaustDescriptors(t *testing.T, spare int) (restore func()) {
 	must.OK(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
 	must.OK(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 512, Max: limit.Max}))
 	var taken []int
-	for fd, err := openDirPath("/"); err == nil; fd, err = openDirPath("/") {
+	for fd, err := disk.OpenDir("/"); err == nil; fd, err = disk.OpenDir("/") {
 		taken = append(taken, fd)
 	}
 	closeAll := func(fds []int) {
@@ -186,35 +189,35 @@ func exhaustDescriptors(t *testing.T, spare int) (restore func()) {
 }
 
 func TestTryAgainMeansThatNothingWasDone(t *testing.T) {
-	making := func(kind uint32) func(*fixture, Ref, Ref) error {
-		return func(f *fixture, dir, _ Ref) error { return errOf2(f.Create(dir, "new", Spec{Type: kind})) }
+	making := func(kind uint32) func(*fixture, inode.Ref, inode.Ref) error {
+		return func(f *fixture, dir, _ inode.Ref) error { return check.ErrOf2(f.Create(dir, "new", Spec{Type: kind})) }
 	}
-	grow := Settings{Size: Some[uint64](9)}
+	grow := inode.Settings{Size: inode.Some[uint64](9)}
 	for _, ordered := range []bool{true, false} {
-		for name, change := range map[string]func(f *fixture, dir, file Ref) error{
+		for name, change := range map[string]func(f *fixture, dir, file inode.Ref) error{
 			"create": making(unix.S_IFREG),
 			"mkdir":  making(unix.S_IFDIR),
 			"mknod":  making(unix.S_IFIFO),
-			"link":   func(f *fixture, dir, file Ref) error { return errOf2(f.Link(file, dir, "new")) },
-			"rename": func(f *fixture, dir, _ Ref) error { return errOf2(f.Rename(Root, "f", dir, "new")) },
-			"remove": func(f *fixture, _, _ Ref) error { return errOf(f.Remove(Root, "f", false)) },
-			"setattr": func(f *fixture, _, file Ref) error {
-				return errOf(f.SetAttr(file, grow, nil))
+			"link":   func(f *fixture, dir, file inode.Ref) error { return check.ErrOf2(f.Link(file, dir, "new")) },
+			"rename": func(f *fixture, dir, _ inode.Ref) error { return check.ErrOf2(f.Rename(inode.Root, "f", dir, "new")) },
+			"remove": func(f *fixture, _, _ inode.Ref) error { return check.ErrOf(f.Remove(inode.Root, "f", false)) },
+			"setattr": func(f *fixture, _, file inode.Ref) error {
+				return check.ErrOf(f.SetAttr(file, grow, nil))
 			},
 		} {
 			for spare, err := 0, error(unix.EAGAIN); err != nil; spare++ {
 				f := open(t, &fixture{})
-				dir, file := f.dir(f.dir(f.dir(Root, "a"), "b"), "c"), f.file(Root, "f")
+				dir, file := f.dir(f.dir(f.dir(inode.Root, "a"), "b"), "c"), f.file(inode.Root, "f")
 				f.kill()
 				f.start() // now no name is known to be on the disk
 				f.count()
-				f.volume.traits.orderedLog, f.volume.traits.syncsChildren = ordered, ordered
+				f.volume.traits.OrderedLog, f.volume.traits.SyncsChildren = ordered, ordered
 				f.closeFiles()
 				restore := exhaustDescriptors(t, spare)
 				err = change(f, dir, file)
 				restore()
-				_, newErr := statAt(unix.AT_FDCWD, f.path("a/b/c/new"))
-				old, oldErr := statAt(unix.AT_FDCWD, f.path("f"))
+				_, newErr := disk.StatAt(unix.AT_FDCWD, f.path("a/b/c/new"))
+				old, oldErr := disk.StatAt(unix.AT_FDCWD, f.path("f"))
 				changed := newErr == nil || oldErr != nil || old.Size > 0
 				if err != nil && err != unix.EAGAIN || changed != (err == nil) {
 					t.Fatalf("%s with %d descriptors: %v, and changed: %v", name, spare, err, changed)

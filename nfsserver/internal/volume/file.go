@@ -8,6 +8,9 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // A file is an open node. While anyone holds it, it is the node's only one, so
@@ -79,20 +82,20 @@ func (f *file) setDirty(dirty bool) {
 	f.volume.pool.descriptors.dirty.Add(step)
 }
 
-func (f *file) stat() (stat, error) {
-	st, err := statAt(f.fd, "")
+func (f *file) stat() (disk.Stat, error) {
+	st, err := disk.StatAt(f.fd, "")
 	if err == unix.ENOENT || err == nil && st.Nlink == 0 {
 		f.volume.forgetDeleted(f.node)
-		return stat{}, unix.ESTALE
+		return disk.Stat{}, unix.ESTALE
 	}
 	return st, err
 }
 
 // attr returns the file's attributes if they can be had.
-func (f *file) attr() Attr {
+func (f *file) attr() inode.Attr {
 	st, err := f.stat()
 	if err != nil {
-		return Attr{}
+		return inode.Attr{}
 	}
 	return f.volume.shownAttr(&st)
 }
@@ -117,13 +120,38 @@ func (f *file) reopen(slot *atomic.Int32, flags int) (int, error) {
 	if fd := slot.Load(); fd >= 0 {
 		return int(fd), nil
 	}
-	fd, err := unix.Open(procPath(f.fd), flags|unix.O_CLOEXEC, 0)
-	if err == unix.EACCES {
-		fd, err = f.openAsOwner(flags)
+	fd, err := unix.Open(disk.ProcPath(f.fd), flags|unix.O_CLOEXEC, 0)
+	if writer := f.writer.Load(); err == unix.EACCES && writer >= 0 {
+		// A write clears setuid, so the mode must be left alone once there can be one.
+		fd, err = unix.FcntlInt(uintptr(writer), unix.F_DUPFD_CLOEXEC, 0)
+	} else if err == unix.EACCES {
+		fd, err = disk.OpenAsOwner(f.fd, flags)
 	}
 	if err != nil {
 		return -1, f.volume.pool.descriptors.freeIfExhausted(err)
 	}
 	slot.Store(int32(fd))
 	return fd, nil
+}
+
+// chargeFor returns the charge of an open file that has these attributes.
+func (f *file) chargeFor(a *inode.Attr) int64 {
+	v := f.volume
+	if f.node == v.index.root {
+		// The root cannot be removed to free its blocks, so a charge could fill an
+		// empty volume for good. The limit on files and links bounds its size.
+		return 0
+	}
+	return v.traits.ChargeOpen(a, f.fd, f.forReading)
+}
+
+// ReadEntries passes a directory's names to visit, but for "." and "..".
+func (f *file) readEntries(visit func(disk.Entry) error) error {
+	pool := f.volume.pool
+	fd, err := unix.Open(disk.ProcPath(f.fd), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return pool.descriptors.freeIfExhausted(err)
+	}
+	defer unix.Close(fd)
+	return pool.kernel.ReadEntries(fd, visit)
 }

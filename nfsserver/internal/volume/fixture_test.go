@@ -4,7 +4,6 @@ package volume
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -15,6 +14,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -24,7 +26,7 @@ type fixture struct {
 	Call
 	t      *testing.T
 	config Config
-	source Source // overrides what the file system offers
+	source disk.Source // overrides what the file system offers
 
 	pool  *Pool
 	ahead atomic.Int64 // how far the pool's clock is ahead of the real one
@@ -51,29 +53,29 @@ func runHook(hook *atomic.Pointer[func(string) error], fd int) error {
 	if run == nil {
 		return nil
 	}
-	path, _ := os.Readlink(procPath(fd))
+	path, _ := os.Readlink(disk.ProcPath(fd))
 	return (*run)(path)
 }
 
 func (f *fixture) start() {
 	f.t.Helper()
 	now := func() time.Time { return time.Now().Add(time.Duration(f.ahead.Load())) }
-	f.pool = get(newPool(now, slowCalls{
-		fsync:  func(fd int) error { return runHook(&f.beforeSync, fd) },
-		syncfs: func(fd int) error { return runHook(&f.beforeSyncfs, fd) },
-		getdents: func(fd int, buf []byte) (int, error) {
+	f.pool = check.Get(newPool(now, disk.SlowCalls{
+		Fsync:  func(fd int) error { return runHook(&f.beforeSync, fd) },
+		Syncfs: func(fd int) error { return runHook(&f.beforeSyncfs, fd) },
+		Getdents: func(fd int, buf []byte) (int, error) {
 			if err := runHook(&f.beforeRead, fd); err != nil {
 				return 0, err
 			}
 			return unix.Getdents(fd, buf)
 		},
 	}))(f.t)
-	traits, source, err := probe(f.config.Dir, f.config.Source)
+	traits, source, err := disk.Probe(f.config.Dir, f.config.Source)
 	must.OK(f.t, err)
 	if f.source != "" {
 		source = f.source
 	}
-	f.Call = get(f.pool.open(f.config, traits, source))(f.t).Enter(Terms{})
+	f.Call = check.Get(f.pool.open(f.config, traits, source))(f.t).Enter(Terms{})
 }
 
 // kill ends the volume without storing anything more.
@@ -84,7 +86,7 @@ func (f *fixture) count() { must.OK(f.t, f.volume.Count(f.t.Context())) }
 // neighbour opens another volume in the same pool.
 func (f *fixture) neighbour() *fixture {
 	other := &fixture{t: f.t, pool: f.pool, config: Config{Dir: f.t.TempDir()}}
-	other.Call = get(f.pool.Open(other.config))(f.t).Enter(Terms{})
+	other.Call = check.Get(f.pool.Open(other.config))(f.t).Enter(Terms{})
 	f.t.Cleanup(other.volume.Close)
 	other.count()
 	return other
@@ -95,28 +97,29 @@ func (f *fixture) closeFiles() { f.pool.descriptors.syncAndEvict(func(*file) boo
 
 func (f *fixture) path(name string) string { return filepath.Join(f.config.Dir, name) }
 
-func (f *fixture) make(dir Ref, name string, kind uint32) Ref {
+func (f *fixture) make(dir inode.Ref, name string, kind uint32) inode.Ref {
 	f.t.Helper()
 	entry, _, err := f.Create(dir, name, Spec{Type: kind})
 	must.OK(f.t, err)
 	return entry.Ref
 }
 
-func (f *fixture) file(dir Ref, name string) Ref { return f.make(dir, name, unix.S_IFREG) }
-func (f *fixture) dir(dir Ref, name string) Ref  { return f.make(dir, name, unix.S_IFDIR) }
+func (f *fixture) file(dir inode.Ref, name string) inode.Ref { return f.make(dir, name, unix.S_IFREG) }
 
-func (f *fixture) write(ref Ref, offset uint64, size int, stable bool) error {
+func (f *fixture) dir(dir inode.Ref, name string) inode.Ref { return f.make(dir, name, unix.S_IFDIR) }
+
+func (f *fixture) write(ref inode.Ref, offset uint64, size int, stable bool) error {
 	_, _, err := f.Write(ref, offset, make([]byte, size), stable)
 	return err
 }
 
 // page lists up to size names after a cookie, without the dots.
-func (f *fixture) page(dir Ref, cookie uint64, size int) (names []string, next uint64, err error) {
+func (f *fixture) page(dir inode.Ref, cookie uint64, size int) (names []string, next uint64, err error) {
 	_, eof, err := f.ReadDir(dir, cookie, func(e DirEntry) bool {
 		if len(names) == size {
 			return false
 		}
-		if !isDot(e.Name) {
+		if !inode.IsDot(e.Name) {
 			names, next = append(names, e.Name), e.Cookie
 		}
 		return true
@@ -152,7 +155,7 @@ func (f *fixture) stall(hook *atomic.Pointer[func(string) error], path string) s
 func (f *fixture) stallWalk() stall {
 	s := f.stall(&f.beforeRead, f.config.Dir)
 	f.start()
-	within(f.t, "the walk", s.reached)
+	check.Within(f.t, "the walk", s.reached)
 	return s
 }
 
@@ -160,16 +163,22 @@ func (f *fixture) stallWalk() stall {
 type waiter struct {
 	detached chan struct{}
 	crowded  bool // it cannot be detached
-	once     sync.Once
+
+	hasDetached atomic.Bool
 }
 
+// newWaiter returns one that has not been detached.
 func newWaiter() *waiter { return &waiter{detached: make(chan struct{})} }
 
+// Detach implements wait.Waiter.
 func (w *waiter) Detach() bool {
-	w.once.Do(func() { close(w.detached) })
+	if !w.hasDetached.Swap(true) {
+		close(w.detached)
+	}
 	return !w.crowded
 }
 
+// Context implements wait.Waiter.
 func (*waiter) Context() context.Context { return context.Background() }
 
 // impatient returns a Call that gets EAGAIN rather than wait for a walk.
@@ -177,48 +186,4 @@ func (f *fixture) impatient() Call {
 	w := newWaiter()
 	w.crowded = true
 	return f.volume.Enter(Terms{Waiter: w})
-}
-
-func background(do func() error) <-chan error {
-	outcome := make(chan error, 1)
-	go func() { outcome <- do() }()
-	return outcome
-}
-
-// within fails a test that would otherwise hang.
-func within[T any](t *testing.T, what string, c <-chan T) T {
-	t.Helper()
-	select {
-	case value := <-c:
-		return value
-	case <-time.After(time.Minute):
-		t.Fatal("still waiting for " + what)
-		panic("unreachable")
-	}
-}
-
-func get[T any](value T, err error) func(testing.TB) T {
-	return func(t testing.TB) T {
-		t.Helper()
-		must.OK(t, err)
-		return value
-	}
-}
-
-func errOf[T any](_ T, err error) error { return err }
-
-func errOf2[T, U any](_ T, _ U, err error) error { return err }
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func is(t testing.TB, what string, got, want error) {
-	t.Helper()
-	if !errors.Is(got, want) {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
 }

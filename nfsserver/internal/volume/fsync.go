@@ -61,7 +61,7 @@ func (f *file) takeTurn(fd int) {
 	f.syncMu.Unlock()
 	err := error(unix.EINTR)
 	for err == unix.EINTR {
-		err = f.volume.pool.kernel.fsync(fd)
+		err = f.volume.pool.kernel.Fsync(fd)
 	}
 	if err == unix.EINVAL && f.node.dir {
 		err = nil // this file system has no way to sync a directory

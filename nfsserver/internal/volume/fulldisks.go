@@ -43,8 +43,8 @@ func (d *fullDisks) usable(device, free uint64) uint64 {
 }
 
 func (v *Volume) diskIsNearlyFull() bool {
-	disk, err := v.diskCapacity()
-	return err == nil && disk.FreeBytes <= unusableRoom
+	whole, err := v.diskCapacity()
+	return err == nil && whole.FreeBytes <= unusableRoom
 }
 
 func (v *Volume) noteFullDisk() { v.pool.fullDisks.add(v.root.id.Load().device) }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
 )
 
 // Hold runs do while no change is in progress. Changes that arrive meanwhile
@@ -23,14 +25,14 @@ type gate struct {
 	drained, reopened chan struct{}
 }
 
-// enter begins a change. It calls willWait first if the gate is shut.
+// enter begins a change. It calls WillWait first if the gate is shut.
 func (g *gate) enter(willWait func() bool) error {
 	reopened := g.tryEnter()
 	if reopened == nil {
 		return nil
 	}
 	willWait()
-	deadline := time.After(maxWait)
+	deadline := time.After(wait.Max)
 	for reopened != nil {
 		select {
 		case <-reopened:

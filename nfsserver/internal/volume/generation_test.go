@@ -6,28 +6,32 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 )
 
 // Which source a server gets depends on its kernel and its seccomp profile.
 func TestEverySourceTellsAFileFromItsSuccessor(t *testing.T) {
-	for _, source := range []Source{FromHandle, FromFID, FromBirth, FromMemory} {
+	for _, source := range []disk.Source{disk.FromHandle, disk.FromFID, disk.FromBirth, disk.FromMemory} {
 		t.Run(string(source), func(t *testing.T) {
 			f := &fixture{config: Config{Source: source, Durability: None}}
-			if source == FromMemory {
+			if source == disk.FromMemory {
 				f.source = source
 			}
 			if open(t, f).volume.Source() != source {
 				t.Skip("this kernel or file system does not offer it")
 			}
-			seen := map[Ref]bool{}
+			seen := map[inode.Ref]bool{}
 			for range 300 {
-				ref := f.file(Root, "f")
-				equal(t, "a Ref that was seen before", seen[ref], false)
+				ref := f.file(inode.Root, "f")
+				check.Equal(t, "a Ref that was seen before", seen[ref], false)
 				seen[ref] = true
 				f.closeFiles()
-				get(f.Stat(ref))(t)
-				get(f.Remove(Root, "f", false))(t)
-				is(t, "the removed file", errOf(f.Stat(ref)), unix.ESTALE)
+				check.Get(f.Stat(ref))(t)
+				check.Get(f.Remove(inode.Root, "f", false))(t)
+				check.Is(t, "the removed file", check.ErrOf(f.Stat(ref)), unix.ESTALE)
 			}
 		})
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 const nobody = 65534
@@ -70,7 +72,7 @@ func (id *identity) callerFor(c Cred, squash bool) caller {
 // ShownOwner returns the owner to report of a file. Without privilege every caller
 // acts as this process's user, and is shown as the owner of that user's files.
 // Linux's version 3 client would otherwise refuse to set their ACLs, as cp -p does.
-func (c Call) ShownOwner(a *Attr) (uid, gid uint32) {
+func (c Call) ShownOwner(a *inode.Attr) (uid, gid uint32) {
 	self := &c.volume.pool.self
 	if self.privileged || a.UID != self.UID || c.claimed.uid == 0 || c.claimed.uid == self.UID {
 		return a.UID, a.GID

@@ -9,6 +9,9 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 const (
@@ -37,7 +40,7 @@ type index struct {
 	// complete says that a Ref which is not here names nothing.
 	complete bool
 	// deleted has the files that were seen to be deleted, whose Refs need not wait for a walk.
-	deleted map[Ref]struct{}
+	deleted map[inode.Ref]struct{}
 	walk    uint8 // the number of the latest walk
 	unsaved []*node
 	// foundDirs are the directories that were first seen during a walk, by anyone.
@@ -71,8 +74,8 @@ func (x *index) setComplete(complete bool) {
 }
 
 // find returns the node that a Ref names, or ESTALE, or errUnknown.
-func (x *index) find(ref Ref) (*node, error) {
-	if ref == Root {
+func (x *index) find(ref inode.Ref) (*node, error) {
+	if ref == inode.Root {
 		return x.root, nil
 	}
 	x.mu.Lock()
@@ -90,7 +93,7 @@ func (x *index) find(ref Ref) (*node, error) {
 
 // withIno returns the node that has an inode number, or nil. The root's is 0.
 func (x *index) withIno(ino uint64) *node {
-	if ino == Root.Ino {
+	if ino == inode.Root.Ino {
 		return x.root
 	}
 	x.mu.Lock()
@@ -99,10 +102,10 @@ func (x *index) withIno(ino uint64) *node {
 }
 
 // generationOf returns the generation of the file that st seems to describe.
-func (x *index) generationOf(st *stat) (gen uint32, found bool) {
+func (x *index) generationOf(st *disk.Stat) (gen uint32, found bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if n := x.byIno[st.Ino]; n != nil && n.birth == st.birthHint() {
+	if n := x.byIno[st.Ino]; n != nil && n.birth == st.BirthHint() {
 		return n.gen, true
 	}
 	return 0, false
@@ -113,7 +116,7 @@ func (x *index) recognize(s *sighting) *node {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	n := x.byIno[s.Ino]
-	if n == nil || n.birth != s.birthHint() || n.dir != s.IsDir() || !x.hasLink(n, s.link) {
+	if n == nil || n.birth != s.BirthHint() || n.dir != s.IsDir() || !x.hasLink(n, s.link) {
 		return nil
 	}
 	if s.Nlink == 1 && len(x.aliases.byNode[n]) > 0 {
@@ -149,7 +152,7 @@ func (x *index) record(s *sighting, gen uint32) (n, replaced *node, err error) {
 	} else {
 		x.addLinkLocked(n, s.link)
 	}
-	n.birth, n.seenIn = s.birthHint(), x.walk
+	n.birth, n.seenIn = s.BirthHint(), x.walk
 	return n, replaced, nil
 }
 
@@ -162,7 +165,7 @@ func (x *index) remove(n *node, deleted bool) {
 		return
 	}
 	if x.deleted == nil || len(x.deleted) == maxDeleted {
-		x.deleted = map[Ref]struct{}{}
+		x.deleted = map[inode.Ref]struct{}{}
 	}
 	x.deleted[n.ref()] = struct{}{}
 }
@@ -257,7 +260,7 @@ func (x *index) move(n *node, from, to link) {
 	}
 }
 
-func (x *index) path(ref Ref) string {
+func (x *index) path(ref inode.Ref) string {
 	n, _ := x.find(ref) // a file that is not found has no path
 	x.mu.Lock()
 	defer x.mu.Unlock()

@@ -9,6 +9,8 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // maxRuns bounds a search of the stored index.
@@ -101,20 +103,20 @@ func (r *indexReader) searchRun(first, last int64, ino uint64) (storedEntry, boo
 }
 
 // totals returns the use that was stored last.
-func (f indexFile) totals() Option[totals] {
+func (f indexFile) totals() inode.Option[totals] {
 	r, err := f.open(os.O_RDONLY)
 	if err != nil {
-		return Option[totals]{}
+		return inode.Option[totals]{}
 	}
 	defer r.close()
 	for _, h := range r.runs {
 		return h.totals
 	}
-	return Option[totals]{}
+	return inode.Option[totals]{}
 }
 
 // append adds a run, and returns how many pages it took.
-func (f indexFile) append(t Option[totals], entries iter.Seq[storedEntry]) (pages int64, err error) {
+func (f indexFile) append(t inode.Option[totals], entries iter.Seq[storedEntry]) (pages int64, err error) {
 	// Making the parents too would bring back a data directory that was moved away.
 	if err := os.Mkdir(filepath.Dir(f.path), 0o700); err != nil && !errors.Is(err, os.ErrExist) {
 		return 0, err
@@ -136,7 +138,7 @@ func (f indexFile) append(t Option[totals], entries iter.Seq[storedEntry]) (page
 }
 
 // replace makes the file one run, and returns how many pages it took.
-func (f indexFile) replace(t Option[totals], entries iter.Seq[storedEntry]) (pages int64, err error) {
+func (f indexFile) replace(t inode.Option[totals], entries iter.Seq[storedEntry]) (pages int64, err error) {
 	next := indexFile{f.path + ".new", f.salt}
 	os.Remove(next.path) // a crash may have left it
 	pages, err = next.append(t, entries)

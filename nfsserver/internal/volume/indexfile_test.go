@@ -12,18 +12,20 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
 func (f indexFile) mustAppend(t *testing.T, used int64, entries ...storedEntry) {
 	t.Helper()
-	get(f.append(Some(totals{used, 1}), slices.Values(entries)))(t)
+	check.Get(f.append(inode.Some(totals{used, 1}), slices.Values(entries)))(t)
 }
 
 // nameOf returns "" for an inode that is not found.
 func (f indexFile) nameOf(t *testing.T, ino uint64) string {
 	t.Helper()
-	r := get(f.open(os.O_RDONLY))(t)
+	r := check.Get(f.open(os.O_RDONLY))(t)
 	defer r.close()
 	if e, found := r.find(ino); found {
 		return e.name
@@ -38,30 +40,30 @@ func newIndexFile(t *testing.T) indexFile {
 func TestStoringAnIndexDoesNotRecreateTheDataDirectory(t *testing.T) {
 	data := filepath.Join(t.TempDir(), "moved-away")
 	f := indexFile{filepath.Join(data, "d", "index"), 7}
-	is(t, "storing", errOf(f.replace(Option[totals]{}, slices.Values([]storedEntry{}))), os.ErrNotExist)
-	is(t, "the data directory", errOf(os.Stat(data)), os.ErrNotExist)
+	check.Is(t, "storing", check.ErrOf(f.replace(inode.Option[totals]{}, slices.Values([]storedEntry{}))), os.ErrNotExist)
+	check.Is(t, "the data directory", check.ErrOf(os.Stat(data)), os.ErrNotExist)
 }
 
 func TestTheLatestRunOfAStoredIndexWins(t *testing.T) {
 	f := newIndexFile(t)
 	var entries []storedEntry
 	for i := range uint64(1000) {
-		entries = append(entries, storedEntry{2 * (i + 1), i, strings.Repeat("x", 1+int(i)%MaxName)})
+		entries = append(entries, storedEntry{2 * (i + 1), i, strings.Repeat("x", 1+int(i)%inode.MaxName)})
 	}
 	f.mustAppend(t, 1, entries...)
 	f.mustAppend(t, 2, storedEntry{4, 0, "renamed"})
 	f.mustAppend(t, 3)
 	entries[1].name = "renamed"
 	for _, e := range entries {
-		equal(t, "a name", f.nameOf(t, e.ino), e.name)
-		equal(t, "the name of a number in between", f.nameOf(t, e.ino+1), "")
+		check.Equal(t, "a name", f.nameOf(t, e.ino), e.name)
+		check.Equal(t, "the name of a number in between", f.nameOf(t, e.ino+1), "")
 	}
-	equal(t, "totals", f.totals(), Some(totals{3, 1}))
-	equal(t, "another tree's totals", indexFile{f.path, 8}.totals().Set, false)
+	check.Equal(t, "totals", f.totals(), inode.Some(totals{3, 1}))
+	check.Equal(t, "another tree's totals", indexFile{f.path, 8}.totals().Set, false)
 
-	get(f.replace(Option[totals]{}, slices.Values(entries[:1])))(t)
-	equal(t, "names, once replaced", f.nameOf(t, 2)+f.nameOf(t, 4), "x")
-	equal(t, "totals that were not known", f.totals().Set, false)
+	check.Get(f.replace(inode.Option[totals]{}, slices.Values(entries[:1])))(t)
+	check.Equal(t, "names, once replaced", f.nameOf(t, 2)+f.nameOf(t, 4), "x")
+	check.Equal(t, "totals that were not known", f.totals().Set, false)
 }
 
 func TestATornRunCostsOnlyItself(t *testing.T) {
@@ -70,7 +72,7 @@ func TestATornRunCostsOnlyItself(t *testing.T) {
 	f.mustAppend(t, 2, storedEntry{2, 0, "b"})
 	must.OK(t, os.Truncate(f.path, pageSize+100))
 	f.mustAppend(t, 3, storedEntry{3, 0, "c"})
-	equal(t, "names", f.nameOf(t, 1)+f.nameOf(t, 2)+f.nameOf(t, 3), "ac")
+	check.Equal(t, "names", f.nameOf(t, 1)+f.nameOf(t, 2)+f.nameOf(t, 3), "ac")
 }
 
 func TestAStoredIndexHasALimitOfRuns(t *testing.T) {
@@ -79,16 +81,16 @@ func TestAStoredIndexHasALimitOfRuns(t *testing.T) {
 	for range maxRuns - 1 {
 		f.mustAppend(t, 0)
 	}
-	is(t, "one more", errOf(f.append(Option[totals]{}, slices.Values([]storedEntry{}))), errTooManyRuns)
-	equal(t, "a name in the first", f.nameOf(t, 1), "first")
+	check.Is(t, "one more", check.ErrOf(f.append(inode.Option[totals]{}, slices.Values([]storedEntry{}))), errTooManyRuns)
+	check.Equal(t, "a name in the first", f.nameOf(t, 1), "first")
 }
 
 func TestFormat1OfTheStoredIndexStaysTheSame(t *testing.T) {
 	f := newIndexFile(t)
 	f.mustAppend(t, 4096, storedEntry{300, 2, "f"})
-	data := get(os.ReadFile(f.path))(t)
-	equal(t, "the size", len(data), pageSize)
-	equal(t, "the page", hex.EncodeToString(data[4:46]),
+	data := check.Get(os.ReadFile(f.path))(t)
+	check.Equal(t, "the size", len(data), pageSize)
+	check.Equal(t, "the page", hex.EncodeToString(data[4:46]),
 		"6e696478"+"00000001"+"00000007"+"00000000"+"00000000"+"0000000000001000"+"0000000000000001"+"0166ac020200")
 }
 
@@ -111,7 +113,7 @@ func FuzzStoredIndex(f *testing.F) {
 		}
 		must.OK(t, os.WriteFile(path, data, 0o600))
 		file := indexFile{path: path}
-		if name := file.nameOf(t, ino); isDot(name) || strings.ContainsAny(name, "/\x00") {
+		if name := file.nameOf(t, ino); inode.IsDot(name) || strings.ContainsAny(name, "/\x00") {
 			t.Fatalf("the name %q", name)
 		}
 		if used := file.totals().Value; used.bytes < 0 || used.files < 0 {

@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"math"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // A page of the stored index stands alone, so damage costs only the pages that
@@ -28,7 +30,7 @@ const (
 	pageHeaderSize = 40
 	pageMagic      = "nidx"
 	pageFormat     = 1
-	maxEntrySize   = 1 + MaxName + 2*binary.MaxVarintLen64
+	maxEntrySize   = 1 + inode.MaxName + 2*binary.MaxVarintLen64
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -42,7 +44,7 @@ type storedEntry struct {
 type pageHeader struct {
 	salt                 uint32
 	runStart, runsBefore uint32
-	totals               Option[totals]
+	totals               inode.Option[totals]
 }
 
 type page [pageSize]byte
@@ -77,7 +79,7 @@ func (p *page) header() (pageHeader, bool) {
 	be := binary.BigEndian
 	h := pageHeader{salt: be.Uint32(p[12:]), runStart: be.Uint32(p[16:]), runsBefore: be.Uint32(p[20:])}
 	if bytes, files := be.Uint64(p[24:]), be.Uint64(p[32:]); bytes <= 1<<62 && files <= 1<<62 {
-		h.totals = Some(totals{int64(bytes), int64(files)})
+		h.totals = inode.Some(totals{int64(bytes), int64(files)})
 	}
 	intact := be.Uint32(p[0:]) == crc32.Checksum(p[4:], castagnoli)
 	ours := string(p[4:8]) == pageMagic && be.Uint32(p[8:]) == pageFormat
@@ -103,7 +105,7 @@ func (p *page) search(ino uint64) (e storedEntry, found, later bool) {
 		}
 		if entryIno == ino {
 			e = storedEntry{ino, parent, string(rest[1:end])}
-			return e, checkName(e.name) == nil && !isDot(e.name), false
+			return e, inode.CheckName(e.name) == nil && !inode.IsDot(e.name), false
 		}
 		rest = rest[end+n+m:]
 	}

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // saveRetry is the pause after a failure, so that we do not keep filling a disk that is nearly full.
@@ -26,14 +28,14 @@ type indexSaver struct {
 	// and has missed nothing since.
 	current    bool
 	salt       uint32
-	saved      Option[totals]
+	saved      inode.Option[totals]
 	retryAfter time.Time
 	// The size of the file's first run, and what has been appended to it.
 	firstPages, laterPages, laterRuns int64
 }
 
 // init returns the use that the last process stored, if any.
-func (s *indexSaver) init(v *Volume, path string) Option[totals] {
+func (s *indexSaver) init(v *Volume, path string) inode.Option[totals] {
 	s.volume, s.path = v, path
 	s.saved = s.file().totals()
 	return s.saved
@@ -69,7 +71,7 @@ func (s *indexSaver) saveLocked() {
 	}
 	v, file := s.volume, s.file()
 	usage := v.Usage()
-	now := Option[totals]{totals{usage.Bytes, usage.Files}, usage.Counted}
+	now := inode.Option[totals]{Value: totals{usage.Bytes, usage.Files}, Set: usage.Counted}
 	changed := v.index.takeUnsaved()
 	var err error
 	switch {
@@ -96,7 +98,7 @@ func (s *indexSaver) needsRewrite(file indexFile) bool {
 	return !s.current || s.salt != file.salt || s.laterRuns >= maxRuns/2 || s.laterPages > max(s.firstPages, fewPages)
 }
 
-func (s *indexSaver) rewrite(file indexFile, now Option[totals], changed []*node) (err error) {
+func (s *indexSaver) rewrite(file indexFile, now inode.Option[totals], changed []*node) (err error) {
 	s.dequeue(changed)
 	all := s.volume.index.collect(func(*node) bool { return true })
 	s.firstPages, err = file.replace(now, s.entries(all))
@@ -104,7 +106,7 @@ func (s *indexSaver) rewrite(file indexFile, now Option[totals], changed []*node
 	return err
 }
 
-func (s *indexSaver) extend(file indexFile, now Option[totals], changed []*node) error {
+func (s *indexSaver) extend(file indexFile, now inode.Option[totals], changed []*node) error {
 	pages, err := file.append(now, s.entries(changed))
 	if err != nil {
 		s.dequeue(changed)

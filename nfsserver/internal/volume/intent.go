@@ -2,7 +2,10 @@
 
 package volume
 
-import "github.com/nestfs/nestfs/nfsserver/internal/xdr"
+import (
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
+)
 
 // Intents and outcomes are the bodies of receipts. They are stored, as XDR.
 
@@ -23,17 +26,17 @@ const (
 // An intent is a change that is about to be made.
 type intent struct {
 	kind      intentKind
-	file      Ref // the directory, if a name changes
+	file      inode.Ref // the directory, if a name changes
 	name      string
-	sumBefore uint64   // of xattrChanges
-	settings  Settings // of attrsChange
+	sumBefore uint64         // of xattrChanges
+	settings  inode.Settings // of attrsChange
 }
 
 // An outcome is what a repeated call is told.
 type outcome struct {
 	// failed says that the change met an error once it could no longer be taken back.
 	failed     bool
-	target     Entry
+	target     inode.Entry
 	dirVersion uint64
 }
 
@@ -44,13 +47,13 @@ func (i intent) encode() []byte {
 	e.Text(i.name)
 	e.Uint64(i.sumBefore)
 	s := &i.settings
-	for _, o := range [...]Option[uint32]{s.Mode, s.UID, s.GID} {
+	for _, o := range [...]inode.Option[uint32]{s.Mode, s.UID, s.GID} {
 		e.Uint32(o.Value)
 		e.Bool(o.Set)
 	}
 	e.Uint64(s.Size.Value)
 	e.Bool(s.Size.Set)
-	for _, o := range [...]Option[Time]{s.Atime, s.Mtime} {
+	for _, o := range [...]inode.Option[inode.Time]{s.Atime, s.Mtime} {
 		writeTime(e, o.Value)
 		e.Bool(o.Set)
 	}
@@ -60,14 +63,14 @@ func (i intent) encode() []byte {
 func decodeIntent(body []byte) (intent, error) {
 	d := new(xdr.NewDecoder(body))
 	i := intent{
-		kind: intentKind(d.Enum(uint32(attrsChange))), file: readRef(d), name: d.Text(MaxName), sumBefore: d.Uint64(),
+		kind: intentKind(d.Enum(uint32(attrsChange))), file: readRef(d), name: d.Text(inode.MaxName), sumBefore: d.Uint64(),
 	}
 	s := &i.settings
-	for _, o := range [...]*Option[uint32]{&s.Mode, &s.UID, &s.GID} {
+	for _, o := range [...]*inode.Option[uint32]{&s.Mode, &s.UID, &s.GID} {
 		o.Value, o.Set = d.Uint32(), d.Bool()
 	}
 	s.Size.Value, s.Size.Set = d.Uint64(), d.Bool()
-	for _, o := range [...]*Option[Time]{&s.Atime, &s.Mtime} {
+	for _, o := range [...]*inode.Option[inode.Time]{&s.Atime, &s.Mtime} {
 		o.Value, o.Set = readTime(d), d.Bool()
 	}
 	return i, d.Err()
@@ -81,7 +84,7 @@ func (o outcome) encode() []byte {
 	for _, n := range [...]uint64{a.Size, a.Used, a.Ino, a.Version, o.dirVersion} {
 		e.Uint64(n)
 	}
-	for _, t := range [...]Time{a.Atime, a.Mtime, a.Ctime} {
+	for _, t := range [...]inode.Time{a.Atime, a.Mtime, a.Ctime} {
 		writeTime(e, t)
 	}
 	return e.Buf
@@ -101,16 +104,16 @@ func decodeOutcome(body []byte) (o outcome) {
 	return o
 }
 
-func writeRef(e *xdr.Encoder, r Ref) {
+func writeRef(e *xdr.Encoder, r inode.Ref) {
 	e.Uint64(r.Ino)
 	e.Uint32(r.Gen)
 }
 
-func readRef(d *xdr.Decoder) Ref { return Ref{d.Uint64(), d.Uint32()} }
+func readRef(d *xdr.Decoder) inode.Ref { return inode.Ref{Ino: d.Uint64(), Gen: d.Uint32()} }
 
-func writeTime(e *xdr.Encoder, t Time) {
+func writeTime(e *xdr.Encoder, t inode.Time) {
 	e.Uint64(uint64(t.Sec))
 	e.Uint32(t.Nsec)
 }
 
-func readTime(d *xdr.Decoder) Time { return Time{int64(d.Uint64()), d.Uint32()} }
+func readTime(d *xdr.Decoder) inode.Time { return inode.Time{Sec: int64(d.Uint64()), Nsec: d.Uint32()} }

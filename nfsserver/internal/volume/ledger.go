@@ -7,6 +7,8 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 var (
@@ -42,7 +44,7 @@ type ledger struct {
 	sum      int64 // of all accounts
 	reserved int64 // by changes in progress
 	// estimate is what was stored, with our own changes since.
-	estimate Option[totals]
+	estimate inode.Option[totals]
 }
 
 func (l *ledger) setLimit(bytes int64) {
@@ -55,7 +57,7 @@ func (l *ledger) setLimit(bytes int64) {
 func (l *ledger) setEstimate(t totals) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.estimate = Some(t)
+	l.estimate = inode.Some(t)
 	l.counted.Store(false)
 }
 
@@ -68,7 +70,7 @@ func (l *ledger) setUncounted() { l.dropEstimate(false) }
 func (l *ledger) dropEstimate(counted bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.estimate = Option[totals]{}
+	l.estimate = inode.Option[totals]{}
 	l.counted.Store(counted)
 }
 

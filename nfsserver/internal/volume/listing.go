@@ -6,6 +6,10 @@ import (
 	"container/list"
 	"sync"
 	"sync/atomic"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
 )
 
 // largeDir is the size in bytes from which reading a directory counts as waiting.
@@ -15,7 +19,7 @@ const largeDir = 32 << 10
 // happen, even while it is being read from the disk. Others show in the
 // directory's ctime.
 type listing struct {
-	task       // reading the directory
+	wait.Task  // reading the directory
 	volume     *Volume
 	dir        *node
 	keepsAttrs atomic.Bool // written under listings.mu
@@ -30,7 +34,7 @@ type listing struct {
 	loaded bool
 	names  sortedNames
 	missed []renaming // what happened before it was loaded
-	ctime  Time
+	ctime  inode.Time
 	// settled says that ctime was old when it was read. If not, a change within
 	// the same clock tick could have left it as it is.
 	settled bool
@@ -51,7 +55,7 @@ func (l *listing) after(cookie uint64, batch []*listedName) []*listedName {
 
 // isValidFor reports whether l will do for a directory that has this ctime. A
 // reader that is under way puts up with more, or it could take quadratic time.
-func (l *listing) isValidFor(ctime Time, epoch int64, resuming bool) bool {
+func (l *listing) isValidFor(ctime inode.Time, epoch int64, resuming bool) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	fresh, same := epoch <= l.freshUntil, l.ctime == ctime
@@ -91,8 +95,8 @@ func (l *listing) load(dir *file) (int, error) {
 	clock := &l.volume.pool.clock
 	began := clock.now()
 	var names []*listedName
-	err := dir.readEntries(func(e dirent) error {
-		if name := string(e.name); !l.volume.reserved(dir.node, name) {
+	err := dir.readEntries(func(e disk.Entry) error {
+		if name := string(e.Name); !l.volume.reserved(dir.node, name) {
 			names = append(names, newListedName(name))
 		}
 		return nil
@@ -115,7 +119,7 @@ func (l *listing) load(dir *file) (int, error) {
 
 // listing returns a directory's names. It reads them if need be, or waits for
 // the call that is reading them.
-func (c Call) listing(dir *file, a *Attr, resuming bool) (l *listing, err error) {
+func (c Call) listing(dir *file, a *inode.Attr, resuming bool) (l *listing, err error) {
 	pool := c.volume.pool
 	l = pool.listings.get(dir.node, a.Ctime, resuming)
 	isNew := false
@@ -126,10 +130,10 @@ func (c Call) listing(dir *file, a *Attr, resuming bool) (l *listing, err error)
 		}
 	}
 	if !isNew {
-		return l, c.wait(&l.task, nil)
+		return l, c.patience.For(&l.Task, nil)
 	}
 	if a.Size >= largeDir {
-		c.willWait()
+		c.patience.WillWait()
 	}
 	size, err := l.load(dir)
 	if err == nil {
@@ -137,7 +141,7 @@ func (c Call) listing(dir *file, a *Attr, resuming bool) (l *listing, err error)
 	} else {
 		pool.listings.evict(func(other *listing) bool { return other == l })
 	}
-	l.end(err)
+	l.End(err)
 	return l, err
 }
 
@@ -153,8 +157,8 @@ func (v *Volume) startListing(dir *file, resuming bool) (l *listing, isNew bool,
 	if l := v.pool.listings.get(dir.node, st.Ctime, resuming); l != nil {
 		return l, false, nil
 	}
-	settled := v.pool.clock.since(st.Ctime.time()) > ctimeTick
-	l = &listing{task: newTask(), volume: v, dir: dir.node, ctime: st.Ctime, settled: settled}
+	settled := v.pool.clock.since(st.Ctime.Time()) > disk.CtimeTick
+	l = &listing{Task: wait.NewTask(), volume: v, dir: dir.node, ctime: st.Ctime, settled: settled}
 	v.pool.listings.put(l)
 	return l, true, nil
 }

@@ -11,10 +11,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
-func (f *fixture) names(dir Ref) string {
+func (f *fixture) names(dir inode.Ref) string {
 	f.t.Helper()
 	names, _, err := f.page(dir, 0, 100)
 	must.OK(f.t, err)
@@ -24,7 +26,7 @@ func (f *fixture) names(dir Ref) string {
 
 func TestChangesGoOnWhileADirectoryIsRead(t *testing.T) {
 	f := open(t, &fixture{})
-	dir := f.dir(Root, "d")
+	dir := f.dir(inode.Root, "d")
 	f.file(dir, "removed")
 	f.file(dir, "old")
 	// The second read finds the end, so by then the listing has taken the old names.
@@ -32,78 +34,78 @@ func TestChangesGoOnWhileADirectoryIsRead(t *testing.T) {
 	f.beforeRead.Store(new(func(string) error {
 		reads++
 		if reads == 2 {
-			f.dir(Root, "beside")
+			f.dir(inode.Root, "beside")
 			f.file(dir, "made")
-			get(f.Remove(dir, "removed", false))(t)
-			must.OK(t, errOf2(f.Rename(dir, "old", dir, "new")))
+			check.Get(f.Remove(dir, "removed", false))(t)
+			must.OK(t, check.ErrOf2(f.Rename(dir, "old", dir, "new")))
 		}
 		return nil
 	}))
-	equal(t, "names", f.names(dir), "made new")
+	check.Equal(t, "names", f.names(dir), "made new")
 }
 
 func TestTwoListersShareOneRead(t *testing.T) {
 	f := open(t, &fixture{})
-	dir := f.dir(Root, "d")
+	dir := f.dir(inode.Root, "d")
 	f.file(dir, "f")
 	read := f.stall(&f.beforeRead, f.path("d"))
-	first := background(func() error { return errOf2(f.page(dir, 0, 9)) })
-	within(t, "the read", read.reached)
+	first := check.Background(func() error { return check.ErrOf2(f.page(dir, 0, 9)) })
+	check.Within(t, "the read", read.reached)
 	f.beforeRead.Store(new(func(string) error { return nil }))
 	w, visited := newWaiter(), 0
-	second := background(func() error {
-		return errOf2(f.volume.Enter(Terms{Waiter: w}).ReadDir(dir, 0, func(DirEntry) bool {
+	second := check.Background(func() error {
+		return check.ErrOf2(f.volume.Enter(Terms{Waiter: w}).ReadDir(dir, 0, func(DirEntry) bool {
 			visited++
 			return true
 		}))
 	})
-	within(t, "the second to say that it waits", w.detached)
+	check.Within(t, "the second to say that it waits", w.detached)
 	read.resume()
-	must.OK(t, within(t, "the first", first))
-	must.OK(t, within(t, "the second", second))
-	equal(t, "entries", visited, 3)
+	must.OK(t, check.Within(t, "the first", first))
+	must.OK(t, check.Within(t, "the second", second))
+	check.Equal(t, "entries", visited, 3)
 }
 
 func TestAListingUnderWayIsNotReadAgainForOurOwnChanges(t *testing.T) {
 	f := open(t, &fixture{})
 	for i := range 20 {
-		f.file(Root, fmt.Sprint(i))
+		f.file(inode.Root, fmt.Sprint(i))
 	}
-	_, cookie, err := f.page(Root, 0, 1)
+	_, cookie, err := f.page(inode.Root, 0, 1)
 	must.OK(t, err)
 	f.beforeRead.Store(new(func(string) error { return unix.EIO }))
 	for i := 0; cookie != 0; i++ {
-		f.file(Root, fmt.Sprint("new", i))
+		f.file(inode.Root, fmt.Sprint("new", i))
 		f.pool.nextEpoch()
-		_, cookie, err = f.page(Root, cookie, 5)
+		_, cookie, err = f.page(inode.Root, cookie, 5)
 		must.OK(t, err)
 	}
 }
 
 func TestAListingThatWasSlowToReadIsNotTakenForIdle(t *testing.T) {
 	f := open(t, &fixture{})
-	f.file(Root, "a")
-	f.file(Root, "b")
+	f.file(inode.Root, "a")
+	f.file(inode.Root, "b")
 	f.beforeRead.Store(new(func(string) error {
 		for range 2 * idleEpochs {
 			f.pool.nextEpoch()
 		}
 		return nil
 	}))
-	_, cookie, err := f.page(Root, 0, 1)
+	_, cookie, err := f.page(inode.Root, 0, 1)
 	must.OK(t, err)
 	f.pool.nextEpoch()
 	f.beforeRead.Store(new(func(string) error { return unix.EIO }))
-	must.OK(t, errOf2(f.page(Root, cookie, 1)))
+	must.OK(t, check.ErrOf2(f.page(inode.Root, cookie, 1)))
 }
 
 func TestAFailedReadIsNotKept(t *testing.T) {
 	f := open(t, &fixture{})
 	must.OK(t, os.WriteFile(f.path("f"), nil, 0o600))
 	f.beforeRead.Store(new(func(string) error { return unix.EIO }))
-	is(t, "the listing", errOf2(f.page(Root, 0, 9)), unix.EIO)
+	check.Is(t, "the listing", check.ErrOf2(f.page(inode.Root, 0, 9)), unix.EIO)
 	f.beforeRead.Store(nil)
-	equal(t, "names", f.names(Root), "f")
+	check.Equal(t, "names", f.names(inode.Root), "f")
 }
 
 type testListings struct{ listings }
@@ -121,13 +123,13 @@ func (ls *testListings) add(size int) *listing {
 	return l
 }
 
-func (ls *testListings) has(l *listing) bool { return ls.get(l.dir, Time{}, true) == l }
+func (ls *testListings) has(l *listing) bool { return ls.get(l.dir, inode.Time{}, true) == l }
 
 func TestDirectoriesThatAreListedInStepAllStayCached(t *testing.T) {
 	for _, size := range []int{49_000, 51_000, 300_000, maxListedInUse / 2} {
 		ls := newTestListings()
 		a, b := ls.add(size), ls.add(size)
-		equal(t, fmt.Sprint("two of ", size, " stay"), ls.has(a) && ls.has(b), true)
+		check.Equal(t, fmt.Sprint("two of ", size, " stay"), ls.has(a) && ls.has(b), true)
 	}
 }
 
@@ -136,23 +138,23 @@ func TestTheCacheOfListingsKeepsToItsLimits(t *testing.T) {
 	finished, inUse := ls.add(maxListed/2), ls.add(maxListed/2)
 	ls.finish(finished)
 	ls.add(1)
-	equal(t, "which stay past the lower limit", fmt.Sprint(ls.has(finished), ls.has(inUse)), "false true")
+	check.Equal(t, "which stay past the lower limit", fmt.Sprint(ls.has(finished), ls.has(inUse)), "false true")
 	huge := ls.add(2 * maxListedInUse)
-	equal(t, "which stay past the upper", fmt.Sprint(ls.has(inUse), ls.has(huge)), "false true")
+	check.Equal(t, "which stay past the upper", fmt.Sprint(ls.has(inUse), ls.has(huge)), "false true")
 	for range 2 * maxListings {
 		ls.add(1)
 	}
-	equal(t, "directories and names", [2]int{len(ls.byDir), ls.names}, [2]int{maxListings, maxListings})
+	check.Equal(t, "directories and names", [2]int{len(ls.byDir), ls.names}, [2]int{maxListings, maxListings})
 }
 
 func TestAttributesAreKeptForWhatIsListedAgainAndFits(t *testing.T) {
 	ls := newTestListings()
 	a, b := ls.add(maxListedWithAttrs), ls.add(1)
 	keeps := func(l *listing) bool { return ls.has(l) && l.keepsAttrs.Load() }
-	equal(t, "at the first listing", keeps(a), false)
+	check.Equal(t, "at the first listing", keeps(a), false)
 	ls.finish(a)
 	ls.finish(b)
-	equal(t, "at the second", fmt.Sprint(keeps(a), keeps(b)), "true false")
+	check.Equal(t, "at the second", fmt.Sprint(keeps(a), keeps(b)), "true false")
 	ls.resize(a, maxListedWithAttrs+1)
-	equal(t, "once it has grown", fmt.Sprint(keeps(a), ls.namesWithAttrs), "false 0")
+	check.Equal(t, "once it has grown", fmt.Sprint(keeps(a), ls.namesWithAttrs), "false 0")
 }

@@ -5,6 +5,8 @@ package volume
 import (
 	"container/list"
 	"sync"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 const (
@@ -34,7 +36,7 @@ func (ls *listings) init(c *clock) {
 }
 
 // get returns a listing that stands for a directory, or nil.
-func (ls *listings) get(dir *node, ctime Time, resuming bool) *listing {
+func (ls *listings) get(dir *node, ctime inode.Time, resuming bool) *listing {
 	epoch := ls.clock.epoch.Load()
 	ls.mu.Lock()
 	l := ls.byDir[dir]

@@ -2,6 +2,8 @@
 
 package volume
 
+import "github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+
 // A node is the index's record of one inode. There is one for each file, so it
 // is kept to 48 bytes.
 type node struct {
@@ -33,7 +35,7 @@ type link struct {
 	name   string
 }
 
-func (n *node) ref() Ref { return Ref{n.ino, n.gen} }
+func (n *node) ref() inode.Ref { return inode.Ref{Ino: n.ino, Gen: n.gen} }
 
 // within reports whether n is dir or lies below it. The caller holds index.mu.
 func (n *node) within(dir *node) bool {

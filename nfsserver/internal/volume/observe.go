@@ -2,16 +2,23 @@
 
 package volume
 
-import "golang.org/x/sys/unix"
+import (
+	"math/rand/v2"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+)
 
 // A sighting is what a name led to.
 type sighting struct {
 	link
-	stat
+	disk.Stat
 	charge int64
-	moment moment         // from before the file was looked at
-	gen    Option[uint32] // worked out only if the index does not recognize it
-	made   bool           // a caller has just created the file
+	moment moment               // from before the file was looked at
+	gen    inode.Option[uint32] // worked out only if the index does not recognize it
+	made   bool                 // a caller has just created the file
 }
 
 // lookAt looks at a name that a caller or the disk gave.
@@ -20,32 +27,32 @@ func (v *Volume) lookAt(dir *file, name string) (sighting, error) {
 		return sighting{}, unix.ENOENT
 	}
 	moment := v.changes.now()
-	st, err := statAt(dir.fd, name)
+	st, err := disk.StatAt(dir.fd, name)
 	if err != nil {
 		return sighting{}, err
 	}
 	if v.root.isOnOtherMount(&st) {
 		return sighting{}, unix.EACCES
 	}
-	charge := v.traits.chargeAt(dir.fd, name, &st.Attr)
-	return sighting{link: link{dir.node, name}, stat: st, charge: charge, moment: moment}, nil
+	charge := v.traits.ChargeAt(dir.fd, name, &st.Attr)
+	return sighting{link: link{dir.node, name}, Stat: st, charge: charge, moment: moment}, nil
 }
 
 // observe brings the index and the ledger into line with what a name leads to.
 // It waits for the disk before it takes the namespace lock, not under it.
-func (v *Volume) observe(dir *file, name string) (*node, stat, error) {
+func (v *Volume) observe(dir *file, name string) (*node, disk.Stat, error) {
 	s, err := v.lookAt(dir, name)
 	if err != nil {
-		return nil, stat{}, err
+		return nil, disk.Stat{}, err
 	}
 	if n := v.index.recognize(&s); n != nil {
 		v.correctCharge(n, s.charge, s.moment)
-		return n, s.stat, nil
+		return n, s.Stat, nil
 	}
 	// A generation from memory is made up, which two callers must not do at once.
-	if v.source != FromMemory {
-		gen, err := v.generation(dir.fd, name, &s.stat)
-		s.gen = Option[uint32]{gen, err == nil}
+	if v.source != disk.FromMemory {
+		gen, err := v.generation(dir.fd, name, &s.Stat)
+		s.gen = inode.Option[uint32]{Value: gen, Set: err == nil}
 	}
 	v.namespace.Lock()
 	defer v.namespace.Unlock()
@@ -56,25 +63,25 @@ func (v *Volume) observe(dir *file, name string) (*node, stat, error) {
 }
 
 // observeLocked is observe for a caller that holds the namespace lock.
-func (v *Volume) observeLocked(dir *file, name string) (*node, stat, error) {
+func (v *Volume) observeLocked(dir *file, name string) (*node, disk.Stat, error) {
 	s, err := v.lookAt(dir, name)
 	if err != nil {
-		return nil, stat{}, err
+		return nil, disk.Stat{}, err
 	}
 	return v.accept(&s, dir)
 }
 
 // accept enters a sighting that none of our changes of names has overtaken.
-func (v *Volume) accept(s *sighting, dir *file) (n *node, _ stat, err error) {
+func (v *Volume) accept(s *sighting, dir *file) (n *node, _ disk.Stat, err error) {
 	n = v.index.recognize(s)
 	if n == nil {
 		n, err = v.record(s, dir.fd, s.name)
 	}
 	if err != nil {
-		return nil, stat{}, err
+		return nil, disk.Stat{}, err
 	}
 	v.correctCharge(n, s.charge, s.moment)
-	return n, s.stat, nil
+	return n, s.Stat, nil
 }
 
 // record enters a sighting in the index. The file is at name in fd, or is fd
@@ -82,7 +89,7 @@ func (v *Volume) accept(s *sighting, dir *file) (n *node, _ stat, err error) {
 func (v *Volume) record(s *sighting, fd int, name string) (n *node, err error) {
 	gen := s.gen.Value
 	if !s.gen.Set {
-		gen, err = v.generation(fd, name, &s.stat)
+		gen, err = v.generation(fd, name, &s.Stat)
 		if err != nil {
 			return nil, err
 		}
@@ -117,4 +124,16 @@ func (v *Volume) drop(n *node, deleted bool) {
 		v.ledger.close(&n.account)
 	}
 	v.pool.descriptors.retire(n)
+}
+
+// generation identifies the file that st describes.
+func (v *Volume) generation(fd int, name string, st *disk.Stat) (uint32, error) {
+	if v.source != disk.FromMemory {
+		hash, err := v.source.Hash(fd, name, st)
+		return hash ^ v.root.id.Load().salt, err
+	}
+	if gen, found := v.index.generationOf(st); found {
+		return gen, nil
+	}
+	return rand.Uint32(), nil
 }

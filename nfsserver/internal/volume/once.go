@@ -4,11 +4,12 @@ package volume
 
 import (
 	"errors"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
 )
 
 // ErrNotRun is the answer, under Terms.OnlyRepeat, to a change that has not been made before.
@@ -25,7 +26,7 @@ func (c Call) change(p plan, operation func(*change) error) (*change, error) {
 		return c.newChange(p), err
 	}
 	if c.once != (receipts.Call{}) && v.receipts != nil {
-		c.receipt = v.receipts.Claim(c.once, v.id, func() { c.willWait() })
+		c.receipt = v.receipts.Claim(c.once, v.id, func() { c.patience.WillWait() })
 		defer c.receipt.Release()
 		if body, isRepeat := c.receipt.Outcome(); isRepeat {
 			return c.repeat(p, decodeOutcome(body))
@@ -54,14 +55,12 @@ func (c Call) repeat(p plan, o outcome) (*change, error) {
 func (c Call) persist(step func() error) error {
 	for {
 		err := step()
-		if err != unix.EAGAIN || c.waiter == nil || !c.volume.receipts.Has(c.once.Key) {
+		if err != unix.EAGAIN || c.patience.Waiter == nil || !c.volume.receipts.Has(c.once.Key) {
 			return err
 		}
-		c.willWait()
-		select {
-		case <-time.After(pollInterval):
-		case <-c.waiter.Context().Done():
-			return c.waiter.Context().Err()
+		c.patience.WillWait()
+		if ctx := c.patience.Waiter.Context(); wait.Sleep(ctx, wait.PollInterval) != nil {
+			return ctx.Err()
 		}
 	}
 }
@@ -95,5 +94,5 @@ func (ch *change) concludeFailed() {
 }
 
 func (ch *change) outcome() outcome {
-	return outcome{target: Entry{ch.target.ref, ch.target.After}, dirVersion: ch.dir.After.Version}
+	return outcome{target: inode.Entry{Ref: ch.target.ref, Attr: ch.target.After}, dirVersion: ch.dir.After.Version}
 }

@@ -10,6 +10,9 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 const (
@@ -22,14 +25,14 @@ const (
 // An original is what has been saved of one file. Whoever comes first, a change
 // or the copier, saves each part; so each is read before anything has altered it.
 type original struct {
-	ref Ref
+	ref inode.Ref
 
 	mu     sync.Mutex
-	attr   Attr // not known before saveAttrs
+	attr   inode.Attr // not known before saveAttrs
 	target string
 	xattrs map[string][]byte
 	// names has what a directory's changed names led to.
-	names map[string]Option[Ref]
+	names map[string]inode.Option[inode.Ref]
 	// kept says that the file has lost its last name, and has a link in scratch.
 	kept bool
 
@@ -46,13 +49,13 @@ func (o *original) saveAttrs(f *file) error {
 	if o.attr.Known() {
 		return nil
 	}
-	st, err := statAt(f.fd, "")
+	st, err := disk.StatAt(f.fd, "")
 	switch {
 	case err != nil:
 	case st.IsSymlink():
-		o.target, err = readlink(f.fd)
-	case (st.IsRegular() || st.IsDir()) && f.volume.traits.hasXattrs:
-		o.xattrs, err = allXattrs(procPath(f.fd))
+		o.target, err = disk.Readlink(f.fd)
+	case (st.IsRegular() || st.IsDir()) && f.volume.traits.HasXattrs:
+		o.xattrs, err = disk.AllXattrs(disk.ProcPath(f.fd))
 	}
 	if err == nil {
 		o.attr = st.Attr
@@ -61,7 +64,7 @@ func (o *original) saveAttrs(f *file) error {
 }
 
 // savedAttrs returns the attributes. Once they are known, neither they nor the target and xattrs change.
-func (o *original) savedAttrs() (a Attr, kept bool) {
+func (o *original) savedAttrs() (a inode.Attr, kept bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.attr, o.kept
@@ -74,16 +77,16 @@ func (o *original) saveName(name string, n *node) {
 		return
 	}
 	if o.names == nil {
-		o.names = map[string]Option[Ref]{}
+		o.names = map[string]inode.Option[inode.Ref]{}
 	}
-	o.names[name] = Option[Ref]{}
+	o.names[name] = inode.Option[inode.Ref]{}
 	if n != nil {
-		o.names[name] = Some(n.ref())
+		o.names[name] = inode.Some(n.ref())
 	}
 }
 
 // savedName returns what a name led to, if it has changed since.
-func (o *original) savedName(name string) (ref Option[Ref], changed bool) {
+func (o *original) savedName(name string) (ref inode.Option[inode.Ref], changed bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	ref, changed = o.names[name]
@@ -103,29 +106,29 @@ func (o *original) keep(s *scratch, f *file) error {
 	if o.kept {
 		return nil
 	}
-	err := unix.Linkat(unix.AT_FDCWD, procPath(f.fd), s.fd, keptName(o.ref), unix.AT_SYMLINK_FOLLOW)
+	err := unix.Linkat(unix.AT_FDCWD, disk.ProcPath(f.fd), s.fd, keptName(o.ref), unix.AT_SYMLINK_FOLLOW)
 	o.kept = err == nil
 	return err
 }
 
 // around returns the whole pieces that hold a range, as far as the file reached.
-func (o *original) around(s span) span {
+func (o *original) around(s disk.Span) disk.Span {
 	a, _ := o.savedAttrs()
 	size := int64(a.Size)
-	end := min(s.end(), size)
-	roundedStart := s.offset &^ (savedPiece - 1)
+	end := min(s.End(), size)
+	roundedStart := s.Offset &^ (savedPiece - 1)
 	roundedEnd := (end + savedPiece - 1) &^ (savedPiece - 1)
-	return between(min(roundedStart, size), min(roundedEnd, size))
+	return disk.Between(min(roundedStart, size), min(roundedEnd, size))
 }
 
-func (o *original) lacks(s span) bool {
+func (o *original) lacks(s disk.Span) bool {
 	s = o.around(s)
 	o.dataMu.Lock()
 	defer o.dataMu.Unlock()
-	return o.saved.firstGap(s).length > 0
+	return o.saved.firstGap(s).Length > 0
 }
 
-func (o *original) saveData(ctx context.Context, s *scratch, f *file, r span) error {
+func (o *original) saveData(ctx context.Context, s *scratch, f *file, r disk.Span) error {
 	from, err := f.forReading()
 	if err != nil {
 		return err
@@ -145,34 +148,18 @@ func (o *original) saveData(ctx context.Context, s *scratch, f *file, r span) er
 
 // savePiece saves the first hole or piece of data in r that is not saved yet,
 // and returns how much it copied.
-func (o *original) savePiece(s *scratch, from, to int, r span) (int64, error) {
+func (o *original) savePiece(s *scratch, from, to int, r disk.Span) (int64, error) {
 	o.dataMu.Lock()
 	defer o.dataMu.Unlock()
 	gap := o.saved.firstGap(r)
-	if gap.length == 0 {
+	if gap.Length == 0 {
 		return 0, nil
 	}
-	data := firstData(from, gap)
-	data.length = min(data.length, copiedPiece)
+	data := disk.FirstData(from, gap)
+	data.Length = min(data.Length, copiedPiece)
 	if err := s.copyData(from, to, data); err != nil {
 		return 0, err
 	}
-	o.saved.add(between(gap.offset, data.end()))
-	return data.length, nil
-}
-
-// firstData returns the first part of s that is no hole, or else an empty span at its end. In doubt, it is data.
-func firstData(fd int, s span) span {
-	start, err := unix.Seek(fd, s.offset, unix.SEEK_DATA)
-	switch {
-	case err == unix.ENXIO || err == nil && start >= s.end():
-		return span{s.end(), 0}
-	case err != nil:
-		return s
-	}
-	end, err := unix.Seek(fd, start, unix.SEEK_HOLE)
-	if err != nil || end <= start {
-		end = s.end()
-	}
-	return between(start, min(end, s.end()))
+	o.saved.add(disk.Between(gap.Offset, data.End()))
+	return data.Length, nil
 }

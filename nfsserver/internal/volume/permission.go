@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // Cred is who a call is from.
@@ -33,10 +35,10 @@ type caller struct {
 
 func (c caller) inGroup(gid uint32) bool { return c.GID == gid || slices.Contains(c.Groups, gid) }
 
-func (c caller) owns(a *Attr) bool { return c.super || c.UID == a.UID }
+func (c caller) owns(a *inode.Attr) bool { return c.super || c.UID == a.UID }
 
 // granted returns what the mode allows.
-func (c caller) granted(a *Attr) Perm {
+func (c caller) granted(a *inode.Attr) Perm {
 	switch {
 	case c.super && (a.IsDir() || a.Mode&0o111 != 0):
 		return MayRead | MayWrite | MayExec
@@ -51,7 +53,7 @@ func (c caller) granted(a *Attr) Perm {
 }
 
 // checkDir checks that a is a directory which grants all of want.
-func (c caller) checkDir(a *Attr, want Perm) error {
+func (c caller) checkDir(a *inode.Attr, want Perm) error {
 	if !a.IsDir() {
 		return unix.ENOTDIR
 	}
@@ -63,7 +65,7 @@ func (c caller) checkDir(a *Attr, want Perm) error {
 
 // checkData checks that a is a regular file which grants some of want. Its
 // owner always passes, since it may have opened the file before a chmod.
-func (c caller) checkData(a *Attr, want Perm) error {
+func (c caller) checkData(a *inode.Attr, want Perm) error {
 	switch {
 	case a.IsDir():
 		return unix.EISDIR
@@ -76,7 +78,7 @@ func (c caller) checkData(a *Attr, want Perm) error {
 }
 
 // checkSticky checks that the caller may take victim's name out of dir.
-func (c caller) checkSticky(dir, victim *Attr) error {
+func (c caller) checkSticky(dir, victim *inode.Attr) error {
 	if dir.Mode&unix.S_ISVTX != 0 && !c.owns(dir) && !c.owns(victim) {
 		return unix.EPERM
 	}

@@ -12,6 +12,9 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 	"golang.org/x/time/rate"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
 )
 
 const (
@@ -25,7 +28,7 @@ const (
 type Pool struct {
 	self        identity
 	clock       clock
-	kernel      slowCalls
+	kernel      disk.SlowCalls
 	descriptors descriptors
 	listings    listings
 	fullDisks   fullDisks
@@ -42,17 +45,9 @@ type Pool struct {
 	volumes map[*Volume]struct{}
 }
 
-// slowCalls are the system calls that no volume-wide lock may be held across.
-// Tests stall them to prove it.
-type slowCalls struct {
-	fsync    func(fd int) error
-	syncfs   func(fd int) error
-	getdents func(fd int, buf []byte) (int, error)
-}
-
 // NewPool returns a pool, which the caller must close.
 func NewPool() (*Pool, error) {
-	p, err := newPool(time.Now, slowCalls{unix.Fsync, unix.Syncfs, unix.Getdents})
+	p, err := newPool(time.Now, disk.SlowCalls{Fsync: unix.Fsync, Syncfs: unix.Syncfs, Getdents: unix.Getdents})
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +59,7 @@ func NewPool() (*Pool, error) {
 }
 
 // newPool returns a pool that does nothing by itself.
-func newPool(now func() time.Time, kernel slowCalls) (*Pool, error) {
+func newPool(now func() time.Time, kernel disk.SlowCalls) (*Pool, error) {
 	self, err := readIdentity()
 	if err != nil {
 		return nil, fmt.Errorf("nestfs needs /proc to be mounted: %w", err)
@@ -72,7 +67,7 @@ func newPool(now func() time.Time, kernel slowCalls) (*Pool, error) {
 	p := &Pool{
 		self:      self,
 		kernel:    kernel,
-		seats:     semaphore.NewWeighted(maxSeats),
+		seats:     semaphore.NewWeighted(wait.MaxSeats),
 		walkTurns: make(chan struct{}, maxBackgroundWalks),
 		stop:      make(chan struct{}),
 		volumes:   map[*Volume]struct{}{},
@@ -114,7 +109,7 @@ func (p *Pool) every(interval time.Duration, chore func()) {
 
 func (p *Pool) nextEpoch() {
 	old := p.clock.epoch.Add(1) - idleEpochs
-	p.listings.evict(func(l *listing) bool { return l.used < old && isClosed(l.done) })
+	p.listings.evict(func(l *listing) bool { return l.used < old && l.Ended() })
 }
 
 func (p *Pool) closeIdleFiles() {

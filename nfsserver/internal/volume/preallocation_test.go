@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -29,39 +31,41 @@ func mountXFS(t *testing.T) string {
 
 func TestExtendingAFileDoesNotChargeWhatXFSPreallocated(t *testing.T) {
 	const mib, written = 1 << 20, 34 << 20
-	disk := mountXFS(t)
-	resize := func(size uint64) func(*fixture, Ref) error {
-		return func(f *fixture, file Ref) error { return errOf(f.SetAttr(file, Settings{Size: Some(size)}, nil)) }
+	xfs := mountXFS(t)
+	resize := func(size uint64) func(*fixture, inode.Ref) error {
+		return func(f *fixture, file inode.Ref) error {
+			return check.ErrOf(f.SetAttr(file, inode.Settings{Size: inode.Some(size)}, nil))
+		}
 	}
 	for name, c := range map[string]struct {
-		extend func(*fixture, Ref) error
+		extend func(*fixture, inode.Ref) error
 		adds   int64
 	}{
 		"by truncating it, far":      {resize(1 << 30), 0},
 		"by truncating it, a little": {resize(written + 4*mib), 0},
 		"by a distant write": {
-			func(f *fixture, file Ref) error { return f.write(file, 1<<30, mib, false) }, mib,
+			func(f *fixture, file inode.Ref) error { return f.write(file, 1<<30, mib, false) }, mib,
 		},
 		"by a distant allocation": {
-			func(f *fixture, file Ref) error { return errOf(f.Allocate(file, Range{1 << 30, mib})) }, mib,
+			func(f *fixture, file inode.Ref) error { return check.ErrOf(f.Allocate(file, Range{1 << 30, mib})) }, mib,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := open(t, &fixture{config: Config{Dir: get(os.MkdirTemp(disk, ""))(t), Limit: 100 * mib}})
-			file := f.file(Root, "f")
+			f := open(t, &fixture{config: Config{Dir: check.Get(os.MkdirTemp(xfs, ""))(t), Limit: 100 * mib}})
+			file := f.file(inode.Root, "f")
 			for offset := uint64(0); offset < written; offset += mib {
 				must.OK(t, f.write(file, offset, mib, false))
 			}
-			equal(t, "XFS has preallocated", get(f.Stat(file))(t).Used > written+8*mib, true)
-			equal(t, "use before", f.volume.Usage().Bytes, written)
+			check.Equal(t, "XFS has preallocated", check.Get(f.Stat(file))(t).Used > written+8*mib, true)
+			check.Equal(t, "use before", f.volume.Usage().Bytes, written)
 
 			must.OK(t, c.extend(f, file))
-			equal(t, "use after", f.volume.Usage().Bytes, written+c.adds)
-			must.OK(t, errOf2(f.Commit(file)))
+			check.Equal(t, "use after", f.volume.Usage().Bytes, written+c.adds)
+			must.OK(t, check.ErrOf2(f.Commit(file)))
 			f.kill()
 			f.start()
 			f.count()
-			equal(t, "use, as a walk counts it", f.volume.Usage().Bytes, written+c.adds)
+			check.Equal(t, "use, as a walk counts it", f.volume.Usage().Bytes, written+c.adds)
 		})
 	}
 }

@@ -2,7 +2,11 @@
 
 package volume
 
-import "math"
+import (
+	"math"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+)
 
 // A change calls these before the system call that alters what they name. They
 // do nothing unless the volume is being copied.
@@ -24,7 +28,7 @@ func (ch *change) preserveName(dir *edit, name string, n *node) {
 }
 
 // preserveData saves a range of the target.
-func (ch *change) preserveData(s span) {
+func (ch *change) preserveData(s disk.Span) {
 	for _, c := range ch.captures {
 		c.save(ch.target.file, func(c *capture, o *original) error {
 			return ch.saveData(c, o, ch.target.file, s)
@@ -32,11 +36,11 @@ func (ch *change) preserveData(s span) {
 	}
 }
 
-func (ch *change) saveData(c *capture, o *original, f *file, s span) error {
+func (ch *change) saveData(c *capture, o *original, f *file, s disk.Span) error {
 	if !o.lacks(s) {
 		return nil
 	}
-	ch.willWait()
+	ch.patience.WillWait()
 	return o.saveData(c.ctx, c.scratch, f, s)
 }
 
@@ -53,7 +57,7 @@ func (ch *change) preserveVictim(dir *edit) {
 				return nil
 			}
 			// The volume is on another disk than the copy, or this one has no hard links.
-			return ch.saveData(c, o, victim.file, span{0, math.MaxInt64})
+			return ch.saveData(c, o, victim.file, disk.Span{Offset: 0, Length: math.MaxInt64})
 		})
 	}
 }

@@ -2,10 +2,15 @@
 
 package volume
 
-import "golang.org/x/sys/unix"
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+)
 
 // Stat returns a file's attributes.
-func (c Call) Stat(ref Ref) (Attr, error) {
+func (c Call) Stat(ref inode.Ref) (inode.Attr, error) {
 	f, attr, err := c.openAndStat(ref)
 	if err == nil {
 		f.release()
@@ -14,7 +19,7 @@ func (c Call) Stat(ref Ref) (Attr, error) {
 }
 
 // Access returns what the file's mode and the caller's terms grant.
-func (c Call) Access(ref Ref) (Perm, Attr, error) {
+func (c Call) Access(ref inode.Ref) (Perm, inode.Attr, error) {
 	attr, err := c.Stat(ref)
 	if err != nil {
 		return 0, attr, err
@@ -23,7 +28,7 @@ func (c Call) Access(ref Ref) (Perm, Attr, error) {
 }
 
 // Granted is Access for attributes that are at hand.
-func (c Call) Granted(a *Attr) Perm {
+func (c Call) Granted(a *inode.Attr) Perm {
 	perm := c.caller.granted(a)
 	if c.readOnly {
 		perm &^= MayWrite
@@ -32,7 +37,7 @@ func (c Call) Granted(a *Attr) Perm {
 }
 
 // Readlink returns a symlink's target.
-func (c Call) Readlink(ref Ref) (string, Attr, error) {
+func (c Call) Readlink(ref inode.Ref) (string, inode.Attr, error) {
 	f, attr, err := c.openAndStat(ref)
 	if err != nil {
 		return "", attr, err
@@ -41,19 +46,13 @@ func (c Call) Readlink(ref Ref) (string, Attr, error) {
 	if !attr.IsSymlink() {
 		return "", attr, unix.EINVAL
 	}
-	target, err := readlink(f.fd)
+	target, err := disk.Readlink(f.fd)
 	return target, attr, err
-}
-
-func readlink(fd int) (string, error) {
-	var buf [unix.PathMax]byte
-	n, err := unix.Readlinkat(fd, "", buf[:])
-	return string(buf[:max(n, 0)]), err
 }
 
 // A Reader is a regular file that a caller may read. It must be closed.
 type Reader struct {
-	Attr Attr
+	Attr inode.Attr
 	FD   int // for splice; valid until Close
 	call Call
 	file *file
@@ -61,7 +60,7 @@ type Reader struct {
 
 // OpenReader checks that the caller may read a file, or execute it, which a
 // client cannot do without reading. Attr may be known despite an error.
-func (c Call) OpenReader(ref Ref) (Reader, error) {
+func (c Call) OpenReader(ref inode.Ref) (Reader, error) {
 	f, attr, err := c.openAndStat(ref)
 	if err != nil {
 		return Reader{}, err
@@ -103,7 +102,7 @@ func (r *Reader) readCached(p []byte, offset int64) int {
 	if err != nil && err != unix.EAGAIN {
 		v.noNowait.Store(true)
 	} else if n < len(p) {
-		r.call.willWait()
+		r.call.patience.WillWait()
 	}
 	return max(n, 0)
 }

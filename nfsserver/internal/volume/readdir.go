@@ -2,7 +2,11 @@
 
 package volume
 
-import "golang.org/x/sys/unix"
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+)
 
 // A listing that has had to read manyReads files' attributes counts as slow.
 const manyReads = 32
@@ -14,12 +18,12 @@ type DirEntry struct {
 	Cookie uint64
 	Ino    uint64
 	// Entry is nil if the caller may only know the name. It is valid only during the visit.
-	Entry *Entry
+	Entry *inode.Entry
 }
 
 // A cachedEntry serves for its epoch, unless we change the file.
 type cachedEntry struct {
-	Entry
+	inode.Entry
 	epoch  int64
 	moment moment // from before the attributes were read
 }
@@ -27,7 +31,7 @@ type cachedEntry struct {
 // ReadDir passes visit the entries that follow a cookie, until it returns
 // false. Cookie 0 is the start. Attributes may be an epoch behind changes that
 // were not made through this volume.
-func (c Call) ReadDir(ref Ref, cookie uint64, visit func(DirEntry) bool) (attr Attr, eof bool, err error) {
+func (c Call) ReadDir(ref inode.Ref, cookie uint64, visit func(DirEntry) bool) (attr inode.Attr, eof bool, err error) {
 	v := c.volume
 	dir, attr, err := c.openAndStat(ref)
 	if err != nil {
@@ -97,7 +101,7 @@ func (c Call) visitNames(
 }
 
 // describe returns what a name leads to. Unless it is to be kept, it is put in scratch.
-func (v *Volume) describe(dir *file, n *listedName, keep bool, scratch *cachedEntry) (*Entry, error) {
+func (v *Volume) describe(dir *file, n *listedName, keep bool, scratch *cachedEntry) (*inode.Entry, error) {
 	epoch := v.pool.clock.epoch.Load()
 	if c := n.cached.Load(); c != nil && c.epoch == epoch && !v.changes.touchedSince(c.Ref.Ino, c.moment) {
 		return &c.Entry, nil

@@ -6,6 +6,9 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 const (
@@ -20,12 +23,12 @@ const (
 type victim struct {
 	file *file // nil if there is none
 	name string
-	stat stat
+	stat disk.Stat
 }
 
 // Remove removes a name: a directory's if isDir is set, and otherwise any other.
-func (c Call) Remove(dir Ref, name string, isDir bool) (Change, error) {
-	ch, err := c.change(plan{dir: Some(dir)}, func(ch *change) error { return ch.remove(name, isDir) })
+func (c Call) Remove(dir inode.Ref, name string, isDir bool) (inode.Change, error) {
+	ch, err := c.change(plan{dir: inode.Some(dir)}, func(ch *change) error { return ch.remove(name, isDir) })
 	return ch.dir.Change, err
 }
 
@@ -45,12 +48,12 @@ func (ch *change) remove(name string, isDir bool) error {
 }
 
 // inspect checks that the caller may take a name out of a directory.
-func (ch *change) inspect(dir *edit, name string) (*node, stat, error) {
-	if isDot(name) {
-		return nil, stat{}, unix.EINVAL
+func (ch *change) inspect(dir *edit, name string) (*node, disk.Stat, error) {
+	if inode.IsDot(name) {
+		return nil, disk.Stat{}, unix.EINVAL
 	}
-	if err := checkName(name); err != nil {
-		return nil, stat{}, err
+	if err := inode.CheckName(name); err != nil {
+		return nil, disk.Stat{}, err
 	}
 	n, st, err := ch.volume.observeLocked(dir.file, name)
 	if err == nil {
@@ -94,11 +97,11 @@ func (ch *change) releaseVictim() {
 	v, f, st := ch.volume, ch.victim.file, &ch.victim.stat
 	switch {
 	case f == nil:
-	case v.source == FromBirth && v.pool.clock.since(st.birth.time()).Abs() < birthTick:
+	case v.source == disk.FromBirth && v.pool.clock.since(st.Birth.Time()).Abs() < birthTick:
 		// Keep a young file's inode number from a successor with the same birth.
 		time.AfterFunc(birthTick, f.release)
 	case st.Used > largeFile:
-		ch.willWait()
+		ch.patience.WillWait()
 		f.release()
 	case st.Used == 0:
 		f.release()

@@ -2,11 +2,15 @@
 
 package volume
 
-import "golang.org/x/sys/unix"
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+)
 
 // Rename moves a name, replacing what the new one led to.
-func (c Call) Rename(fromDir Ref, fromName string, toDir Ref, toName string) (from, to Change, err error) {
-	p := plan{dir: Some(fromDir), toDir: Some(toDir)}
+func (c Call) Rename(fromDir inode.Ref, fromName string, toDir inode.Ref, toName string) (from, to inode.Change, err error) {
+	p := plan{dir: inode.Some(fromDir), toDir: inode.Some(toDir)}
 	ch, err := c.change(p, func(ch *change) error { return ch.rename(fromName, toName) })
 	return ch.dir.Change, ch.toDir.Change, err
 }

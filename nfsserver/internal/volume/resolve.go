@@ -6,10 +6,13 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // open opens the file that ref names. The caller releases it.
-func (c Call) open(ref Ref) (*file, error) {
+func (c Call) open(ref inode.Ref) (*file, error) {
 	f, err := c.volume.openRef(ref)
 	switch err {
 	case errUnknown:
@@ -21,21 +24,21 @@ func (c Call) open(ref Ref) (*file, error) {
 }
 
 // openAndStat is open, with the file's attributes.
-func (c Call) openAndStat(ref Ref) (*file, Attr, error) {
+func (c Call) openAndStat(ref inode.Ref) (*file, inode.Attr, error) {
 	f, err := c.open(ref)
 	if err != nil {
-		return nil, Attr{}, err
+		return nil, inode.Attr{}, err
 	}
 	st, err := f.stat()
 	if err != nil {
 		f.release()
-		return nil, Attr{}, err
+		return nil, inode.Attr{}, err
 	}
 	return f, c.volume.shownAttr(&st), nil
 }
 
 // openRef opens a file by what the index knows now.
-func (v *Volume) openRef(ref Ref) (*file, error) {
+func (v *Volume) openRef(ref inode.Ref) (*file, error) {
 	n, err := v.index.find(ref)
 	if err != nil {
 		return nil, err
@@ -110,7 +113,7 @@ func (v *Volume) forgetThoseDeleted(steps []step) {
 
 // openAt opens a name that should lead to n.
 func (v *Volume) openAt(dir *file, name string, n *node) (*file, error) {
-	fd, err := openPath(dir.fd, name)
+	fd, err := disk.OpenPath(dir.fd, name)
 	if err == unix.ENOENT || err == unix.ENOTDIR {
 		return nil, errMoved
 	}
@@ -126,7 +129,7 @@ func (v *Volume) openAt(dir *file, name string, n *node) (*file, error) {
 
 // confirm checks that fd is the file that n stands for.
 func (v *Volume) confirm(fd int, n *node) error {
-	st, err := statAt(fd, "")
+	st, err := disk.StatAt(fd, "")
 	if err != nil {
 		return err
 	}
@@ -146,7 +149,7 @@ func (v *Volume) openChild(dir *file, name string, n *node) (*file, error) {
 	if f := v.pool.descriptors.lookup(n); f != nil {
 		return f, nil
 	}
-	fd, err := openPath(dir.fd, name)
+	fd, err := disk.OpenPath(dir.fd, name)
 	if err != nil {
 		return nil, v.pool.descriptors.freeIfExhausted(err)
 	}

@@ -9,49 +9,51 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestAfterAKillWhatWasStoredIsAnsweredBeforeTheWalk(t *testing.T) {
-	f := open(t, &fixture{config: Config{Limit: 10 * BlockSize}})
-	dir := f.dir(f.dir(Root, "a"), "b")
+	f := open(t, &fixture{config: Config{Limit: 10 * inode.BlockSize}})
+	dir := f.dir(f.dir(inode.Root, "a"), "b")
 	stored, renamed, removed := f.file(dir, "stored"), f.file(dir, "old"), f.file(dir, "removed")
 	f.pool.saveIndexes()
-	must.OK(t, errOf2(f.Rename(dir, "old", Root, "new")))
+	must.OK(t, check.ErrOf2(f.Rename(dir, "old", inode.Root, "new")))
 	f.pool.saveIndexes()
 	late := f.file(dir, "late")
 	f.kill()
 
 	walk := f.stallWalk()
 	c := f.impatient()
-	equal(t, "use", f.volume.Usage(), Usage{10 * BlockSize, 5 * BlockSize, 5, true})
-	get(c.Stat(stored))(t)
-	get(c.Stat(renamed))(t)
-	equal(t, "a directory to mount", get(c.FindDir([]string{"a", "b"}))(t), dir)
-	must.OK(t, errOf2(c.Write(stored, 0, make([]byte, 2*BlockSize), true)))
-	equal(t, "room", get(c.Capacity())(t).FreeBytes, 4*BlockSize)
-	get(c.Remove(dir, "removed", false))(t)
-	is(t, "a file removed since", errOf(c.Stat(removed)), unix.ESTALE)
+	check.Equal(t, "use", f.volume.Usage(), Usage{10 * inode.BlockSize, 5 * inode.BlockSize, 5, true})
+	check.Get(c.Stat(stored))(t)
+	check.Get(c.Stat(renamed))(t)
+	check.Equal(t, "a directory to mount", check.Get(c.FindDir([]string{"a", "b"}))(t), dir)
+	must.OK(t, check.ErrOf2(c.Write(stored, 0, make([]byte, 2*inode.BlockSize), true)))
+	check.Equal(t, "room", check.Get(c.Capacity())(t).FreeBytes, 4*inode.BlockSize)
+	check.Get(c.Remove(dir, "removed", false))(t)
+	check.Is(t, "a file removed since", check.ErrOf(c.Stat(removed)), unix.ESTALE)
 
-	is(t, "a file that was not stored", errOf(c.Stat(late)), unix.EAGAIN)
-	is(t, "a write that may not fit", errOf2(c.Write(stored, 0, make([]byte, 9*BlockSize), false)), unix.EAGAIN)
+	check.Is(t, "a file that was not stored", check.ErrOf(c.Stat(late)), unix.EAGAIN)
+	check.Is(t, "a write that may not fit", check.ErrOf2(c.Write(stored, 0, make([]byte, 9*inode.BlockSize), false)), unix.EAGAIN)
 	walk.resume()
-	get(f.Stat(late))(t)
-	is(t, "that write, once counted", f.write(stored, 0, 9*BlockSize, false), unix.ENOSPC)
+	check.Get(f.Stat(late))(t)
+	check.Is(t, "that write, once counted", f.write(stored, 0, 9*inode.BlockSize, false), unix.ENOSPC)
 }
 
 func TestWhatCallersSawDuringAFirstWalkIsStored(t *testing.T) {
 	f := open(t, &fixture{})
-	dir := f.dir(Root, "d")
+	dir := f.dir(inode.Root, "d")
 	file := f.file(dir, "f")
 	f.kill()
 	for _, lookUp := range []bool{true, false} {
 		walk := f.stallWalk()
 		if lookUp {
-			must.OK(t, errOf2(f.Lookup(get(f.FindDir([]string{"d"}))(t), "f")))
+			must.OK(t, check.ErrOf2(f.Lookup(check.Get(f.FindDir([]string{"d"}))(t), "f")))
 		}
-		get(f.impatient().Stat(file))(t)
-		equal(t, "counted", f.volume.Usage().Counted, false)
+		check.Get(f.impatient().Stat(file))(t)
+		check.Equal(t, "counted", f.volume.Usage().Counted, false)
 		f.pool.saveIndexes()
 		walk.resume()
 		f.kill()
@@ -73,18 +75,18 @@ func TestAStoredIndexThatIsWrongCostsOnlyTime(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := open(t, &fixture{config: Config{Limit: 1000 * BlockSize}})
-			a, b := f.dir(Root, "a"), f.dir(Root, "b")
+			f := open(t, &fixture{config: Config{Limit: 1000 * inode.BlockSize}})
+			a, b := f.dir(inode.Root, "a"), f.dir(inode.Root, "b")
 			gone := f.file(a, "gone")
-			var refs []Ref
+			var refs []inode.Ref
 			for i := range 400 {
 				refs = append(refs, f.file(a, fmt.Sprint("file number ", i)))
 			}
 			f.pool.saveIndexes()
-			old := get(os.ReadFile(f.config.IndexFile))(t)
-			must.OK(t, errOf2(f.Rename(a, "file number 0", b, "moved")))
-			must.OK(t, errOf2(f.Rename(Root, "a", b, "a")))
-			get(f.Remove(a, "gone", false))(t)
+			old := check.Get(os.ReadFile(f.config.IndexFile))(t)
+			must.OK(t, check.ErrOf2(f.Rename(a, "file number 0", b, "moved")))
+			must.OK(t, check.ErrOf2(f.Rename(inode.Root, "a", b, "a")))
+			check.Get(f.Remove(a, "gone", false))(t)
 			refs = append(refs, f.file(a, "gone"), f.file(b, "new"))
 			f.volume.Close()
 			used := f.volume.Usage()
@@ -92,38 +94,38 @@ func TestAStoredIndexThatIsWrongCostsOnlyTime(t *testing.T) {
 			must.OK(t, spoil(f.config.IndexFile, old))
 			f.start()
 			for _, ref := range refs {
-				equal(t, "a file", get(f.Stat(ref))(t).Ino, ref.Ino)
+				check.Equal(t, "a file", check.Get(f.Stat(ref))(t).Ino, ref.Ino)
 			}
-			is(t, "a removed file", errOf(f.Stat(gone)), unix.ESTALE)
+			check.Is(t, "a removed file", check.ErrOf(f.Stat(gone)), unix.ESTALE)
 			f.count()
-			equal(t, "use", f.volume.Usage(), used)
+			check.Equal(t, "use", f.volume.Usage(), used)
 		})
 	}
 }
 
 func TestALoopInTheStoredIndexIsLeftToTheWalk(t *testing.T) {
 	f := open(t, &fixture{})
-	file := f.file(Root, "f")
+	file := f.file(inode.Root, "f")
 	f.kill()
 	f.volume.saver.file().mustAppend(t, 0, storedEntry{file.Ino, file.Ino, "f"})
 	walk := f.stallWalk()
-	is(t, "before the walk", errOf(f.impatient().Stat(file)), unix.EAGAIN)
+	check.Is(t, "before the walk", check.ErrOf(f.impatient().Stat(file)), unix.EAGAIN)
 	walk.resume()
-	get(f.Stat(file))(t)
+	check.Get(f.Stat(file))(t)
 }
 
 func TestTheStoredIndexStaysSmall(t *testing.T) {
 	f := open(t, &fixture{})
-	size := func() int64 { return get(os.Stat(f.config.IndexFile))(t).Size() }
-	f.file(Root, "0")
+	size := func() int64 { return check.Get(os.Stat(f.config.IndexFile))(t).Size() }
+	f.file(inode.Root, "0")
 	f.pool.saveIndexes()
 	f.pool.saveIndexes()
-	equal(t, "its size, when nothing has changed", size(), pageSize)
+	check.Equal(t, "its size, when nothing has changed", size(), pageSize)
 	for i := range 2 * maxRuns {
-		must.OK(t, errOf2(f.Rename(Root, fmt.Sprint(i), Root, fmt.Sprint(i+1))))
+		must.OK(t, check.ErrOf2(f.Rename(inode.Root, fmt.Sprint(i), inode.Root, fmt.Sprint(i+1))))
 		f.pool.saveIndexes()
-		equal(t, "it is under 300 KiB", size() < 300<<10, true)
+		check.Equal(t, "it is under 300 KiB", size() < 300<<10, true)
 	}
 	f.volume.Discard()
-	is(t, "once discarded", errOf(os.Stat(f.config.IndexFile)), os.ErrNotExist)
+	check.Is(t, "once discarded", check.ErrOf(os.Stat(f.config.IndexFile)), os.ErrNotExist)
 }

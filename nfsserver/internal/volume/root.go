@@ -7,6 +7,9 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // A root is the directory at a volume's path. A restore can put another one there.
@@ -27,11 +30,7 @@ type rootID struct {
 	salt uint32
 }
 
-func openDirPath(dir string) (int, error) {
-	return unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-}
-
-func (r *root) init(dir string, source Source) error {
+func (r *root) init(dir string, source disk.Source) error {
 	r.dir = dir
 	fd, id, err := r.open(source)
 	if err != nil {
@@ -42,28 +41,28 @@ func (r *root) init(dir string, source Source) error {
 }
 
 // open opens and identifies whatever is at the path now.
-func (r *root) open(source Source) (int, rootID, error) {
-	fd, err := openDirPath(r.dir)
+func (r *root) open(source disk.Source) (int, rootID, error) {
+	fd, err := disk.OpenDir(r.dir)
 	if err != nil {
 		return -1, rootID{}, err
 	}
 	var hash uint32
-	st, err := statAt(fd, "")
+	st, err := disk.StatAt(fd, "")
 	if err == nil {
-		hash, err = source.hash(fd, "", &st)
+		hash, err = source.Hash(fd, "", &st)
 	}
 	if err != nil {
 		unix.Close(fd)
 		return -1, rootID{}, err
 	}
-	return fd, rootID{st.Ino, st.device, hash ^ uint32(st.Ino*0x9e3779b97f4a7c15>>32)}, nil
+	return fd, rootID{st.Ino, st.Device, hash ^ uint32(st.Ino*0x9e3779b97f4a7c15>>32)}, nil
 }
 
 // isOnOtherMount reports whether a file lies on another mount or subvolume, where
 // inode numbers start again. On overlayfs only directories are sure to share
 // the root's device.
-func (r *root) isOnOtherMount(st *stat) bool {
-	return st.mountRoot || st.IsDir() && st.device != r.id.Load().device
+func (r *root) isOnOtherMount(st *disk.Stat) bool {
+	return st.MountRoot || st.IsDir() && st.Device != r.id.Load().device
 }
 
 const rootFileID = 1
@@ -82,12 +81,12 @@ func (r *root) fileID(ino uint64) uint64 {
 }
 
 // shownAttr returns the attributes that callers see.
-func (v *Volume) shownAttr(st *stat) Attr {
+func (v *Volume) shownAttr(st *disk.Stat) inode.Attr {
 	a := st.Attr
 	a.Ino = v.root.fileID(a.Ino)
 	ino := st.Ino
 	if a.Ino == rootFileID {
-		ino = Root.Ino
+		ino = inode.Root.Ino
 	}
 	a.Version = v.changes.versions.of(ino, a.Ctime)
 	return a

@@ -8,6 +8,9 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // maxSpare is the most that a copy leaves free for the disk's other users.
@@ -24,73 +27,44 @@ type scratch struct {
 	spare int64 // 0 if the disk does not say how much is free
 }
 
-func copyName(ref Ref) string { return fmt.Sprintf("%x-%x", ref.Ino, ref.Gen) }
-func keptName(ref Ref) string { return "kept-" + copyName(ref) }
+func copyName(ref inode.Ref) string { return fmt.Sprintf("%x-%x", ref.Ino, ref.Gen) }
+
+func keptName(ref inode.Ref) string { return "kept-" + copyName(ref) }
 
 func newScratch(path string) (*scratch, error) {
 	if err := os.Mkdir(path, 0o700); err != nil {
 		return nil, err
 	}
-	fd, err := openDirPath(path)
+	fd, err := disk.OpenDir(path)
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(path))
 	}
 	s := &scratch{path: path, fd: fd}
-	s.spare = min(maxSpare, s.free()/2)
+	s.spare = min(maxSpare, disk.FreeBytes(s.fd)/2)
 	return s, nil
 }
 
 func (s *scratch) remove() error { return errors.Join(unix.Close(s.fd), os.RemoveAll(s.path)) }
 
-func (s *scratch) free() int64 {
-	var fs unix.Statfs_t
-	if err := unix.Fstatfs(s.fd, &fs); err != nil || fs.Frsize <= 0 {
-		return 0
-	}
-	return int64(bytesOf(fs.Bavail, &fs))
-}
-
 func (s *scratch) checkRoom(bytes int64) error {
-	if s.spare > 0 && s.free()-bytes < s.spare {
+	if s.spare > 0 && disk.FreeBytes(s.fd)-bytes < s.spare {
 		return errNoRoom
 	}
 	return nil
 }
 
 // openCopy opens the copy of a regular file, which it makes if need be.
-func (s *scratch) openCopy(ref Ref) (int, error) {
+func (s *scratch) openCopy(ref inode.Ref) (int, error) {
 	return unix.Openat(s.fd, copyName(ref), unix.O_WRONLY|unix.O_CREAT|unix.O_CLOEXEC, 0o600)
 }
 
-// copyData copies a range to the same place in another file. The kernel shares the blocks if the disk can.
-func (s *scratch) copyData(from, to int, r span) error {
-	if r.length == 0 {
+// copyData copies a range, if the disk has room for it.
+func (s *scratch) copyData(from, to int, r disk.Span) error {
+	if r.Length == 0 {
 		return nil
 	}
-	if err := s.checkRoom(r.length); err != nil {
+	if err := s.checkRoom(r.Length); err != nil {
 		return err
 	}
-	for r.length > 0 {
-		n, err := unix.CopyFileRange(from, new(r.offset), to, new(r.offset), int(r.length), 0)
-		if err == unix.EINVAL || asUnsupported(err) == unix.EOPNOTSUPP {
-			n, err = copyThroughMemory(from, to, r)
-		}
-		if err == unix.EINTR {
-			continue
-		}
-		if err != nil || n == 0 {
-			return err // n is 0 if the file was truncated directly on the disk
-		}
-		r = between(r.offset+int64(n), r.end())
-	}
-	return nil
-}
-
-func copyThroughMemory(from, to int, r span) (int, error) {
-	buf := make([]byte, r.length)
-	n, err := unix.Pread(from, buf, r.offset)
-	if err != nil {
-		return 0, err
-	}
-	return n, writeAll(to, buf[:n], r.offset)
+	return disk.CopyRange(from, to, r)
 }

@@ -6,15 +6,18 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // maxStoredDepth bounds a path in the stored index, which may even hold a loop.
 const maxStoredDepth = 256
 
 // openUnknown opens a file that the index has not reached yet.
-func (c Call) openUnknown(ref Ref) (*file, error) {
+func (c Call) openUnknown(ref inode.Ref) (*file, error) {
 	v := c.volume
-	c.willWait()
+	c.patience.WillWait()
 	stored, err := v.saver.file().open(os.O_RDONLY)
 	if err == nil {
 		v.findStored(stored, ref.Ino, maxStoredDepth)
@@ -31,7 +34,7 @@ func (c Call) openUnknown(ref Ref) (*file, error) {
 		if !v.ledger.isCounted() {
 			w.hurry()
 		}
-		if err := c.wait(&w.task, known); err != nil {
+		if err := c.patience.For(&w.Task, known); err != nil {
 			return nil, err
 		}
 	}
@@ -67,7 +70,7 @@ func (v *Volume) findStored(stored *indexReader, ino uint64, depth int) *node {
 }
 
 // openMoved opens a file that was moved or deleted directly on the disk.
-func (c Call) openMoved(ref Ref) (f *file, err error) {
+func (c Call) openMoved(ref inode.Ref) (f *file, err error) {
 	v := c.volume
 	settled := func() bool {
 		f, err = v.openRef(ref)
@@ -77,11 +80,11 @@ func (c Call) openMoved(ref Ref) (f *file, err error) {
 	seated := false
 	if n != nil {
 		v.dropCoveredName(n)
-		seated = c.takeSeat()
+		seated = c.patience.TakeSeat()
 	}
 	if seated {
 		v.lookNearby(n)
-		c.leaveSeat()
+		c.patience.LeaveSeat()
 		if settled() {
 			return f, err
 		}
@@ -89,7 +92,7 @@ func (c Call) openMoved(ref Ref) (f *file, err error) {
 	// It may be anywhere, so only a walk can say that it is nowhere.
 	w := v.walker.request(namesOnly)
 	w.hurry()
-	if err := c.wait(&w.task, settled); err != nil {
+	if err := c.patience.For(&w.Task, settled); err != nil {
 		return nil, err
 	}
 	if f == nil && !settled() {
@@ -113,7 +116,7 @@ func (v *Volume) dropCoveredName(n *node) {
 		return
 	}
 	defer dir.release()
-	if st, err := statAt(dir.fd, l.name); err == nil && st.mountRoot {
+	if st, err := disk.StatAt(dir.fd, l.name); err == nil && st.MountRoot {
 		v.namespace.Lock()
 		defer v.namespace.Unlock()
 		v.index.removeLink(n, l)
@@ -137,9 +140,9 @@ func (v *Volume) lookNearby(n *node) {
 	}
 	defer dir.release()
 	// Any failure leaves the file to the walk.
-	_ = dir.readEntries(func(e dirent) error {
-		if e.ino == n.ino {
-			_, _, _ = v.observe(dir, string(e.name))
+	_ = dir.readEntries(func(e disk.Entry) error {
+		if e.Ino == n.ino {
+			_, _, _ = v.observe(dir, string(e.Name))
 		}
 		return nil
 	})

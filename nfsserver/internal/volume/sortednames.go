@@ -8,6 +8,8 @@ import (
 	"sort"
 	"strings"
 	"sync/atomic"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 )
 
 // Cookies 0 to 2 are the start, "." and "..".
@@ -15,7 +17,7 @@ const firstCookie = 3
 
 // cookieOf depends on the name alone, so a listing can be resumed after any
 // change and any restart. It fits a signed offset.
-func cookieOf(name string) uint64 { return max(stableHash(name)>>1, firstCookie) }
+func cookieOf(name string) uint64 { return max(disk.StableHash(name)>>1, firstCookie) }
 
 type listedName struct {
 	cookie uint64

@@ -9,12 +9,14 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 )
 
 func TestNamesThatShareACookieComeInOneBatch(t *testing.T) {
 	s := sortNames([]*listedName{{cookie: 5}, {cookie: 7, name: "a"}, {cookie: 7, name: "b"}, {cookie: 9}})
 	for cookie, want := range map[uint64]int{0: 3, 5: 2, 6: 2, 7: 1, 9: 0, math.MaxUint64: 0} {
-		equal(t, fmt.Sprint("names after ", cookie), len(s.after(cookie, make([]*listedName, 0, 2))), want)
+		check.Equal(t, fmt.Sprint("names after ", cookie), len(s.after(cookie, make([]*listedName, 0, 2))), want)
 	}
 }
 
@@ -38,10 +40,10 @@ func TestSortedNamesAgreeWithASet(t *testing.T) {
 			listed = append(listed, batch...)
 			batch = s.after(batch[len(batch)-1].cookie, batch[:0])
 		}
-		equal(t, "the same names", slices.Equal(listed, slices.SortedFunc(maps.Values(set), compareListed)), true)
-		equal(t, "the count", s.count, len(set))
+		check.Equal(t, "the same names", slices.Equal(listed, slices.SortedFunc(maps.Values(set), compareListed)), true)
+		check.Equal(t, "the count", s.count, len(set))
 		for _, chunk := range s.chunks {
-			equal(t, "a chunk is neither empty nor large", len(chunk) > 0 && len(chunk) < 2*chunkSize, true)
+			check.Equal(t, "a chunk is neither empty nor large", len(chunk) > 0 && len(chunk) < 2*chunkSize, true)
 		}
 	}
 }

@@ -5,42 +5,37 @@ package volume
 import (
 	"cmp"
 	"slices"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 )
 
-// A span is a range of a file.
-type span struct{ offset, length int64 }
-
-func (s span) end() int64 { return s.offset + s.length }
-
-func between(start, end int64) span { return span{start, end - start} }
-
 // spans is a set of bytes. Its members are in order, and never touch. The caller locks.
-type spans []span
+type spans []disk.Span
 
 // after returns the place of the first member that ends at an offset or later.
 func (ss spans) after(offset int64) int {
-	i, _ := slices.BinarySearchFunc(ss, offset, func(s span, offset int64) int { return cmp.Compare(s.end(), offset) })
+	i, _ := slices.BinarySearchFunc(ss, offset, func(s disk.Span, offset int64) int { return cmp.Compare(s.End(), offset) })
 	return i
 }
 
-func (ss *spans) add(s span) {
-	first := ss.after(s.offset)
+func (ss *spans) add(s disk.Span) {
+	first := ss.after(s.Offset)
 	last := first
-	for ; last < len(*ss) && (*ss)[last].offset <= s.end(); last++ {
-		s = between(min(s.offset, (*ss)[last].offset), max(s.end(), (*ss)[last].end()))
+	for ; last < len(*ss) && (*ss)[last].Offset <= s.End(); last++ {
+		s = disk.Between(min(s.Offset, (*ss)[last].Offset), max(s.End(), (*ss)[last].End()))
 	}
 	*ss = slices.Replace(*ss, first, last, s)
 }
 
 // firstGap returns the first part of s that is not in the set. Its length is 0 if there is none.
-func (ss spans) firstGap(s span) span {
-	start, end := s.offset, s.end()
+func (ss spans) firstGap(s disk.Span) disk.Span {
+	start, end := s.Offset, s.End()
 	for _, member := range ss[ss.after(start):] {
-		if member.offset > start {
-			end = min(end, member.offset)
+		if member.Offset > start {
+			end = min(end, member.Offset)
 			break
 		}
-		start = member.end()
+		start = member.End()
 	}
-	return span{start, max(0, end-start)}
+	return disk.Span{Offset: start, Length: max(0, end-start)}
 }

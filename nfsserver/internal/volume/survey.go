@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // Something that is moved from the unread part of the tree to the read part
@@ -17,9 +20,6 @@ const (
 	minPasses, maxPasses = 3, 16
 	// passTime is how long the later passes may take, once minPasses are done.
 	passTime = time.Second
-	// ctimeTick is as coarse as any file system's clock. A directory that changed
-	// more recently can change again, and keep its ctime.
-	ctimeTick = 2 * time.Second
 )
 
 // A survey is the work of one walk. It holds the namespace lock only to enter one name.
@@ -33,14 +33,14 @@ type survey struct {
 	visited []*node
 	// ctimes has each visited directory's ctime from before it was read, or zero
 	// if it has to be read again in any case.
-	ctimes  map[*node]Time
+	ctimes  map[*node]inode.Time
 	changed bool  // whether this pass has had to read a directory
 	failed  error // the last error of something that had to be passed over
 }
 
 // survey indexes and counts the whole tree while calls go on.
 func (v *Volume) survey(ctx context.Context, depth walkDepth) (whole bool, err error) {
-	s := survey{volume: v, ctx: ctx, depth: depth, ctimes: map[*node]Time{}}
+	s := survey{volume: v, ctx: ctx, depth: depth, ctimes: map[*node]inode.Time{}}
 	v.index.beginWalk()
 	defer v.index.endWalk()
 	err = s.passUntilStill()
@@ -165,24 +165,24 @@ func (s *survey) visit(n *node) error {
 	s.changed, s.ctimes[n] = true, st.Ctime
 	if !visited {
 		s.visited = append(s.visited, n)
-		if v.pool.clock.since(st.Ctime.time()) < ctimeTick {
-			s.ctimes[n] = Time{}
+		if v.pool.clock.since(st.Ctime.Time()) < disk.CtimeTick {
+			s.ctimes[n] = inode.Time{}
 		}
 	}
 	v.correctCharge(n, dir.chargeFor(&st.Attr), moment)
-	return dir.readEntries(func(e dirent) error { return s.tolerate(s.enter(dir, e)) })
+	return dir.readEntries(func(e disk.Entry) error { return s.tolerate(s.enter(dir, e)) })
 }
 
 // enter makes sure that a name is in the index.
-func (s *survey) enter(dir *file, e dirent) error {
-	v, name := s.volume, string(e.name)
+func (s *survey) enter(dir *file, e disk.Entry) error {
+	v, name := s.volume, string(e.Name)
 	if name == stagingName {
 		v.namespace.Lock()
 		defer v.namespace.Unlock()
 		removeStaging(dir.fd)
 		return nil
 	}
-	if !e.mayBeDir && v.index.skipKnown(e.ino, link{dir.node, name}, s.depth) {
+	if !e.MayBeDir && v.index.skipKnown(e.Ino, link{dir.node, name}, s.depth) {
 		return nil
 	}
 	n, _, err := v.observe(dir, name)

@@ -12,6 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -25,14 +27,14 @@ func TestADirectoryThatMovesDuringAWalkIsFound(t *testing.T) {
 		"by a caller": func(f *fixture, from, to string) error {
 			fromDir, _ := f.FindDir([]string{from})
 			toDir, _ := f.FindDir([]string{to})
-			return errOf2(f.Rename(fromDir, "from-"+from, toDir, "moved"))
+			return check.ErrOf2(f.Rename(fromDir, "from-"+from, toDir, "moved"))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := open(t, &fixture{})
-			var refs []Ref
+			var refs []inode.Ref
 			for _, top := range []string{"a", "b"} {
-				refs = append(refs, f.file(f.dir(f.dir(f.dir(Root, top), "from-"+top), "below"), "f"))
+				refs = append(refs, f.file(f.dir(f.dir(f.dir(inode.Root, top), "from-"+top), "below"), "f"))
 			}
 			f.kill()
 			f.ahead.Store(int64(time.Hour)) // so that no directory is read again for being new
@@ -52,12 +54,12 @@ func TestADirectoryThatMovesDuringAWalkIsFound(t *testing.T) {
 			}))
 			f.start()
 			close(started)
-			must.OK(t, within(t, "the move", moved))
+			must.OK(t, check.Within(t, "the move", moved))
 			f.count()
 			for _, ref := range refs {
-				get(f.impatient().Stat(ref))(t)
+				check.Get(f.impatient().Stat(ref))(t)
 			}
-			equal(t, "files", f.volume.Usage().Files, 8)
+			check.Equal(t, "files", f.volume.Usage().Files, 8)
 		})
 	}
 }
@@ -66,7 +68,7 @@ func TestADirectoryThatMovesDuringAWalkIsFound(t *testing.T) {
 func TestAWalkReadsDirectoriesThatEscapeEveryPass(t *testing.T) {
 	const depth = 2 * maxPasses
 	f := open(t, &fixture{})
-	dirs := []Ref{f.dir(Root, "0")}
+	dirs := []inode.Ref{f.dir(inode.Root, "0")}
 	for i := range depth {
 		dirs = append(dirs, f.dir(dirs[i], strconv.Itoa(i+1)))
 	}
@@ -83,19 +85,19 @@ func TestAWalkReadsDirectoriesThatEscapeEveryPass(t *testing.T) {
 		f.ahead.Add(int64(passTime))
 		from := dirs[moved]
 		moved++
-		return errOf2(f.Rename(from, strconv.Itoa(moved), Root, strconv.Itoa(moved)))
+		return check.ErrOf2(f.Rename(from, strconv.Itoa(moved), inode.Root, strconv.Itoa(moved)))
 	}))
 	f.start()
 	close(started)
 	f.count()
-	get(f.impatient().Stat(file))(t)
-	equal(t, "moves", moved, depth)
-	equal(t, "files", f.volume.Usage().Files, depth+2)
+	check.Get(f.impatient().Stat(file))(t)
+	check.Equal(t, "moves", moved, depth)
+	check.Equal(t, "files", f.volume.Usage().Files, depth+2)
 }
 
 func TestOneLookInItsDirectoryFindsWhatWasRenamedThere(t *testing.T) {
 	f := open(t, &fixture{})
-	top := f.dir(Root, "top")
+	top := f.dir(inode.Root, "top")
 	file, below := f.file(top, "f"), f.file(f.dir(top, "d"), "f")
 	f.closeFiles()
 	must.OK(t, os.Rename(f.path("top/f"), f.path("top/f.old")))
@@ -106,15 +108,15 @@ func TestOneLookInItsDirectoryFindsWhatWasRenamedThere(t *testing.T) {
 		walked.CompareAndSwap(false, path == f.config.Dir)
 		return nil
 	}))
-	get(f.Stat(file))(t)
-	get(f.Stat(below))(t)
-	equal(t, "paths", f.volume.Path(file)+" "+f.volume.Path(below), "top/f.old top/e/f")
-	equal(t, "walked", walked.Load(), false)
+	check.Get(f.Stat(file))(t)
+	check.Get(f.Stat(below))(t)
+	check.Equal(t, "paths", f.volume.Path(file)+" "+f.volume.Path(below), "top/f.old top/e/f")
+	check.Equal(t, "walked", walked.Load(), false)
 }
 
 func TestAReplacedFileIsSettledByAWalkThatStartsAtOnce(t *testing.T) {
 	f := open(t, &fixture{})
-	dir := f.dir(Root, "d")
+	dir := f.dir(inode.Root, "d")
 	replaced, moved := f.file(dir, "replaced"), f.file(dir, "moved")
 	f.closeFiles()
 
@@ -123,7 +125,7 @@ func TestAReplacedFileIsSettledByAWalkThatStartsAtOnce(t *testing.T) {
 		f.ahead.Add(int64(time.Hour))
 		return nil
 	}))
-	within(t, "a walk", f.volume.walker.request(namesOnly).done)
+	check.Within(t, "a walk", f.volume.walker.request(namesOnly).Done)
 	f.beforeRead.Store(nil)
 	f.closeFiles()
 	for range maxBackgroundWalks {
@@ -135,14 +137,14 @@ func TestAReplacedFileIsSettledByAWalkThatStartsAtOnce(t *testing.T) {
 		must.OK(t, os.WriteFile(f.path("new"), nil, 0o600))
 		must.OK(t, os.Rename(f.path("new"), f.path("d/"+name)))
 	}
-	get(f.Stat(moved))(t)
-	is(t, "the replaced file", errOf(f.Stat(replaced)), unix.ESTALE)
+	check.Get(f.Stat(moved))(t)
+	check.Is(t, "the replaced file", check.ErrOf(f.Stat(replaced)), unix.ESTALE)
 }
 
 func TestAFileWithAMountOverItIsStale(t *testing.T) {
 	f := open(t, &fixture{})
-	covered, linked := f.file(Root, "covered"), f.file(Root, "linked")
-	f.file(Root, "cover")
+	covered, linked := f.file(inode.Root, "covered"), f.file(inode.Root, "linked")
+	f.file(inode.Root, "cover")
 	f.closeFiles()
 	must.OK(t, os.Link(f.path("linked"), f.path("other name")))
 	for _, name := range []string{"covered", "linked"} {
@@ -151,16 +153,16 @@ func TestAFileWithAMountOverItIsStale(t *testing.T) {
 		}
 		t.Cleanup(func() { must.OK(t, unix.Unmount(f.path(name), unix.MNT_DETACH)) })
 	}
-	is(t, "the covered file", errOf(f.Stat(covered)), unix.ESTALE)
-	get(f.Stat(linked))(t)
+	check.Is(t, "the covered file", check.ErrOf(f.Stat(covered)), unix.ESTALE)
+	check.Get(f.Stat(linked))(t)
 
 	f.stall(&f.beforeRead, f.config.Dir)
-	is(t, "a retry, which needs no walk", errOf(f.impatient().Stat(covered)), unix.ESTALE)
+	check.Is(t, "a retry, which needs no walk", check.ErrOf(f.impatient().Stat(covered)), unix.ESTALE)
 }
 
 func TestAnUnreadableDirectoryCostsOnlyItself(t *testing.T) {
 	f := open(t, &fixture{})
-	inside, outside := f.file(f.dir(Root, "bad"), "f"), f.file(f.dir(Root, "good"), "f")
+	inside, outside := f.file(f.dir(inode.Root, "bad"), "f"), f.file(f.dir(inode.Root, "good"), "f")
 	f.kill()
 	f.beforeRead.Store(new(func(path string) error {
 		if path == f.path("bad") {
@@ -170,7 +172,7 @@ func TestAnUnreadableDirectoryCostsOnlyItself(t *testing.T) {
 	}))
 	f.start()
 	f.count()
-	get(f.Stat(outside))(t)
+	check.Get(f.Stat(outside))(t)
 	f.beforeRead.Store(nil)
-	get(f.Stat(inside))(t)
+	check.Get(f.Stat(inside))(t)
 }

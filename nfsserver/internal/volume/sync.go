@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // earlyWriteback is the size from which a write is sent on to the disk at once,
@@ -42,9 +44,9 @@ func (v *Volume) openDisk() (int, error) {
 // syncDisk syncs the volume's whole file system. Without a journal, ext4 writes its
 // last blocks after it has flushed the drive's cache, so it is asked a second time.
 func (v *Volume) syncDisk(fd int) error {
-	err := v.pool.kernel.syncfs(fd)
-	if err == nil && !v.traits.orderedLog {
-		err = v.pool.kernel.syncfs(fd)
+	err := v.pool.kernel.Syncfs(fd)
+	if err == nil && !v.traits.OrderedLog {
+		err = v.pool.kernel.Syncfs(fd)
 	}
 	return err
 }
@@ -64,7 +66,7 @@ func (ch *change) needsSync() bool {
 	return false
 }
 
-func sameButForCtime(a, b Attr) bool {
+func sameButForCtime(a, b inode.Attr) bool {
 	a.Ctime, a.Version = b.Ctime, b.Version
 	return a == b
 }
@@ -78,7 +80,7 @@ func (ch *change) owe(step int32) {
 
 // makeDurable puts the change on the disk. No lock is held.
 func (ch *change) makeDurable() error {
-	ch.willWait()
+	ch.patience.WillWait()
 	err := ch.syncEdits()
 	// Only opening gives these, and it is too late to try again.
 	if err == unix.EAGAIN || err == unix.EACCES {
@@ -98,9 +100,9 @@ func (ch *change) makeDurable() error {
 
 // startWriteback hastens a large write that is not synced yet.
 func (ch *change) startWriteback() {
-	if w := ch.written; w.length >= earlyWriteback && ch.volume.durability != None {
+	if w := ch.written; w.Length >= earlyWriteback && ch.volume.durability != None {
 		// Only a hint. Failures are kept for the next fsync.
-		_ = unix.SyncFileRange(int(ch.target.writer.Load()), w.offset, w.length, unix.SYNC_FILE_RANGE_WRITE)
+		_ = unix.SyncFileRange(int(ch.target.writer.Load()), w.Offset, w.Length, unix.SYNC_FILE_RANGE_WRITE)
 	}
 }
 
@@ -109,15 +111,15 @@ func (ch *change) syncEdits() error {
 	t, target := &ch.volume.traits, &ch.target
 	hasDir, hasTarget := ch.dir.file != nil, target.file != nil && !target.deleted
 	switch {
-	case t.orderedLog && hasDir && !ch.alteredAfterNaming:
+	case t.OrderedLog && hasDir && !ch.alteredAfterNaming:
 		return ch.toDir.sync()
 	case !hasTarget:
 		return ch.syncDirs()
-	case !target.canSync() && hasDir && t.syncsChildren && !ch.alteredAfterNaming:
+	case !target.canSync() && hasDir && t.SyncsChildren && !ch.alteredAfterNaming:
 		return ch.syncDirs()
 	case !target.canSync():
 		return ch.syncUnopenable()
-	case t.orderedLog || !hasDir:
+	case t.OrderedLog || !hasDir:
 		return ch.syncWithNames(target.file)
 	}
 	err := sideBySide(target.sync, ch.syncDirs)
@@ -156,10 +158,10 @@ func sideBySide(first, second func() error) error {
 // synced in its place. That spares a wait for all the data on the disk.
 func (ch *change) syncUnopenable() error {
 	v := ch.volume
-	if v.traits.orderedLog {
+	if v.traits.OrderedLog {
 		if fd, err := unix.Open(v.root.dir, unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0); err == nil {
 			defer unix.Close(fd)
-			return v.pool.kernel.fsync(fd)
+			return v.pool.kernel.Fsync(fd)
 		}
 	}
 	return v.syncDisk(ch.disk)
@@ -167,7 +169,7 @@ func (ch *change) syncUnopenable() error {
 
 // syncWithNames syncs a file and, the first time, the directories above it.
 func (c Call) syncWithNames(f *file) error {
-	if err := f.sync(); err != nil || c.volume.traits.orderedLog {
+	if err := f.sync(); err != nil || c.volume.traits.OrderedLog {
 		return err
 	}
 	return c.syncNames(f.node)

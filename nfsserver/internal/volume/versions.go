@@ -2,7 +2,11 @@
 
 package volume
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+)
 
 // maxVersioned bounds each of the two maps in versions.
 const maxVersioned = 16 << 10
@@ -29,7 +33,7 @@ func (vs *versions) bump(ino uint64) {
 	vs.recent[ino] = max(count+1, 1)
 }
 
-func (vs *versions) of(ino uint64, ctime Time) uint64 {
+func (vs *versions) of(ino uint64, ctime inode.Time) uint64 {
 	vs.mu.RLock()
 	defer vs.mu.RUnlock()
 	return uint64(ctime.Sec)*1e9 + uint64(ctime.Nsec) + uint64(vs.countOf(ino))

@@ -2,11 +2,16 @@
 
 package volume
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
+)
 
 func TestChangesWithinOneTickHaveVersionsOfTheirOwn(t *testing.T) {
 	var vs versions
-	ctime := Time{Sec: 1}
+	ctime := inode.Time{Sec: 1}
 	seen := map[uint64]bool{}
 	for range 3 {
 		vs.bump(7)
@@ -16,11 +21,11 @@ func TestChangesWithinOneTickHaveVersionsOfTheirOwn(t *testing.T) {
 	for ino := range uint64(maxVersioned) {
 		vs.bump(100 + ino)
 	}
-	equal(t, "after other files have changed", vs.of(7, ctime), last)
+	check.Equal(t, "after other files have changed", vs.of(7, ctime), last)
 	for ino := range uint64(2 * maxVersioned) {
 		vs.bump(100 + ino)
 	}
-	equal(t, "counts that are kept", len(vs.recent)+len(vs.older) <= 2*maxVersioned, true)
+	check.Equal(t, "counts that are kept", len(vs.recent)+len(vs.older) <= 2*maxVersioned, true)
 	seen[vs.of(7, ctime)] = true
-	equal(t, "versions, with the one for a count that was forgotten", len(seen), 4)
+	check.Equal(t, "versions, with the one for a count that was forgotten", len(seen), 4)
 }

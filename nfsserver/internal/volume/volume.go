@@ -4,16 +4,15 @@ package volume
 
 import (
 	"cmp"
-	"crypto/rand"
-	"encoding/binary"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // Durability says what is on disk when a method returns.
@@ -38,7 +37,7 @@ type Config struct {
 	ID       uint64
 	// Source is the wanted source of generations. If Dir does not offer it,
 	// the best that it does offer is used.
-	Source     Source
+	Source     disk.Source
 	Limit      int64 // bytes; 0 for none
 	RootSquash bool
 	// Devices lets root make device files.
@@ -54,8 +53,8 @@ type Volume struct {
 	hidden     string
 	durability Durability
 	log        *slog.Logger
-	source     Source
-	traits     traits
+	source     disk.Source
+	traits     disk.Traits
 	receipts   *receipts.Book
 	id         uint64
 
@@ -86,14 +85,14 @@ type Volume struct {
 // Open returns the volume in a directory. If no stored index gives its use, a
 // walk in the background counts it.
 func (p *Pool) Open(c Config) (*Volume, error) {
-	t, source, err := probe(c.Dir, c.Source)
+	t, source, err := disk.Probe(c.Dir, c.Source)
 	if err != nil {
 		return nil, err
 	}
 	return p.open(c, t, source)
 }
 
-func (p *Pool) open(c Config, t traits, source Source) (*Volume, error) {
+func (p *Pool) open(c Config, t disk.Traits, source disk.Source) (*Volume, error) {
 	v := &Volume{
 		pool:       p,
 		hidden:     c.Hidden,
@@ -113,7 +112,7 @@ func (p *Pool) open(c Config, t traits, source Source) (*Volume, error) {
 	}
 	v.rootSquash.Store(c.RootSquash)
 	v.devices.Store(c.Devices)
-	v.verifier.Store(randomUint64())
+	v.verifier.Store(rand.Uint64())
 	v.ledger.setLimit(c.Limit)
 	v.index.init(c.IndexFile != "")
 	v.walker.init(v.survey, v.walked, &p.clock, p.walkTurns)
@@ -125,30 +124,6 @@ func (p *Pool) open(c Config, t traits, source Source) (*Volume, error) {
 	}
 	p.add(v)
 	return v, nil
-}
-
-// BestSource returns the best source of generations that a directory offers.
-func BestSource(dir string) (Source, error) {
-	_, source, err := probe(dir, "")
-	return source, err
-}
-
-// probe finds out what a directory's file system offers.
-func probe(dir string, wanted Source) (traits, Source, error) {
-	fd, err := openDirPath(dir)
-	if err != nil {
-		return traits{}, "", fmt.Errorf("open %s: %w", dir, err)
-	}
-	defer unix.Close(fd)
-	st, err := statAt(fd, "")
-	if err != nil {
-		return traits{}, "", fmt.Errorf("stat %s: %w", dir, err)
-	}
-	t := traitsOf(fd)
-	if wanted.works(fd, &st) {
-		return t, wanted, nil
-	}
-	return t, bestSource(fd, &st, t), nil
 }
 
 // Close syncs and closes the volume's files, and brings its stored index up to
@@ -179,7 +154,7 @@ func (v *Volume) shut() bool {
 }
 
 // Source returns where the volume's generations come from.
-func (v *Volume) Source() Source { return v.source }
+func (v *Volume) Source() disk.Source { return v.source }
 
 // Durability returns the volume's mode.
 func (v *Volume) Durability() Durability { return v.durability }
@@ -197,10 +172,4 @@ func (v *Volume) SetLimit(bytes int64) { v.ledger.setLimit(bytes) }
 func (v *Volume) Usage() Usage { return v.ledger.usage(v.index.len()) }
 
 // Path returns a path from the root to a file, or "" if the index has none.
-func (v *Volume) Path(ref Ref) string { return v.index.path(ref) }
-
-func randomUint64() uint64 {
-	var b [8]byte
-	rand.Read(b[:])
-	return binary.BigEndian.Uint64(b[:])
-}
+func (v *Volume) Path(ref inode.Ref) string { return v.index.path(ref) }

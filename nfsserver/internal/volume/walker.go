@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
 )
 
 const (
@@ -35,7 +37,7 @@ const (
 
 // A walk is one pass over a volume. Its error is EAGAIN if it was overtaken.
 type walk struct {
-	task
+	wait.Task
 	// hurry makes it start as soon as no other walk of its volume runs.
 	hurry   context.CancelFunc
 	hurried context.Context
@@ -79,7 +81,7 @@ func (w *walker) request(depth walkDepth) *walk {
 
 func (w *walker) requestLocked(depth walkDepth) *walk {
 	if w.next == nil {
-		w.next = &walk{task: newTask()}
+		w.next = &walk{Task: wait.NewTask()}
 		w.next.hurried, w.next.hurry = context.WithCancel(w.ctx)
 		go w.perform(w.next, w.current)
 	}
@@ -146,13 +148,13 @@ func (w *walker) stop() {
 		if last == nil {
 			return
 		}
-		<-last.done
+		<-last.Done
 	}
 }
 
 func (w *walker) perform(this, previous *walk) {
 	if previous != nil {
-		<-previous.done
+		<-previous.Done
 	}
 	if w.takeTurn(this) {
 		defer func() { <-w.turns }()
@@ -177,7 +179,7 @@ func (w *walker) perform(this, previous *walk) {
 		w.accept(whole)
 	}
 	this.hurry() // only to release the context
-	this.end(err)
+	this.End(err)
 }
 
 // takeTurn waits until a walk may start, and reports whether it has taken a token for that.

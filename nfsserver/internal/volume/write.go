@@ -2,13 +2,18 @@
 
 package volume
 
-import "golang.org/x/sys/unix"
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+)
 
 // Write writes all of p, and syncs it if stable is set. The verifier that it
 // returns differs from a later Commit's if the data may have been lost.
-func (c Call) Write(ref Ref, offset uint64, p []byte, stable bool) (after Attr, verifier uint64, err error) {
-	c.payload = len(p)
-	ch, err := c.change(plan{target: Some(ref), unstable: !stable}, func(ch *change) error {
+func (c Call) Write(ref inode.Ref, offset uint64, p []byte, stable bool) (after inode.Attr, verifier uint64, err error) {
+	c.patience.Payload = len(p)
+	ch, err := c.change(plan{target: inode.Some(ref), unstable: !stable}, func(ch *change) error {
 		verifier = c.volume.verifier.Load()
 		return ch.write(offset, p)
 	})
@@ -16,8 +21,8 @@ func (c Call) Write(ref Ref, offset uint64, p []byte, stable bool) (after Attr, 
 }
 
 // Append is an unstable Write at the end of the file.
-func (c Call) Append(ref Ref, p []byte) (after Attr, err error) {
-	ch, err := c.change(plan{target: Some(ref), unstable: true}, func(ch *change) error {
+func (c Call) Append(ref inode.Ref, p []byte) (after inode.Attr, err error) {
+	ch, err := c.change(plan{target: inode.Some(ref), unstable: true}, func(ch *change) error {
 		return ch.write(ch.target.Before.Size, p)
 	})
 	return ch.target.After, err
@@ -30,7 +35,7 @@ func (ch *change) write(offset uint64, p []byte) error {
 	r := Range{offset, uint64(len(p))}
 	return ch.alterData(r, r.Length, func(fd int) error {
 		ch.written = r.span()
-		err := writeAll(fd, p, int64(offset))
+		err := disk.WriteAll(fd, p, int64(offset))
 		if err != nil && err != unix.EFBIG {
 			ch.volume.lostData("write", err)
 		}
@@ -65,35 +70,18 @@ func (ch *change) alterData(r Range, adds uint64, call func(fd int) error) error
 	if !v.pool.descriptors.mayStayDirty(f.file) {
 		ch.unstable, ch.disk = false, fd
 	}
-	ch.freeBeforeWrite(fd, r.Offset)
+	v.traits.FreeBeforeWrite(fd, &f.Before, r.Offset)
 	err = call(fd)
 	f.setDirty(v.durability != None)
 	return err
 }
 
-func writeAll(fd int, p []byte, offset int64) error {
-	for len(p) > 0 {
-		n, err := unix.Pwrite(fd, p, offset)
-		if err == unix.EINTR {
-			continue
-		}
-		if err == unix.EINVAL {
-			return unix.EFBIG // past the largest offset that this file system has
-		}
-		if err != nil {
-			return err
-		}
-		p, offset = p[n:], offset+int64(n)
-	}
-	return nil
-}
-
 // Commit syncs a file, and returns the verifier to compare with its Writes'.
-func (c Call) Commit(ref Ref) (after Attr, verifier uint64, err error) {
+func (c Call) Commit(ref inode.Ref) (after inode.Attr, verifier uint64, err error) {
 	v := c.volume
 	f, attr, err := c.openAndStat(ref)
 	if err != nil {
-		return Attr{}, 0, err
+		return inode.Attr{}, 0, err
 	}
 	defer f.release()
 	// A client commits everyone's writes with one user's credentials, and
@@ -102,7 +90,7 @@ func (c Call) Commit(ref Ref) (after Attr, verifier uint64, err error) {
 		return attr, 0, err
 	}
 	if v.durability != None {
-		c.willWait()
+		c.patience.WillWait()
 		err = c.syncWithNames(f)
 	}
 	if err == unix.ENOSPC {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
 )
 
 // A slot runs one call at a time, and keeps the last reply (RFC 8881 section 2.10.6).
@@ -52,7 +52,7 @@ type Turn struct {
 
 // Begin is SEQUENCE. It renews the client's lease. A retransmission waits for
 // its original, as Linux takes 15 s to try again when it is told to.
-func (t *Table) Begin(q Sequence, w volume.Waiter) (Turn, error) {
+func (t *Table) Begin(q Sequence, w wait.Waiter) (Turn, error) {
 	turn, busy, err := t.tryBegin(q)
 	if busy == nil {
 		return turn, err

@@ -1,11 +1,14 @@
 //go:build linux
 
-package volume
+package disk
 
 import (
+	"fmt"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
 // A Source is a way to tell a file from an earlier one with its inode number,
@@ -30,18 +33,42 @@ const (
 	maxHandleSize = 128
 )
 
-func (s Source) works(fd int, st *stat) bool {
+// BestSource returns the best source of generations that a directory offers.
+func BestSource(dir string) (Source, error) {
+	_, source, err := Probe(dir, "")
+	return source, err
+}
+
+// Probe finds out what a directory's file system offers.
+func Probe(dir string, wanted Source) (Traits, Source, error) {
+	fd, err := OpenDir(dir)
+	if err != nil {
+		return Traits{}, "", fmt.Errorf("open %s: %w", dir, err)
+	}
+	defer unix.Close(fd)
+	st, err := StatAt(fd, "")
+	if err != nil {
+		return Traits{}, "", fmt.Errorf("stat %s: %w", dir, err)
+	}
+	t := traitsOf(fd)
+	if wanted.works(fd, &st) {
+		return t, wanted, nil
+	}
+	return t, bestSource(fd, &st, t), nil
+}
+
+func (s Source) works(fd int, st *Stat) bool {
 	switch s {
 	case FromHandle, FromFID:
 		_, err := s.hashHandle(fd, "")
 		return err == nil
 	case FromBirth:
-		return st.birth != Time{}
+		return st.Birth != inode.Time{}
 	}
 	return false
 }
 
-func bestSource(fd int, st *stat, t traits) Source {
+func bestSource(fd int, st *Stat, t Traits) Source {
 	for _, s := range []Source{FromHandle, FromFID, FromBirth} {
 		if (s == FromBirth || !t.unstableHandles) && s.works(fd, st) {
 			return s
@@ -66,12 +93,12 @@ func (s Source) hashHandle(fd int, name string) (uint64, error) {
 	if errno != 0 {
 		return 0, errno
 	}
-	return stableHash(handle.bytes[:handle.size]), nil
+	return StableHash(handle.bytes[:handle.size]), nil
 }
 
-// hash tells the file that st describes from others that have had its inode
+// Hash tells the file that st describes from others that have had its inode
 // number. FromMemory knows nothing of the kind, and gives 0.
-func (s Source) hash(fd int, name string, st *stat) (uint32, error) {
+func (s Source) Hash(fd int, name string, st *Stat) (uint32, error) {
 	switch s {
 	case FromHandle, FromFID:
 		hash, err := s.hashHandle(fd, name)
@@ -82,27 +109,16 @@ func (s Source) hash(fd int, name string, st *stat) (uint32, error) {
 	return 0, nil
 }
 
-// generation identifies the file that st describes.
-func (v *Volume) generation(fd int, name string, st *stat) (uint32, error) {
-	if v.source != FromMemory {
-		hash, err := v.source.hash(fd, name, st)
-		return hash ^ v.root.id.Load().salt, err
-	}
-	if gen, found := v.index.generationOf(st); found {
-		return gen, nil
-	}
-	return uint32(randomUint64()), nil
+// BirthHint tells most files from an earlier one with their inode number.
+func (st *Stat) BirthHint() uint8 { return uint8(st.birthHash()) }
+
+func (st *Stat) birthHash() uint32 {
+	return uint32(mix(uint64(st.Birth.Sec)*1e9 + uint64(st.Birth.Nsec)))
 }
 
-func (st *stat) birthHint() uint8 { return uint8(st.birthHash()) }
-
-func (st *stat) birthHash() uint32 {
-	return uint32(mix(uint64(st.birth.Sec)*1e9 + uint64(st.birth.Nsec)))
-}
-
-// stableHash is FNV-1a, then mixed. Clients hold its results across releases,
+// StableHash is FNV-1a, then mixed. Clients hold its results across releases,
 // in handles and directory cookies, so it must never change.
-func stableHash[T string | []byte](data T) uint64 {
+func StableHash[T string | []byte](data T) uint64 {
 	h := uint64(14695981039346656037)
 	for i := range len(data) {
 		h = (h ^ uint64(data[i])) * 1099511628211
