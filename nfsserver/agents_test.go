@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/nlm"
 	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -50,8 +50,8 @@ func TestAnAgentFreesItsMachinesOldLocksFromANewAddress(t *testing.T) {
 	f := serve(t, &fixture{})
 	old, namesakes, fresh := f.file(f.root, "old", ""), f.file(f.root, "namesakes", ""), f.file(f.root, "fresh", "")
 	get(f.introduce(ours, here, longAgo))(t)
-	equal(t, "its lock", f.linuxAt(here, 0x1234_5678).lock(old), nlm.Granted)
-	equal(t, "a namesake's", f.linuxAt(there, 0x9abc_def0).lock(namesakes), nlm.Granted)
+	equal(t, "its lock", f.linuxAt(here, 0x1234_5678).lock(old), wire.NLMGranted)
+	equal(t, "a namesake's", f.linuxAt(there, 0x9abc_def0).lock(namesakes), wire.NLMGranted)
 	f.restart()
 
 	get(f.introduce(theirs, elsewhere, 0))(t)
@@ -144,13 +144,13 @@ func TestALockFromAnOldJournal(t *testing.T) {
 	t.Run("keeps out a caller that may be its holder, which can unlock it", func(t *testing.T) {
 		f, h := upgraded(t, false)
 		holder := f.linuxAt(here, 0x1234_5678)
-		equal(t, "an exclusive lock", holder.lock(h), nlm.Denied)
-		equal(t, "the unlock", holder.unlock(h), nlm.Granted)
+		equal(t, "an exclusive lock", holder.lock(h), wire.NLMDenied)
+		equal(t, "the unlock", holder.unlock(h), wire.NLMGranted)
 		must.OK(t, f.TestLock(h, bob))
 	})
 	t.Run("is not unlocked once two machines have its name", func(t *testing.T) {
 		f, h := upgraded(t, false)
-		equal(t, "a test", f.linuxAt(here, 0x1234_5678).call(nlm.ProcTest, h, false), nlm.Granted)
+		equal(t, "a test", f.linuxAt(here, 0x1234_5678).call(wire.NLMTest, h, false), wire.NLMGranted)
 		f.linuxAt(there, 0x9abc_def0).unlock(h)
 		is(t, "the lock", f.TestLock(h, bob), unix.EAGAIN)
 	})
@@ -158,17 +158,17 @@ func TestALockFromAnOldJournal(t *testing.T) {
 		f, h := upgraded(t, true)
 		f.inCluster(ours)
 		holder := f.linuxAt(here, 0x1234_5678)
-		equal(t, "before the agent has called", holder.lock(h), nlm.DeniedGracePeriod)
+		equal(t, "before the agent has called", holder.lock(h), wire.NLMGracePeriod)
 		equal(t, "settled", get(f.introduce(ours, here, 2*time.Hour))(t), true)
 		namesake := f.linuxAt(there, 0x9abc_def0)
-		equal(t, "a namesake's lock", namesake.lock(h), nlm.Denied)
+		equal(t, "a namesake's lock", namesake.lock(h), wire.NLMDenied)
 		namesake.unlock(h)
 		is(t, "after its unlock", f.TestLock(h, bob), unix.EAGAIN)
-		equal(t, "the holder's test", holder.call(nlm.ProcTest, h, true), nlm.Granted)
+		equal(t, "the holder's test", holder.call(wire.NLMTest, h, true), wire.NLMGranted)
 
 		f.restart()
 		holder.conn = f.dialFrom(elsewhere)
-		equal(t, "its exclusive lock", holder.lock(h), nlm.Granted)
+		equal(t, "its exclusive lock", holder.lock(h), wire.NLMGranted)
 		equal(t, "locks", len(f.server.Locks()), 1)
 	})
 	t.Run("is freed when that machine restarts", func(t *testing.T) {

@@ -157,15 +157,15 @@ func TestEveryKindOfFile(t *testing.T) {
 	link := get(f.Symlink(f.root, "link", "../\xff"))(t)
 	equal(t, "a link's target", get(f.Readlink(link))(t), "../\xff")
 	for _, kind := range []gonfs.FileType{gonfs.FileTypeFIFO, gonfs.FileTypeSocket} {
-		h := get(f.Mknod(f.root, kind.String(), kind, mode(0o640)))(t)
+		h := get(f.MknodDevice(f.root, kind.String(), kind, 0, 0, mode(0o640)))(t)
 		must.OK(t, f.SetAttr(h, mode(0o604)))
 		attr := get(f.GetAttr(h))(t)
 		equal(t, "type and mode", [2]uint32{uint32(attr.Type), attr.FileMode}, [2]uint32{uint32(kind), 0o604})
 		is(t, "reading one", errOf(f.Read(h, make([]byte, 1), 0)), unix.EINVAL)
 	}
-	is(t, "a device", errOf(f.Mknod(f.root, "dev", gonfs.FileTypeBlock, mode(0o666))), unix.EPERM)
+	is(t, "a device", errOf(f.MknodDevice(f.root, "dev", gonfs.FileTypeBlock, 0, 0, mode(0o666))), unix.EPERM)
 
-	big, when := f.file(f.root, "big", ""), gonfs.FileTime{Seconds: 1 << 30, Nseconds: 123456789}
+	big, when := f.file(f.root, "big", ""), time.Unix(1<<30, 123456789)
 	get(f.Write(big, []byte("end"), 5<<30, true))(t)
 	must.OK(t, f.SetAttr(big, settings{Mtime: &when}))
 	attr := get(f.GetAttr(big))(t)

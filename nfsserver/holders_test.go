@@ -18,9 +18,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/nlm"
 	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 	"github.com/nestfs/nestfs/test/must"
@@ -85,16 +85,16 @@ func (l *linuxHost) call(procedure uint32, h handle, exclusive bool) uint32 {
 	t.Helper()
 	var e xdr.Encoder
 	e.Text("")
-	if procedure == nlm.ProcLock {
+	if procedure == wire.NLMLock {
 		e.Bool(false)
 	}
-	if procedure != nlm.ProcUnlock {
+	if procedure != wire.NLMUnlock {
 		e.Bool(exclusive)
 	}
 	e.Fixed(texts("alice", string(h), "1@alice"))
 	e.Uint32s(1, 0, 0, 0, 0, 0, 1)
 	l.xid++
-	called := rpc.Procedure{Program: nlm.Number, Version: nlm.Version, Number: procedure}
+	called := rpc.Procedure{Program: wire.NLMProgram, Version: wire.NLMVersion, Number: procedure}
 	call := message(bits.ReverseBytes32(l.xid), called, e.Buf)
 	get(l.conn.Write(append(words(1<<31|uint32(len(call))), call...)))(t)
 	mark := make([]byte, 4)
@@ -105,9 +105,9 @@ func (l *linuxHost) call(procedure uint32, h handle, exclusive bool) uint32 {
 	return binary.BigEndian.Uint32(reply[statusAt:])
 }
 
-func (l *linuxHost) lock(h handle) uint32   { return l.call(nlm.ProcLock, h, true) }
-func (l *linuxHost) share(h handle) uint32  { return l.call(nlm.ProcLock, h, false) }
-func (l *linuxHost) unlock(h handle) uint32 { return l.call(nlm.ProcUnlock, h, false) }
+func (l *linuxHost) lock(h handle) uint32   { return l.call(wire.NLMLock, h, true) }
+func (l *linuxHost) share(h handle) uint32  { return l.call(wire.NLMLock, h, false) }
+func (l *linuxHost) unlock(h handle) uint32 { return l.call(wire.NLMUnlock, h, false) }
 
 // plainNotices are the ways to say that alice has restarted, and prove nothing.
 var plainNotices = map[string]func(*rpc.Client) error{
@@ -115,7 +115,7 @@ var plainNotices = map[string]func(*rpc.Client) error{
 	"one that has an uptime": func(c *rpc.Client) error { return nsm.Notify(c, "alice", 3, 1) },
 	"FREE_ALL": func(c *rpc.Client) error {
 		return c.Do(rpc.Request{
-			Procedure: rpc.Procedure{Program: nlm.Number, Version: nlm.Version, Number: 23},
+			Procedure: rpc.Procedure{Program: wire.NLMProgram, Version: wire.NLMVersion, Number: 23},
 			Args:      func(e *xdr.Encoder) { e.Fixed(append(texts("alice"), words(3)...)) },
 		})
 	},
@@ -158,7 +158,7 @@ func TestTwoClientsWithOneHostNameNeverBothHoldALock(t *testing.T) {
 			f := serve(t, &fixture{})
 			log, h := f.logged(), f.file(f.root, "f", "")
 			holder := f.linuxAt(here, 0x1234_5678)
-			equal(t, "the first lock", holder.lock(h), nlm.Granted)
+			equal(t, "the first lock", holder.lock(h), wire.NLMGranted)
 			if c.idle {
 				f.hangUp(t, holder.conn, here)
 			}
@@ -166,15 +166,15 @@ func TestTwoClientsWithOneHostNameNeverBothHoldALock(t *testing.T) {
 				f.restart()
 			}
 			namesake := f.linuxAt(c.namesakeAt, 0x9abc_def0)
-			equal(t, "the namesake's", namesake.lock(h), nlm.Denied)
-			equal(t, "its shared one", namesake.share(h), nlm.Denied)
+			equal(t, "the namesake's", namesake.lock(h), wire.NLMDenied)
+			equal(t, "its shared one", namesake.share(h), wire.NLMDenied)
 			mentions(t, log(), "same host name", "client=alice holder="+here+" caller="+c.namesakeAt)
-			equal(t, "its unlock", namesake.unlock(h), nlm.Granted)
+			equal(t, "its unlock", namesake.unlock(h), wire.NLMGranted)
 			is(t, "after that", f.TestLock(h, bob), unix.EAGAIN)
 
 			holder.conn = f.dialFrom(here)
-			equal(t, "the holder's unlock", holder.unlock(h), nlm.Granted)
-			equal(t, "the namesake's turn", namesake.lock(h), nlm.Granted)
+			equal(t, "the holder's unlock", holder.unlock(h), wire.NLMGranted)
+			equal(t, "the namesake's turn", namesake.lock(h), wire.NLMGranted)
 		})
 	}
 }
@@ -199,33 +199,33 @@ func TestAClientThatIsNotLinuxIsKnownByItsAddressAndConnection(t *testing.T) {
 func TestALinuxClientKeepsItsLocksAtANewAddress(t *testing.T) {
 	f := serve(t, &fixture{})
 	h, holder := f.file(f.root, "f", ""), f.linuxAt(here, 0xffff_fff0)
-	equal(t, "a shared lock", holder.share(h), nlm.Granted)
+	equal(t, "a shared lock", holder.share(h), wire.NLMGranted)
 	for range 5 { // it makes many calls that change nothing
 		holder.xid += 20_000
-		equal(t, "a test", holder.call(nlm.ProcTest, h, true), nlm.Granted)
+		equal(t, "a test", holder.call(wire.NLMTest, h, true), wire.NLMGranted)
 	}
 	f.restart() // on another node
 	holder.conn = f.dialFrom(there)
-	equal(t, "making it exclusive", holder.lock(h), nlm.Granted)
+	equal(t, "making it exclusive", holder.lock(h), wire.NLMGranted)
 	must.OK(t, plainNotices["statd's notice"](f.monitorAt(here)))
 	is(t, "after a notice from its old address", f.TestLock(h, bob), unix.EAGAIN)
 
 	old := holder.conn
 	holder.conn = f.dialFrom(elsewhere)
-	equal(t, "while its old connection seems alive", holder.unlock(h), nlm.DeniedGracePeriod)
+	equal(t, "while its old connection seems alive", holder.unlock(h), wire.NLMGracePeriod)
 	f.hangUp(t, old, there)
-	equal(t, "its unlock", holder.unlock(h), nlm.Granted)
+	equal(t, "its unlock", holder.unlock(h), wire.NLMGranted)
 	equal(t, "locks", len(f.server.Locks()), 0)
 }
 
 func TestALinuxClientIsKnownThoughAPowerCutTookItsLastNumbers(t *testing.T) {
 	f := serve(t, &fixture{})
 	h, holder := f.file(f.root, "f", ""), f.linuxAt(here, 0x1234_5678)
-	equal(t, "its lock", holder.lock(h), nlm.Granted)
+	equal(t, "its lock", holder.lock(h), wire.NLMGranted)
 	f.restart()
 	holder.xid += 1_000_000
 	holder.conn = f.dialFrom(here)
-	equal(t, "its unlock", holder.unlock(h), nlm.Granted)
+	equal(t, "its unlock", holder.unlock(h), wire.NLMGranted)
 	equal(t, "locks", len(f.server.Locks()), 0)
 }
 

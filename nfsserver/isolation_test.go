@@ -122,7 +122,7 @@ func TestReadOnlyRefusesEveryChange(t *testing.T) {
 		errOf(f.Write(h, []byte("x"), 0, false)), f.SetAttr(h, mode(0)),
 		errOf(f.Create(f.root, "g", settings{}, false)),
 		errOf(f.Mkdir(f.root, "g", settings{})), errOf(f.Symlink(f.root, "g", "f")),
-		errOf(f.Mknod(f.root, "g", 7, settings{})),
+		errOf(f.MknodDevice(f.root, "g", 7, 0, 0, settings{})),
 		f.Remove(f.root, "f"), f.Rmdir(f.root, "f"), f.Rename(f.root, "f", f.root, "g"), f.Link(h, f.root, "g"),
 		f.Lock(h, nfsclient.Lock{Exclusive: true}, false),
 	} {

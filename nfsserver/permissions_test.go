@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"os"
 	"testing"
+	"time"
 
-	gonfs "github.com/willscott/go-nfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
@@ -47,7 +47,7 @@ func TestEachCallIsHeldToItsCaller(t *testing.T) {
 		{"the owner truncates whatever the mode", 0o400, owner, set(settings{Size: new(uint64(1))}), nil, ""},
 		{"others need the mode to truncate", 0o644, other, set(settings{Size: new(uint64(1))}), unix.EACCES, ""},
 		{"only the owner changes the mode", 0o666, member, set(mode(0o777)), unix.EPERM, ""},
-		{"only the owner names a time", 0o666, member, set(settings{Mtime: &gonfs.FileTime{Seconds: 1}}),
+		{"only the owner names a time", 0o666, member, set(settings{Mtime: new(time.Unix(1, 0))}),
 			unix.EPERM, ""},
 		{"only root gives a file away", 0o666, owner, set(settings{UID: id(2)}), unix.EPERM, ""},
 		{"the owner picks among its groups", 0o666, owner, set(settings{UID: id(1), GID: id(11)}), nil, "1:11 0666"},

@@ -19,11 +19,11 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
 	"github.com/nestfs/nestfs/nfsserver/internal/mount"
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs3"
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4"
 	"github.com/nestfs/nestfs/nfsserver/internal/portmap"
 	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
 // Config describes a server. Only Dir is required.
@@ -114,14 +114,14 @@ func Open(c Config) (_ *Server, err error) {
 	}()
 	m := newMetrics(s)
 	s.programs = map[Service][]rpc.Program{
-		NFS:     {m.observe(nfs3.New(&s.exports, s.log), nfs3.StatusName)},
-		Mount:   {m.observe(mount.New(&s.exports, s.log), nfs3.StatusName)},
-		Portmap: {m.observe(s.ports.Program(), nfs3.StatusName)},
+		NFS:     {m.observe(nfs3.New(&s.exports, s.log), wire.StatusName)},
+		Mount:   {m.observe(mount.New(&s.exports, s.log), wire.StatusName)},
+		Portmap: {m.observe(s.ports.Program(), wire.StatusName)},
 		Locks:   s.lockPrograms(m),
 	}
 	if !c.NoNFS4 {
 		s.version4 = s.newVersion4(lease)
-		s.programs[NFS] = append(s.programs[NFS], m.observe(s.version4.program, nfs4.StatusName))
+		s.programs[NFS] = append(s.programs[NFS], m.observe(s.version4.program, wire.StatusName))
 	}
 	all := slices.Concat(s.programs[NFS], s.programs[Mount], s.programs[Locks], s.programs[Portmap])
 	s.rpc = rpc.NewServer(s.log, c.Allow, all...)

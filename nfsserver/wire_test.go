@@ -10,12 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/mount"
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs3"
-	"github.com/nestfs/nestfs/nfsserver/internal/nlm"
-	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
-	"github.com/nestfs/nestfs/nfsserver/internal/portmap"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 	"github.com/nestfs/nestfs/test/must"
 )
@@ -45,7 +41,7 @@ func words(values ...uint32) []byte {
 func TestARetransmissionGetsItsFirstAnswer(t *testing.T) {
 	f := serve(t, &fixture{})
 	remove := func(xid uint32) string {
-		call := message(xid, rpc.Procedure{Program: nfs3.Number, Version: 3, Number: 12}, texts(string(f.root), "f"))
+		call := message(xid, rpc.Procedure{Program: wire.NFSProgram, Version: 3, Number: 12}, texts(string(f.root), "f"))
 		return string(f.server.rpc.Answer(call, loopback, loopback, false)[4:])
 	}
 	f.file(f.root, "f", "")
@@ -62,7 +58,7 @@ func TestALateCopyOfAWriteDoesNotUndoANewerOne(t *testing.T) {
 	h := f.file(f.root, "f", "")
 	for _, xid := range []uint32{1, 2, 1} {
 		args := slices.Concat(texts(string(h)), words(0, 0, 1, 0), texts(fmt.Sprint(xid)))
-		write := rpc.Procedure{Program: nfs3.Number, Version: 3, Number: 7}
+		write := rpc.Procedure{Program: wire.NFSProgram, Version: 3, Number: 7}
 		f.server.rpc.Answer(message(xid, write, args), loopback, loopback, false)
 	}
 	equal(t, "content", f.content(h), "2")
@@ -72,7 +68,7 @@ func TestFreeAllFreesOneClientsLocks(t *testing.T) {
 	f := serve(t, &fixture{})
 	must.OK(t, f.Lock(f.file(f.root, "a", ""), alice, false))
 	must.OK(t, f.Lock(f.file(f.root, "b", ""), bob, false))
-	freeAll := rpc.Procedure{Program: nlm.Number, Version: nlm.Version, Number: 23}
+	freeAll := rpc.Procedure{Program: wire.NLMProgram, Version: wire.NLMVersion, Number: 23}
 	reply := f.server.rpc.Answer(message(1, freeAll, append(texts("alice"), words(3)...)), loopback, loopback, false)
 	equal(t, "the reply", string(reply), string(words(1, 1, 0, 0, 0, 0)))
 	equal(t, "the locks", fmt.Sprint(f.server.Locks()), "[{/ b bob 1 0 0 true 3}]")
@@ -90,24 +86,24 @@ func TestMountAndPortmapOverUDP(t *testing.T) {
 		err        error
 	}{
 		{
-			"MNT", [3]uint32{mount.Number, 3, 1}, texts("/"),
+			"MNT", [3]uint32{wire.MountProgram, 3, 1}, texts("/"),
 			slices.Concat(words(0), texts(string(f.root)), words(1, 1)), nil,
 		},
-		{"MNT of nothing", [3]uint32{mount.Number, 3, 1}, texts("/none"), words(2), nil},
-		{"MNT with a false length", [3]uint32{mount.Number, 3, 1}, words(1 << 28), nil, xdr.ErrMalformed},
-		{"UMNT", [3]uint32{mount.Number, 3, 3}, texts("/"), nil, nil},
-		{"EXPORT", [3]uint32{mount.Number, 3, 5}, nil, words(1, 1, '/'<<24, 0, 0), nil},
-		{"GETPORT", [3]uint32{portmap.Number, 2, 3}, words(nlm.Number, 4, portmap.TCP, 0), words(port), nil},
+		{"MNT of nothing", [3]uint32{wire.MountProgram, 3, 1}, texts("/none"), words(2), nil},
+		{"MNT with a false length", [3]uint32{wire.MountProgram, 3, 1}, words(1 << 28), nil, xdr.ErrMalformed},
+		{"UMNT", [3]uint32{wire.MountProgram, 3, 3}, texts("/"), nil, nil},
+		{"EXPORT", [3]uint32{wire.MountProgram, 3, 5}, nil, words(1, 1, '/'<<24, 0, 0), nil},
+		{"GETPORT", [3]uint32{wire.PortmapProgram, 2, 3}, words(wire.NLMProgram, 4, wire.TCP, 0), words(port), nil},
 		{
-			"GETPORT of NFS on UDP", [3]uint32{portmap.Number, 2, 3}, words(nfs3.Number, 3, portmap.UDP, 0),
+			"GETPORT of NFS on UDP", [3]uint32{wire.PortmapProgram, 2, 3}, words(wire.NFSProgram, 3, wire.UDP, 0),
 			words(0), nil,
 		},
 		{
-			"GETADDR", [3]uint32{portmap.Number, 4, 3},
-			append(words(nlm.Number, 4), texts("tcp6", "fd00::1.0.111", "")...),
+			"GETADDR", [3]uint32{wire.PortmapProgram, 4, 3},
+			append(words(wire.NLMProgram, 4), texts("tcp6", "fd00::1.0.111", "")...),
 			texts(fmt.Sprintf("fd00::1.%d.%d", port>>8, port&255)), nil,
 		},
-		{"NFS itself", [3]uint32{nfs3.Number, 3, 0}, nil, nil, rpc.ErrNoProgram},
+		{"NFS itself", [3]uint32{wire.NFSProgram, 3, 0}, nil, nil, rpc.ErrNoProgram},
 	} {
 		procedure := rpc.Procedure{Program: c.procedure[0], Version: c.procedure[1], Number: c.procedure[2]}
 		get(conn.Write(message(1, procedure, c.args)))(t)
@@ -149,22 +145,24 @@ func fuzzProgram(f *testing.F, program, version, procedures uint32, before []byt
 
 func FuzzNFS(f *testing.F) {
 	zeros := make([]byte, 40)
-	fuzzProgram(f, nfs3.Number, 3, 23, []byte{},
+	fuzzProgram(f, wire.NFSProgram, 3, 23, []byte{},
 		append(texts("n"), zeros...), words(0, 0, 0, 0, 4096, 4096), words(0, 0, 4, 2, 4, 7), zeros)
 }
 
-func FuzzMount(f *testing.F) { fuzzProgram(f, mount.Number, 3, 7, nil, texts("/"), texts("/d/../l")) }
+func FuzzMount(f *testing.F) {
+	fuzzProgram(f, wire.MountProgram, 3, 7, nil, texts("/"), texts("/d/../l"))
+}
 
 func FuzzPortmap(f *testing.F) {
-	fuzzProgram(f, portmap.Number, 2, 6, nil,
-		words(nfs3.Number, 3, 6, 0), append(words(nfs3.Number, 3), texts("tcp", "::1.0.111")...))
+	fuzzProgram(f, wire.PortmapProgram, 2, 6, nil,
+		words(wire.NFSProgram, 3, 6, 0), append(words(wire.NFSProgram, 3), texts("tcp", "::1.0.111")...))
 }
 
 func FuzzNLM(f *testing.F) {
-	fuzzProgram(f, nlm.Number, nlm.Version, 25, append(words(0, 0, 1), texts("client")...),
+	fuzzProgram(f, wire.NLMProgram, wire.NLMVersion, 25, append(words(0, 0, 1), texts("client")...),
 		words(0, 1, 0, 5, 0, 5, 0, 1), words(0, 2, 1<<31, 0, 1<<31, 1, 0, 1))
 }
 
 func FuzzStatd(f *testing.F) {
-	fuzzProgram(f, nsm.Number, nsm.Version, 8, nil, append(texts("client"), words(1)...))
+	fuzzProgram(f, wire.NSMProgram, wire.NSMVersion, 8, nil, append(texts("client"), words(1)...))
 }

@@ -16,9 +16,8 @@ import (
 
 const (
 	// allAccess has the six bits of ACCESS that both versions know.
-	allAccess  = 0x3f
-	maxHandle3 = 64
-	maxPath    = 4096
+	allAccess = 0x3f
+	maxPath   = 4096
 )
 
 // A Handle names a file on the server.
@@ -27,9 +26,22 @@ type Handle string
 // A Client is one connection, and the user that its calls claim to be from.
 // Any number of goroutines may use it at once.
 type Client struct {
+	Calls
+	link
+}
+
+// A link is what each version needs to make a call.
+type link struct {
 	conn    *rpc.Client
 	cred    rpc.Cred
 	session *session // nil in version 3
+}
+
+func (l link) client() *Client {
+	if l.session != nil {
+		return &Client{version4{l}, l}
+	}
+	return &Client{version3{l}, l}
 }
 
 // Dial connects to a host and port, as root. A call fails when it has had no
@@ -44,12 +56,12 @@ func Dial(ctx context.Context, addr string, timeout time.Duration) (*Client, err
 
 // New is Dial for a connection that exists. The client takes it over.
 func New(conn net.Conn, timeout time.Duration) *Client {
-	return &Client{conn: rpc.NewClient(conn, cmp.Or(timeout, time.Minute))}
+	return link{conn: rpc.NewClient(conn, cmp.Or(timeout, time.Minute))}.client()
 }
 
 // As returns a client for another user on the same connection.
 func (c *Client) As(uid, gid uint32, groups ...uint32) *Client {
-	return &Client{c.conn, rpc.Cred{UID: uid, GID: gid, Groups: groups}, c.session}
+	return link{c.conn, rpc.Cred{UID: uid, GID: gid, Groups: groups}, c.session}.client()
 }
 
 // Version41 returns a client that speaks version 4.1 on the same connection, as
@@ -64,7 +76,7 @@ func (c *Client) inSession(host string, minor uint32) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start an NFSv4.%d session: %w", minor, err)
 	}
-	return &Client{c.conn, c.cred, s}, nil
+	return link{c.conn, c.cred, s}.client(), nil
 }
 
 // Close closes the connection.
@@ -73,9 +85,4 @@ func (c *Client) Close() error {
 		c.session.end()
 	}
 	return c.conn.Close()
-}
-
-// Mount returns the handle of an exported directory.
-func (c *Client) Mount(path string) (root Handle, err error) {
-	return c.version().Mount(path)
 }

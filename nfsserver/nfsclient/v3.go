@@ -5,18 +5,17 @@ import (
 
 	gonfs "github.com/willscott/go-nfs"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/mount"
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs3"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
 // version3 makes a Client's calls in NFSv3, MOUNT and NLM.
-type version3 struct{ *Client }
+type version3 struct{ link }
 
 func (c version3) Mount(path string) (root Handle, err error) {
 	err = c.do(rpc.Request{
-		Procedure: rpc.Procedure{Program: mount.Number, Version: 3, Number: uint32(gonfs.MountProcMount)},
+		Procedure: rpc.Procedure{Program: wire.MountProgram, Version: 3, Number: uint32(gonfs.MountProcMount)},
 		Args:      func(e *xdr.Encoder) { e.Text(path) },
 	}, func(d *xdr.Decoder) { root = readHandle(d) })
 	return root, err
@@ -31,7 +30,7 @@ func (c version3) call(
 
 func request(procedure gonfs.NFSProcedure, h Handle, args func(*xdr.Encoder)) rpc.Request {
 	return rpc.Request{
-		Procedure: rpc.Procedure{Program: nfs3.Number, Version: 3, Number: uint32(procedure)},
+		Procedure: rpc.Procedure{Program: wire.NFSProgram, Version: 3, Number: uint32(procedure)},
 		Args: func(e *xdr.Encoder) {
 			e.Text(string(h))
 			if args != nil {
@@ -54,7 +53,7 @@ func (c version3) do(r rpc.Request, results func(*xdr.Decoder)) error {
 		return fmt.Errorf("call the server: %w", err)
 	}
 	if status != 0 {
-		return nfs3.Errno(status)
+		return wire.Status(status).Errno()
 	}
 	return nil
 }

@@ -1,8 +1,12 @@
 package nfsclient
 
 import (
+	"math"
+	"time"
+
 	gonfs "github.com/willscott/go-nfs"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -17,26 +21,24 @@ func (s Settings) encode(e *xdr.Encoder) {
 	if s.Size != nil {
 		e.Uint64(*s.Size)
 	}
-	for _, t := range s.times() {
-		if t == nil {
-			e.Uint32(0)
-		} else {
-			nearest := toTime3(*t)
-			e.Uint32s(2, nearest.Seconds, nearest.Nseconds)
-		}
+	e.Uint32(0) // the time of access stays
+	if s.Mtime == nil {
+		e.Uint32(0)
+	} else {
+		// The seconds are unsigned, in RFC 1813 and in Linux, so a time before 1970 would wrap into the future.
+		e.Uint32s(2, uint32(min(max(s.Mtime.Unix(), 0), math.MaxUint32)), uint32(s.Mtime.Nanosecond()))
 	}
 }
 
-func readHandle(d *xdr.Decoder) Handle { return Handle(d.Opaque(maxHandle3)) }
+func readHandle(d *xdr.Decoder) Handle { return Handle(d.Opaque(wire.MaxHandle3)) }
 
 func readAttr(d *xdr.Decoder) Attr {
-	when := func() gonfs.FileTime { return gonfs.FileTime{Seconds: d.Uint32(), Nseconds: d.Uint32()} }
-	a := gonfs.FileAttribute{
+	when := func() time.Time { return time.Unix(int64(d.Uint32()), int64(d.Uint32())) }
+	return Attr{
 		Type: gonfs.FileType(d.Uint32()), FileMode: d.Uint32(), Nlink: d.Uint32(), UID: d.Uint32(), GID: d.Uint32(),
 		Filesize: d.Uint64(), Used: d.Uint64(), SpecData: [2]uint32{d.Uint32(), d.Uint32()},
 		FSID: d.Uint64(), Fileid: d.Uint64(), Atime: when(), Mtime: when(), Ctime: when(),
 	}
-	return Attr{a, fromTime3(a.Mtime)}
 }
 
 func readPostOpAttr(d *xdr.Decoder) Attr {

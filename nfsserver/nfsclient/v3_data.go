@@ -1,14 +1,12 @@
 package nfsclient
 
 import (
-	"io"
-
 	gonfs "github.com/willscott/go-nfs"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
-func (c version3) Read(h Handle, p []byte, offset uint64) (n int, err error) {
+func (c version3) read(h Handle, p []byte, offset uint64) (n int, err error) {
 	err = c.call(gonfs.NFSProcedureRead, h, func(e *xdr.Encoder) {
 		e.Uint64(offset)
 		e.Uint32(uint32(len(p)))
@@ -20,11 +18,9 @@ func (c version3) Read(h Handle, p []byte, offset uint64) (n int, err error) {
 	return n, err
 }
 
-func (c version3) Write(h Handle, p []byte, offset uint64, stable bool) (verifier uint64, err error) {
-	var how, count, committed uint32
-	if stable {
-		how = 2
-	}
+func (c version3) write(
+	h Handle, p []byte, offset uint64, how uint32,
+) (count, committed uint32, verifier uint64, err error) {
 	r := request(gonfs.NFSProcedureWrite, h, func(e *xdr.Encoder) {
 		e.Uint64(offset)
 		e.Uint32s(uint32(len(p)), how, uint32(len(p)))
@@ -34,10 +30,7 @@ func (c version3) Write(h Handle, p []byte, offset uint64, stable bool) (verifie
 		skipWcc(d)
 		count, committed, verifier = d.Uint32(), d.Uint32(), d.Uint64()
 	})
-	if err == nil && (int(count) != len(p) || committed < how) {
-		err = io.ErrShortWrite
-	}
-	return verifier, err
+	return count, committed, verifier, err
 }
 
 func (c version3) Commit(h Handle) (verifier uint64, err error) {

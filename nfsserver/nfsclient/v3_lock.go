@@ -4,32 +4,32 @@ import (
 	"fmt"
 	"syscall"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/nlm"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
 func (c version3) Lock(h Handle, l Lock, wait bool) error {
-	return c.lockCall(nlm.ProcLock, h, l, wait)
+	return c.lockCall(wire.NLMLock, h, l, wait)
 }
 
-func (c version3) TestLock(h Handle, l Lock) error { return c.lockCall(nlm.ProcTest, h, l, false) }
+func (c version3) TestLock(h Handle, l Lock) error { return c.lockCall(wire.NLMTest, h, l, false) }
 
-func (c version3) CancelLock(h Handle, l Lock) error { return c.lockCall(nlm.ProcCancel, h, l, true) }
+func (c version3) CancelLock(h Handle, l Lock) error { return c.lockCall(wire.NLMCancel, h, l, true) }
 
-func (c version3) Unlock(h Handle, l Lock) error { return c.lockCall(nlm.ProcUnlock, h, l, false) }
+func (c version3) Unlock(h Handle, l Lock) error { return c.lockCall(wire.NLMUnlock, h, l, false) }
 
 func (c version3) lockCall(procedure uint32, h Handle, l Lock, wait bool) error {
 	var status uint32
 	err := c.conn.Do(rpc.Request{
-		Procedure: rpc.Procedure{Program: nlm.Number, Version: nlm.Version, Number: procedure},
+		Procedure: rpc.Procedure{Program: wire.NLMProgram, Version: wire.NLMVersion, Number: procedure},
 		Cred:      c.cred,
 		Args: func(e *xdr.Encoder) {
 			e.Text("") // cookie
-			if procedure == nlm.ProcLock || procedure == nlm.ProcCancel {
+			if procedure == wire.NLMLock || procedure == wire.NLMCancel {
 				e.Bool(wait)
 			}
-			if procedure != nlm.ProcUnlock {
+			if procedure != wire.NLMUnlock {
 				e.Bool(l.Exclusive)
 			}
 			e.Text(l.Client)
@@ -38,7 +38,7 @@ func (c version3) lockCall(procedure uint32, h Handle, l Lock, wait bool) error 
 			e.Uint32(l.Owner)
 			e.Uint64(l.Offset)
 			e.Uint64(l.Length)
-			if procedure == nlm.ProcLock {
+			if procedure == wire.NLMLock {
 				e.Uint32s(0, 1) // reclaim, state
 			}
 		},
@@ -51,13 +51,13 @@ func (c version3) lockCall(procedure uint32, h Handle, l Lock, wait bool) error 
 		return fmt.Errorf("call the server: %w", err)
 	}
 	switch status {
-	case nlm.Granted:
+	case wire.NLMGranted:
 		return nil
-	case nlm.Denied, nlm.Blocked, nlm.DeniedGracePeriod:
+	case wire.NLMDenied, wire.NLMBlocked, wire.NLMGracePeriod:
 		return syscall.EAGAIN
-	case nlm.ReadOnly:
+	case wire.NLMReadOnly:
 		return syscall.EROFS
-	case nlm.StaleHandle:
+	case wire.NLMStaleHandle:
 		return syscall.ESTALE
 	}
 	return syscall.ENOLCK

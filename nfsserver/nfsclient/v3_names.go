@@ -3,10 +3,11 @@ package nfsclient
 import (
 	gonfs "github.com/willscott/go-nfs"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
-func (c version3) Lookup(dir Handle, name string) (h Handle, a Attr, err error) {
+func (c version3) lookup(dir Handle, name string) (h Handle, a Attr, err error) {
 	err = c.call(gonfs.NFSProcedureLookup, dir, func(e *xdr.Encoder) { e.Text(name) }, func(d *xdr.Decoder) {
 		h, a = readHandle(d), readPostOpAttr(d)
 	})
@@ -22,7 +23,7 @@ func (c version3) Create(dir Handle, name string, s Settings, guarded bool) (Han
 
 func (c version3) CreateExclusive(dir Handle, name string, verifier uint64) (Handle, error) {
 	return c.make(gonfs.NFSProcedureCreate, dir, name, func(e *xdr.Encoder) {
-		e.Uint32(2)
+		e.Uint32(wire.Exclusive)
 		e.Uint64(verifier)
 	})
 }

@@ -1,17 +1,16 @@
 package nfsclient
 
 import (
-	"io"
 	"strings"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
 // version4 makes a Client's calls in NFSv4.1 or 4.2. It keeps a file open only to
 // lock it, and reads and writes under the anonymous state id.
-type version4 struct{ *Client }
+type version4 struct{ link }
 
 // on makes a call that begins at a file.
 func (c version4) on(h Handle, steps ...step) error {
@@ -21,7 +20,7 @@ func (c version4) on(h Handle, steps ...step) error {
 func putFH(h Handle) step { return named(wire.OpPutFH, string(h)) }
 
 func getFH(h *Handle) step {
-	return step{op: wire.OpGetFH, results: func(d *xdr.Decoder) { *h = Handle(d.Opaque(wire.MaxHandle)) }}
+	return step{op: wire.OpGetFH, results: func(d *xdr.Decoder) { *h = Handle(d.Opaque(wire.MaxHandle4)) }}
 }
 
 // named is a step whose arguments are all texts.
@@ -42,7 +41,7 @@ func (c version4) Mount(path string) (root Handle, err error) {
 	return root, err
 }
 
-func (c version4) Read(h Handle, p []byte, offset uint64) (n int, err error) {
+func (c version4) read(h Handle, p []byte, offset uint64) (n int, err error) {
 	err = c.on(h, step{wire.OpRead, func(e *xdr.Encoder) {
 		wire.AnonymousState.Write(e)
 		e.Uint64(offset)
@@ -54,20 +53,15 @@ func (c version4) Read(h Handle, p []byte, offset uint64) (n int, err error) {
 	return n, err
 }
 
-func (c version4) Write(h Handle, p []byte, offset uint64, stable bool) (verifier uint64, err error) {
-	var how, count, committed uint32
-	if stable {
-		how = wire.FileSync
-	}
+func (c version4) write(
+	h Handle, p []byte, offset uint64, how uint32,
+) (count, committed uint32, verifier uint64, err error) {
 	err = c.session.do(rpc.Request{Cred: c.cred, Payload: p}, putFH(h), step{wire.OpWrite, func(e *xdr.Encoder) {
 		wire.AnonymousState.Write(e)
 		e.Uint64(offset)
 		e.Uint32s(how, uint32(len(p)))
 	}, func(d *xdr.Decoder) { count, committed, verifier = d.Uint32(), d.Uint32(), d.Uint64() }})
-	if err == nil && (int(count) != len(p) || committed < how) {
-		err = io.ErrShortWrite
-	}
-	return verifier, err
+	return count, committed, verifier, err
 }
 
 func (c version4) Commit(h Handle) (verifier uint64, err error) {

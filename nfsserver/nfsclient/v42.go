@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"syscall"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -13,7 +13,7 @@ func (c *Client) callVersion42(h Handle, only step) error {
 	if c.session == nil || c.session.minor < 2 {
 		return syscall.EOPNOTSUPP
 	}
-	return version4{c}.on(h, only)
+	return version4{c.link}.on(h, only)
 }
 
 // NextData returns the first range of data at or after an offset. Past the last, it is ENXIO.

@@ -7,8 +7,8 @@ import (
 
 	gonfs "github.com/willscott/go-nfs"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -49,7 +49,7 @@ func (f *fattr) readValue(d *xdr.Decoder, attr wire.Attr) {
 	case wire.AttrRdattrError:
 		d.Uint32()
 	case wire.AttrFileHandle:
-		f.handle = Handle(d.Opaque(wire.MaxHandle))
+		f.handle = Handle(d.Opaque(wire.MaxHandle4))
 	case wire.AttrFileID:
 		f.Fileid = d.Uint64()
 	case wire.AttrMode:
@@ -65,12 +65,11 @@ func (f *fattr) readValue(d *xdr.Decoder, attr wire.Attr) {
 	case wire.AttrSpaceUsed:
 		f.Used = d.Uint64()
 	case wire.AttrTimeAccess:
-		f.Atime = toTime3(readTime(d))
+		f.Atime = readTime(d)
 	case wire.AttrTimeMetadata:
-		f.Ctime = toTime3(readTime(d))
+		f.Ctime = readTime(d)
 	case wire.AttrTimeModify:
-		f.ModTime = readTime(d)
-		f.Mtime = toTime3(f.ModTime)
+		f.Mtime = readTime(d)
 	case wire.AttrMaxFileSize:
 		f.maxSize = d.Uint64()
 	case wire.AttrFilesAvail:
@@ -118,13 +117,11 @@ func (s Settings) writeFattr(e *xdr.Encoder) {
 			values.Text(fmt.Sprint(*id))
 		}
 	}
-	for i, t := range s.times() {
-		if t != nil {
-			attrs.Add([]wire.Attr{wire.AttrTimeAccessSet, wire.AttrTimeModifySet}[i])
-			values.Uint32(1) // SET_TO_CLIENT_TIME4
-			values.Uint64(uint64(t.Unix()))
-			values.Uint32(uint32(t.Nanosecond()))
-		}
+	if s.Mtime != nil {
+		attrs.Add(wire.AttrTimeModifySet)
+		values.Uint32(1) // SET_TO_CLIENT_TIME4
+		values.Uint64(uint64(s.Mtime.Unix()))
+		values.Uint32(uint32(s.Mtime.Nanosecond()))
 	}
 	attrs.Write(e)
 	e.Opaque(values.Buf)

@@ -6,13 +6,13 @@ import (
 
 	gonfs "github.com/willscott/go-nfs"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
 const changeInfoSize = 20
 
-func (c version4) Lookup(dir Handle, name string) (Handle, Attr, error) {
+func (c version4) lookup(dir Handle, name string) (Handle, Attr, error) {
 	var f fattr
 	steps := []step{named(wire.OpLookup, name), getFH(&f.handle), getattr(usualAttrs, &f)}
 	switch name {

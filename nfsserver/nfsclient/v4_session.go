@@ -8,8 +8,8 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -31,7 +31,7 @@ type slot struct {
 	inDoubt bool
 }
 
-var compoundProcedure = rpc.Procedure{Program: wire.Program, Version: wire.Version, Number: wire.Compound}
+var compoundProcedure = rpc.Procedure{Program: wire.NFSProgram, Version: 4, Number: wire.Compound}
 
 func newSession(conn *rpc.Client, host string, minor uint32) (*session, error) {
 	s := &session{conn: conn, minor: minor, lockStates: map[lockOwner]wire.StateID{}}

@@ -6,8 +6,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
 // What Check finds missing.
@@ -24,7 +24,7 @@ func Check(ctx context.Context) error {
 		return err
 	}
 	defer monitor.Close()
-	err = monitor.Do(rpc.Request{Procedure: rpc.Procedure{Program: nsm.Number, Version: nsm.Version}})
+	err = monitor.Do(rpc.Request{Procedure: rpc.Procedure{Program: wire.NSMProgram, Version: wire.NSMVersion}})
 	if errors.Is(err, rpc.ErrNoProgram) {
 		return ErrNoStatd
 	}

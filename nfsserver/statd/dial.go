@@ -10,14 +10,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
 	"github.com/nestfs/nestfs/nfsserver/internal/portmap"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
+	"github.com/nestfs/nestfs/nfsserver/protocol"
 )
 
 // dialMonitor connects to a host's status monitor.
 func dialMonitor(ctx context.Context, host string) (*rpc.Client, error) {
-	mapper, err := dial(ctx, &net.Dialer{}, host, portmap.Port)
+	mapper, err := dial(ctx, &net.Dialer{}, host, protocol.PortmapPort)
 	if errors.Is(err, unix.ECONNREFUSED) && host == loopback {
 		return nil, ErrNoPortmapper
 	}
@@ -25,7 +26,7 @@ func dialMonitor(ctx context.Context, host string) (*rpc.Client, error) {
 		return nil, err
 	}
 	defer mapper.Close()
-	port, err := portmap.Lookup(mapper, nsm.Number, nsm.Version)
+	port, err := portmap.Lookup(mapper, wire.NSMProgram, wire.NSMVersion)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +44,7 @@ func dialMonitor(ctx context.Context, host string) (*rpc.Client, error) {
 // asks of anyone who would replace a dead statd's entry.
 func dialPrivileged(ctx context.Context) (c *rpc.Client, err error) {
 	for port := 1023; port > 900; port-- {
-		c, err = dial(ctx, &net.Dialer{LocalAddr: &net.TCPAddr{Port: port}}, loopback, portmap.Port)
+		c, err = dial(ctx, &net.Dialer{LocalAddr: &net.TCPAddr{Port: port}}, loopback, protocol.PortmapPort)
 		if !errors.Is(err, unix.EADDRINUSE) && !errors.Is(err, unix.EADDRNOTAVAIL) {
 			break
 		}

@@ -21,6 +21,8 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
 	"github.com/nestfs/nestfs/nfsserver/internal/portmap"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
+	"github.com/nestfs/nestfs/nfsserver/protocol"
 )
 
 const (
@@ -69,7 +71,7 @@ func Run(ctx context.Context, c Config) error {
 	s.port, err = s.listen(0)
 	if err == nil {
 		s.ports.Set(monitor, s.port)
-		s.ports.Set(s.ports.Program(), portmap.Port)
+		s.ports.Set(s.ports.Program(), protocol.PortmapPort)
 		go servers.run(ctx, c.Servers)
 		s.watchDaemons(ctx)
 	}
@@ -115,7 +117,7 @@ func (s *standIn) watchDaemons(ctx context.Context) {
 func (s *standIn) replaceMissingDaemon(ctx context.Context) error {
 	switch err := Check(ctx); {
 	case errors.Is(err, ErrNoPortmapper):
-		if _, err := s.listen(portmap.Port); err != nil {
+		if _, err := s.listen(protocol.PortmapPort); err != nil {
 			return fmt.Errorf("stand in for the port mapper: %w", err)
 		}
 		s.log.Info("standing in for the port mapper and statd")
@@ -125,7 +127,7 @@ func (s *standIn) replaceMissingDaemon(ctx context.Context) error {
 			return err
 		}
 		defer mapper.Close()
-		if err := portmap.Register(mapper, nsm.Number, nsm.Version, s.port); err != nil {
+		if err := portmap.Register(mapper, wire.NSMProgram, wire.NSMVersion, s.port); err != nil {
 			return fmt.Errorf("stand in for statd: %w", err)
 		}
 		s.log.Info("standing in for statd, with the node's own port mapper")

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	gonfs "github.com/willscott/go-nfs"
 	"golang.org/x/sys/unix"
@@ -84,7 +85,8 @@ var promises = []promise{
 	{"a create", func(c changes) { rig.Get(c.Create(c.root, "f", ownedBy5, true))(c) }, "test $(stat -c %u f) = 5"},
 	{"a mkdir", func(c changes) { rig.Get(c.Mkdir(c.root, "d", ownedBy5))(c) }, "test -d d -a $(stat -c %u d) = 5"},
 	{"a symlink", func(c changes) { rig.Get(c.Symlink(c.root, "l", "old"))(c) }, "test $(readlink l) = old"},
-	{"a mknod", func(c changes) { rig.Get(c.Mknod(c.root, "p", gonfs.FileTypeFIFO, ownedBy5))(c) }, "test -p p"},
+	{"a mknod", func(c changes) { rig.Get(c.MknodDevice(c.root, "p", gonfs.FileTypeFIFO, 0, 0, ownedBy5))(c) },
+		"test -p p"},
 	{"a link", func(c changes) { must.OK(c, c.Link(c.old, c.root, "l")) }, "test l -ef old"},
 	{"a removal", func(c changes) { must.OK(c, c.Remove(c.root, "old")) }, "test ! -e old"},
 	{"an rmdir", func(c changes) { must.OK(c, c.Rmdir(c.root, "sub")) }, "test ! -e sub"},
@@ -94,7 +96,7 @@ var promises = []promise{
 	{"a symlink's chown", func(c changes) { c.set(c.link, ownedBy5) }, "test $(stat -c %u link) = 5"},
 	{"a FIFO's chmod", func(c changes) { c.set(c.fifo, executable) }, "test -x fifo"},
 	{"a truncation", func(c changes) { c.set(c.old, nfsclient.Settings{Size: new(uint64(0))}) }, "test ! -s old"},
-	{"a time", func(c changes) { c.set(c.old, nfsclient.Settings{Mtime: &gonfs.FileTime{Seconds: 9}}) },
+	{"a time", func(c changes) { c.set(c.old, nfsclient.Settings{Mtime: new(time.Unix(9, 0))}) },
 		"test $(stat -c %Y old) = 9"},
 	{"a lock", func(c changes) { must.OK(c, c.Lock(c.old, aLock, false)) }, "test $locks = 1"},
 	{"an unlock", func(c changes) {

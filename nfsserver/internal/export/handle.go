@@ -17,8 +17,6 @@ const (
 	handleFormat = 1
 	// HandleSize is the length of our handles.
 	HandleSize = 1 + len(ID{}) + 8 + 4
-	// MaxHandle is the length of anyone's (RFC 1813 section 2.4).
-	MaxHandle = 64
 )
 
 // ErrBadHandle reports bytes that cannot be a handle.

@@ -16,6 +16,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -30,7 +31,7 @@ func delegate(c *rpc.Call, path []byte, h *handler) error {
 	defer client.Close()
 	_ = (&gonfs.Server{Handler: h}).Serve(&oneConn{theirs}) // ends at its second Accept
 	return client.Do(rpc.Request{
-		Procedure: rpc.Procedure{Program: Number, Version: c.Version, Number: c.Procedure},
+		Procedure: rpc.Procedure{Program: wire.MountProgram, Version: c.Version, Number: c.Procedure},
 		Cred:      c.Cred,
 		Args:      func(e *xdr.Encoder) { e.Opaque(path) },
 		Results: func(d *xdr.Decoder) {

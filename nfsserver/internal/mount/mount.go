@@ -12,6 +12,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
 // maxListed keeps the list of exports within one datagram.
@@ -20,7 +21,7 @@ const maxListed = 7
 // New returns the program for a table of exports.
 func New(exports *export.Table, log *slog.Logger) rpc.Program {
 	return rpc.Program{
-		Name: "mount", Number: Number, Low: 3, High: 3, Datagram: true,
+		Name: "mount", Number: wire.MountProgram, Low: 3, High: 3, Datagram: true,
 		Procedures: []string{"null", "mnt", "dump", "umnt", "umntall", "export"},
 		Serve:      func(c *rpc.Call) error { return serve(c, exports, log) },
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
 func (r *request) getattr() error {
@@ -43,7 +44,7 @@ func (r *request) access() error {
 	}
 	r.status(nil)
 	r.postOpAttr(&attr)
-	r.Reply.Uint32(asked & AccessBits(perm, attr.IsDir()))
+	r.Reply.Uint32(asked & wire.AccessBits(uint32(perm), attr.IsDir()))
 	return nil
 }
 

@@ -5,11 +5,9 @@ package nfs3
 import (
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
-
-// The values of stable_how.
-const unstable, fileSync = 0, 2
 
 // readHeader is the size of a READ reply up to its data.
 const readHeader = 4 + 4 + attrSize + 12
@@ -64,7 +62,7 @@ func (r *request) read() error {
 }
 
 func (r *request) write() error {
-	offset, count, stable := r.Args.Uint64(), r.Args.Uint32(), r.Args.Enum(fileSync) != unstable
+	offset, count, stable := r.Args.Uint64(), r.Args.Uint32(), r.Args.Enum(wire.FileSync) != wire.Unstable
 	data := r.Args.Opaque(rpc.MaxPayload)
 	if r.Args.Err() != nil || int(count) > len(data) {
 		return xdr.ErrMalformed
@@ -73,9 +71,9 @@ func (r *request) write() error {
 	ok := r.status(err)
 	r.wccData(&inode.Change{After: after})
 	if ok {
-		committed := uint32(unstable)
+		committed := uint32(wire.Unstable)
 		if stable {
-			committed = fileSync
+			committed = wire.FileSync
 		}
 		r.Bytes = int(count)
 		r.Reply.Uint32s(count, committed)

@@ -29,6 +29,9 @@ const (
 	badHandle, notSync, tooSmall, badType              = 10001, 10002, 10005, 10007
 )
 
+// The values of stable_how.
+const unstable, fileSync = 0, 2
+
 // An optional value is preceded by one of these.
 const absent, present = 0, 1
 

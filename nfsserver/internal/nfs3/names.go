@@ -3,15 +3,18 @@
 package nfs3
 
 import (
+	"cmp"
+
 	gonfs "github.com/willscott/go-nfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
 func (r *request) lookup() error {
-	name := r.Args.Text(MaxText)
+	name := r.Args.Text(wire.MaxText)
 	if err := r.Args.Err(); err != nil {
 		return err
 	}
@@ -25,10 +28,9 @@ func (r *request) lookup() error {
 }
 
 func (r *request) create() error {
-	const unchecked, exclusive = 0, 2
-	name, how := r.Args.Text(MaxText), r.Args.Enum(exclusive)
-	spec := volume.Spec{Type: unix.S_IFREG, Reuse: how == unchecked}
-	if how == exclusive {
+	name, how := r.Args.Text(wire.MaxText), r.Args.Enum(wire.Exclusive)
+	spec := volume.Spec{Type: unix.S_IFREG, Reuse: how == wire.Unchecked}
+	if how == wire.Exclusive {
 		spec.Token = inode.Some(r.Args.Uint64())
 	} else {
 		spec.Settings = r.sattr()
@@ -37,31 +39,19 @@ func (r *request) create() error {
 }
 
 func (r *request) mkdir() error {
-	return r.make(r.Args.Text(MaxText), volume.Spec{Type: unix.S_IFDIR, Settings: r.sattr()})
+	return r.make(r.Args.Text(wire.MaxText), volume.Spec{Type: unix.S_IFDIR, Settings: r.sattr()})
 }
 
 func (r *request) symlink() error {
-	name, settings, target := r.Args.Text(MaxText), r.sattr(), r.Args.Text(MaxText)
+	name, settings, target := r.Args.Text(wire.MaxText), r.sattr(), r.Args.Text(wire.MaxText)
 	return r.make(name, volume.Spec{Type: unix.S_IFLNK, Settings: settings, Target: target})
 }
 
 func (r *request) mknod() error {
-	name := r.Args.Text(MaxText)
-	var spec volume.Spec
-	switch gonfs.FileType(r.Args.Enum(uint32(gonfs.FileTypeFIFO))) {
-	case gonfs.FileTypeBlock:
-		spec.Type = unix.S_IFBLK
-	case gonfs.FileTypeCharacter:
-		spec.Type = unix.S_IFCHR
-	case gonfs.FileTypeSocket:
-		spec.Type = unix.S_IFSOCK
-	case gonfs.FileTypeFIFO:
-		spec.Type = unix.S_IFIFO
-	default:
-		if err := r.Args.Err(); err != nil {
-			return err
-		}
-		return errBadType
+	name, spec := r.Args.Text(wire.MaxText), volume.Spec{Type: wire.Format(r.Args.Enum(wire.TypeFIFO))}
+	switch spec.Type {
+	case 0, unix.S_IFREG, unix.S_IFDIR, unix.S_IFLNK:
+		return cmp.Or[error](r.Args.Err(), wire.ErrBadType)
 	}
 	spec.Settings = r.sattr()
 	if spec.Type == unix.S_IFBLK || spec.Type == unix.S_IFCHR {
@@ -87,7 +77,7 @@ func (r *request) make(name string, spec volume.Spec) error {
 
 // remove is REMOVE and RMDIR.
 func (r *request) remove() error {
-	name := r.Args.Text(MaxText)
+	name := r.Args.Text(wire.MaxText)
 	if err := r.Args.Err(); err != nil {
 		return err
 	}
@@ -98,7 +88,7 @@ func (r *request) remove() error {
 }
 
 func (r *request) rename() error {
-	fromName := r.Args.Text(MaxText)
+	fromName := r.Args.Text(wire.MaxText)
 	toDir, toName, err := r.secondDirop()
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@
 package nfs3
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	gonfs "github.com/willscott/go-nfs"
+	"golang.org/x/sys/unix"
 	"golang.org/x/time/rate"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
@@ -19,6 +21,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -85,7 +88,7 @@ func New(exports *export.Table, log *slog.Logger) rpc.Program {
 		names[i] = proc.name
 	}
 	return rpc.Program{
-		Name: "nfs", Number: Number, Low: 3, High: 3,
+		Name: "nfs", Number: wire.NFSProgram, Low: 3, High: 3,
 		Procedures: names, Serve: p.serve, Replay: replay,
 	}
 }
@@ -113,7 +116,7 @@ func (p *program) serve(c *rpc.Call) error {
 		digest := c.Digest()
 		once = receipts.Call{Key: receipts.Key(digest[:]), Connection: c.Connection()}
 	}
-	handle := c.Args.Opaque(export.MaxHandle)
+	handle := c.Args.Opaque(wire.MaxHandle3)
 	if err := c.Args.Err(); err != nil {
 		return err
 	}
@@ -145,16 +148,27 @@ func (p *program) serve(c *rpc.Call) error {
 	return nil
 }
 
+// ownStatuses has the errors for which version 3's status is not version 4's.
+var ownStatuses = map[error]wire.Status{
+	export.ErrBadHandle: wire.ErrBadHandle,
+	volume.ErrChanged:   wire.ErrNotSync,
+	unix.ENODEV:         wire.ErrNoDev,
+	// Version 4 takes these to be about extended attributes.
+	unix.ENODATA: wire.ErrIO,
+	unix.E2BIG:   wire.ErrIO,
+	unix.ERANGE:  wire.ErrIO,
+}
+
 // status writes the status for err, and reports whether it is success.
 func (r *request) status(err error) bool {
 	if errors.Is(err, context.Canceled) {
 		r.abandoned = true
 		return false
 	}
-	status := statusOf(err)
-	r.Status, r.Unfinished = uint32(status), status == gonfs.NFSStatusJukebox
+	status := cmp.Or(ownStatuses[err], wire.StatusOf(err))
+	r.Status, r.Unfinished = uint32(status), status == wire.ErrDelay
 	r.Reply.Uint32(r.Status)
-	if status == gonfs.NFSStatusIO {
+	if status == wire.ErrIO {
 		r.program.failureLog.Do(func() {
 			r.program.log.Error("a call failed",
 				"procedure", gonfs.NFSProcedure(r.Procedure), "volume", r.export.Name(), "error", err)

@@ -6,6 +6,7 @@ import (
 	gonfs "github.com/willscott/go-nfs"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
 const (
@@ -57,7 +58,7 @@ func (r *request) readdir() error {
 		return err
 	}
 	if end == first && !eof {
-		return errTooSmall
+		return wire.ErrTooSmall
 	}
 	r.status(nil)
 	r.postOpAttr(&dir)

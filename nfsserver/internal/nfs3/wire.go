@@ -11,6 +11,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
 // attrSize is the size of a fattr3.
@@ -26,7 +27,7 @@ func (r *request) fattr(a *inode.Attr) {
 	n := len(r.Reply.Buf)
 	r.Reply.Buf = slices.Grow(r.Reply.Buf, attrSize)[:n+attrSize]
 	b, be := (*[attrSize]byte)(r.Reply.Buf[n:]), binary.BigEndian
-	be.PutUint32(b[0:], FileType(a.Mode))
+	be.PutUint32(b[0:], wire.FileType(a.Mode))
 	be.PutUint32(b[4:], a.Mode&0o7777)
 	be.PutUint32(b[8:], a.Nlink)
 	uid, gid := r.volume.ShownOwner(a)
@@ -93,7 +94,7 @@ func (r *request) sattr() (s inode.Settings) {
 // secondDirop reads the diropargs3 that LINK and RENAME end with, and checks
 // all the arguments.
 func (r *request) secondDirop() (inode.Ref, string, error) {
-	handle, name := r.Args.Opaque(export.MaxHandle), r.Args.Text(MaxText)
+	handle, name := r.Args.Opaque(wire.MaxHandle3), r.Args.Text(wire.MaxText)
 	if err := r.Args.Err(); err != nil {
 		return inode.Root, "", err
 	}

@@ -3,8 +3,8 @@
 package nfs4
 
 import (
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs3"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
 // The bits of ACCESS that RFC 8276 section 8.5 adds to those of version 3.
@@ -24,7 +24,7 @@ func (c *compound) access() error {
 	if c.current.export != nil {
 		perm = c.volume().Granted(attr)
 	}
-	granted := nfs3.AccessBits(perm, attr.IsDir())
+	granted := wire.AccessBits(uint32(perm), attr.IsDir())
 	if c.minor >= 2 {
 		known |= accessReadXattr | accessWriteXattr | accessListXattrs
 	}

@@ -11,9 +11,9 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
 	"github.com/nestfs/nestfs/nfsserver/internal/locks"
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -141,7 +141,7 @@ func (c *compound) moveToPath(p string) error {
 func (c *compound) putRootFH() error { return c.moveToPath("/") }
 
 func (c *compound) putFH() error {
-	handle := c.Args.Opaque(wire.MaxHandle)
+	handle := c.Args.Opaque(wire.MaxHandle4)
 	if err := c.argsErr(); err != nil {
 		return err
 	}

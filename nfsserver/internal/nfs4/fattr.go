@@ -5,12 +5,11 @@ package nfs4
 import (
 	"strconv"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs3"
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -69,7 +68,7 @@ func (s *subject) writeValue(e *xdr.Encoder, attr wire.Attr) {
 	a := &s.attr
 	switch attr {
 	case wire.AttrType:
-		e.Uint32(nfs3.FileType(a.Mode))
+		e.Uint32(wire.FileType(a.Mode))
 	case wire.AttrChange:
 		e.Uint64(a.Version)
 	case wire.AttrSize:

@@ -6,7 +6,7 @@ import (
 	"bytes"
 	"math"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 

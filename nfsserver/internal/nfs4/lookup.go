@@ -10,9 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs3"
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
 // checkName applies RFC 8881 section 14.5, but lets a name be any other bytes, as POSIX does.
@@ -30,7 +29,7 @@ func checkName(name string) error {
 	return nil
 }
 
-func (c *compound) lookup() error { return c.descend(c.Args.Text(nfs3.MaxText)) }
+func (c *compound) lookup() error { return c.descend(c.Args.Text(wire.MaxText)) }
 
 // descend makes a name in the current directory the current file.
 func (c *compound) descend(name string) error {

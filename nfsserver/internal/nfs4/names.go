@@ -7,36 +7,26 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs3"
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
-
-var formatByType = map[uint32]uint32{
-	wire.TypeDirectory: unix.S_IFDIR,
-	wire.TypeBlock:     unix.S_IFBLK,
-	wire.TypeCharacter: unix.S_IFCHR,
-	wire.TypeLink:      unix.S_IFLNK,
-	wire.TypeSocket:    unix.S_IFSOCK,
-	wire.TypeFIFO:      unix.S_IFIFO,
-}
 
 // create makes any file but a regular one, which OPEN does.
 func (c *compound) create() error {
-	spec := volume.Spec{Type: formatByType[c.Args.Uint32()]}
+	spec := volume.Spec{Type: wire.Format(c.Args.Uint32())}
 	switch spec.Type {
 	case unix.S_IFLNK:
-		spec.Target = c.Args.Text(nfs3.MaxText)
+		spec.Target = c.Args.Text(wire.MaxText)
 	case unix.S_IFBLK, unix.S_IFCHR:
 		spec.Major, spec.Minor = c.Args.Uint32(), c.Args.Uint32()
 	}
-	name := c.Args.Text(nfs3.MaxText)
+	name := c.Args.Text(wire.MaxText)
 	settings, attrs, settingsErr := c.readSettings()
 	v, err := c.enterOnce()
 	if err := cmp.Or(err, checkName(name), settingsErr); err != nil {
 		return err
 	}
-	if spec.Type == 0 {
+	if spec.Type == 0 || spec.Type == unix.S_IFREG {
 		return wire.ErrBadType
 	}
 	spec.Settings = settings
@@ -52,7 +42,7 @@ func (c *compound) create() error {
 
 // remove tries a file and then a directory, since REMOVE does not say which it means.
 func (c *compound) remove() error {
-	name := c.Args.Text(nfs3.MaxText)
+	name := c.Args.Text(wire.MaxText)
 	v, err := c.enterOnce()
 	if err := cmp.Or(err, checkName(name)); err != nil {
 		return err
@@ -67,7 +57,7 @@ func (c *compound) remove() error {
 }
 
 func (c *compound) rename() error {
-	fromName, toName := c.Args.Text(nfs3.MaxText), c.Args.Text(nfs3.MaxText)
+	fromName, toName := c.Args.Text(wire.MaxText), c.Args.Text(wire.MaxText)
 	v, err := c.enterBothOnce()
 	if err := cmp.Or(err, checkName(fromName), checkName(toName)); err != nil {
 		return err
@@ -84,7 +74,7 @@ func (c *compound) rename() error {
 }
 
 func (c *compound) link() error {
-	name := c.Args.Text(nfs3.MaxText)
+	name := c.Args.Text(wire.MaxText)
 	v, err := c.enterBothOnce()
 	if err := cmp.Or(err, checkName(name)); err != nil {
 		return err

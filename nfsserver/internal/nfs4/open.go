@@ -7,10 +7,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs3"
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -55,7 +54,7 @@ func (c *compound) readOpening() (o opening, err error) {
 	o.claim = c.Args.Enum(lastClaim)
 	switch o.claim {
 	case wire.ClaimNull:
-		o.name = c.Args.Text(nfs3.MaxText)
+		o.name = c.Args.Text(wire.MaxText)
 		err = cmp.Or(checkName(o.name), err)
 	case wire.ClaimPrevious:
 		c.Args.Uint32() // the delegation that it had

@@ -14,9 +14,9 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/clients"
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
 // Config is what the program serves.
@@ -44,13 +44,10 @@ func New(c Config) rpc.Program {
 		names[i] = cmp.Or(op.name, "other")
 	}
 	return rpc.Program{
-		Name: "nfs4", Number: wire.Program, Low: wire.Version, High: wire.Version,
+		Name: "nfs4", Number: wire.NFSProgram, Low: 4, High: 4,
 		Procedures: []string{"null", "compound"}, Operations: names, Serve: p.serve,
 	}
 }
-
-// StatusName names a failure's status, for a metric's label.
-func StatusName(status uint32) string { return wire.Status(status).Name() }
 
 // A role says where an operation may stand, and what it says about its call.
 type role uint8

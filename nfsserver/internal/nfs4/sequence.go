@@ -6,7 +6,7 @@ import (
 	"hash/crc32"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/clients"
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
 func (c *compound) sequence() error {

@@ -4,8 +4,8 @@ package nfs4
 
 import (
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/clients"
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
 // The flags of EXCHANGE_ID.

@@ -6,8 +6,8 @@ import (
 	"cmp"
 	"strconv"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 

@@ -2,7 +2,7 @@
 
 package nfs4
 
-import "github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
+import "github.com/nestfs/nestfs/nfsserver/internal/wire"
 
 // writeStateID writes a state id, and makes it the current one.
 func (c *compound) writeStateID(id wire.StateID) {

@@ -8,11 +8,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs3"
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -27,7 +26,7 @@ func checkXattrName(name string) error {
 }
 
 func (c *compound) getxattr() error {
-	name := c.Args.Text(nfs3.MaxText)
+	name := c.Args.Text(wire.MaxText)
 	v, err := c.enterXattrs()
 	if err := cmp.Or(err, checkXattrName(name)); err != nil {
 		return err
@@ -45,7 +44,7 @@ func (c *compound) getxattr() error {
 func (c *compound) setxattr() error {
 	flagsByOption := [...]int{0, unix.XATTR_CREATE, unix.XATTR_REPLACE} // setxattr_option4
 	flags := flagsByOption[c.Args.Enum(uint32(len(flagsByOption)-1))]
-	name, value := c.Args.Text(nfs3.MaxText), c.Args.Opaque(rpc.MaxPayload)
+	name, value := c.Args.Text(wire.MaxText), c.Args.Opaque(rpc.MaxPayload)
 	v, err := c.enterToChangeXattr(name)
 	if err != nil {
 		return err
@@ -54,7 +53,7 @@ func (c *compound) setxattr() error {
 }
 
 func (c *compound) removexattr() error {
-	name := c.Args.Text(nfs3.MaxText)
+	name := c.Args.Text(wire.MaxText)
 	v, err := c.enterToChangeXattr(name)
 	if err != nil {
 		return err

@@ -22,6 +22,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/locks"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -56,8 +57,8 @@ type program struct {
 func New(exports *export.Table, manager *locks.Manager, clients Clients) rpc.Program {
 	p := &program{exports, manager, clients}
 	return rpc.Program{
-		Name: "nlm", Number: Number, Low: Version, High: Version, Datagram: true,
-		Procedures: []string{"null", "test", "lock", "cancel", "unlock", procFreeAll: "free_all"}, Serve: p.serve,
+		Name: "nlm", Number: wire.NLMProgram, Low: wire.NLMVersion, High: wire.NLMVersion, Datagram: true,
+		Procedures: []string{"null", "test", "lock", "cancel", "unlock", wire.NLMFreeAll: "free_all"}, Serve: p.serve,
 	}
 }
 
@@ -72,10 +73,10 @@ type arguments struct {
 
 func decode(d *xdr.Decoder, procedure uint32) (a arguments) {
 	a.cookie = d.Opaque(maxObject)
-	if procedure == ProcLock || procedure == ProcCancel {
+	if procedure == wire.NLMLock || procedure == wire.NLMCancel {
 		a.block = d.Bool()
 	}
-	if procedure != ProcUnlock {
+	if procedure != wire.NLMUnlock {
 		a.lock.Exclusive = d.Bool()
 	}
 	a.lock.Client, a.handle = d.Text(locks.MaxClientName), d.Opaque(maxObject)
@@ -85,7 +86,7 @@ func decode(d *xdr.Decoder, procedure uint32) (a arguments) {
 	if length != 0 && length-1 < math.MaxUint64-a.lock.First {
 		a.lock.Last = a.lock.First + length - 1
 	}
-	if procedure == ProcLock {
+	if procedure == wire.NLMLock {
 		d.Bool()   // reclaim: with no grace period, it is a lock like any other
 		d.Uint32() // state: nested nodes share one, so it says nothing of restarts
 	}
@@ -96,7 +97,7 @@ func (p *program) serve(c *rpc.Call) error {
 	switch c.Procedure {
 	case 0:
 		return nil
-	case procFreeAll:
+	case wire.NLMFreeAll:
 		return p.freeAll(c)
 	}
 	return p.serveRange(c)
@@ -119,18 +120,18 @@ func (p *program) serveRange(c *rpc.Call) error {
 		return err
 	}
 	var holder locks.Lock
-	c.Status = StaleHandle
+	c.Status = wire.NLMStaleHandle
 	e, ref, err := p.exports.Enter(a.handle)
 	if err == nil {
 		a.file = locks.File{Export: e.ID, Ref: ref}
 		c.Status, holder = p.run(c, e, &a)
 		e.Leave()
-	} else if c.Procedure == ProcUnlock || c.Procedure == ProcCancel {
-		c.Status = Granted // the lock went with its export
+	} else if c.Procedure == wire.NLMUnlock || c.Procedure == wire.NLMCancel {
+		c.Status = wire.NLMGranted // the lock went with its export
 	}
 	c.Reply.Opaque(a.cookie)
 	c.Reply.Uint32(c.Status)
-	if c.Procedure == ProcTest && c.Status == Denied {
+	if c.Procedure == wire.NLMTest && c.Status == wire.NLMDenied {
 		encodeHolder(&c.Reply, holder)
 	}
 	return nil
@@ -155,30 +156,30 @@ func (p *program) run(c *rpc.Call, e *export.Export, a *arguments) (status uint3
 	var err error
 	a.lock.Machine, err = p.locks.Identify(callerOf(c, a))
 	if errors.Is(err, locks.ErrInDoubt) {
-		return DeniedGracePeriod, holder
+		return wire.NLMGracePeriod, holder
 	} else if err != nil {
-		return DeniedNoLocks, holder
+		return wire.NLMNoLocks, holder
 	}
 	durable := e.Volume.Durability() == volume.Strict
-	if durable && c.Procedure != ProcTest {
+	if durable && c.Procedure != wire.NLMTest {
 		c.Detach() // so that one client's calls can share a sync
 	}
 	switch c.Procedure {
-	case ProcTest:
+	case wire.NLMTest:
 		if holder, found := p.locks.Test(a.file, a.lock); found {
-			return Denied, holder
+			return wire.NLMDenied, holder
 		}
-	case ProcLock:
+	case wire.NLMLock:
 		status = p.lock(c, e, a, durable)
-	case ProcCancel:
+	case wire.NLMCancel:
 		// Hearing that it is too late, the client unlocks.
 		inTime := p.locks.Cancel(a.file, a.lock)
 		if !inTime {
-			status = Denied
+			status = wire.NLMDenied
 		}
-	case ProcUnlock:
+	case wire.NLMUnlock:
 		if err := p.locks.Unlock(a.file, a.lock, durable); err != nil {
-			status = DeniedNoLocks
+			status = wire.NLMNoLocks
 		}
 	}
 	return status, holder
@@ -186,7 +187,7 @@ func (p *program) run(c *rpc.Call, e *export.Export, a *arguments) (status uint3
 
 func (p *program) lock(c *rpc.Call, e *export.Export, a *arguments, durable bool) uint32 {
 	if e.ReadOnly && a.lock.Exclusive {
-		return ReadOnly
+		return wire.NLMReadOnly
 	}
 	// From here on a CANCEL finds the request, however long the rest takes.
 	request := p.locks.Begin(a.file, a.lock, durable)
@@ -194,11 +195,11 @@ func (p *program) lock(c *rpc.Call, e *export.Export, a *arguments, durable bool
 	switch _, err := e.As(volume.Cred(c.Cred), c).Stat(a.file.Ref); err {
 	case nil:
 	case unix.ESTALE:
-		return StaleHandle
+		return wire.NLMStaleHandle
 	case unix.EAGAIN:
-		return DeniedGracePeriod
+		return wire.NLMGracePeriod
 	default:
-		return Failed
+		return wire.NLMFailed
 	}
 	err := request.Try()
 	if errors.Is(err, locks.ErrConflict) && a.block {
@@ -206,17 +207,17 @@ func (p *program) lock(c *rpc.Call, e *export.Export, a *arguments, durable bool
 	}
 	switch {
 	case err == nil:
-		return Granted
+		return wire.NLMGranted
 	case errors.Is(err, locks.ErrConflict) && !a.block && !p.mayBeInItsOwnWay(a):
-		return Denied
+		return wire.NLMDenied
 	case !errors.Is(err, locks.ErrConflict) && !errors.Is(err, locks.ErrCancelled):
-		return DeniedNoLocks
+		return wire.NLMNoLocks
 	case a.block && p.locks.HoldsPart(a.file, a.lock):
 		// Linux asks again 30 s after BLOCKED and 5 s after GRACE_PERIOD. But a
 		// signal in those 5 s makes it unlock the range, with what it held there.
-		return Blocked
+		return wire.NLMBlocked
 	}
-	return DeniedGracePeriod
+	return wire.NLMGracePeriod
 }
 
 // mayBeInItsOwnWay reports a caller that may hold an unplaced lock on the file, if

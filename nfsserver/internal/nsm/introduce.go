@@ -76,7 +76,7 @@ func Introduce(
 ) (settled bool, _ error) {
 	var challenge []byte
 	err := c.Do(rpc.Request{
-		Procedure: rpc.Procedure{Program: Number, Version: Version, Number: procChallenge},
+		Procedure: procedure(procChallenge),
 		Args:      func(e *xdr.Encoder) { e.Text(client) },
 		Results:   func(d *xdr.Decoder) { challenge = append(challenge, d.Fixed(challengeSize)...) },
 	})
@@ -90,7 +90,7 @@ func Introduce(
 	}
 	var status uint32
 	err = c.Do(rpc.Request{
-		Procedure: rpc.Procedure{Program: Number, Version: Version, Number: procIntroduce},
+		Procedure: procedure(procIntroduce),
 		Args: func(e *xdr.Encoder) {
 			e.Text(client)
 			e.Uint64(uint64(up))

@@ -14,11 +14,9 @@ import (
 	"time"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
-
-// The program's number and version.
-const Number, Version = 100024, 1
 
 const (
 	procStat = iota + 1
@@ -74,7 +72,8 @@ func New(h Handlers) rpc.Program {
 	p := &program{Handlers: h}
 	rand.Read(p.secret[:])
 	return rpc.Program{
-		Name: "statd", Number: Number, Low: Version, High: Version, Datagram: true, Serve: p.serve,
+		Name: "statd", Number: wire.NSMProgram, Low: wire.NSMVersion, High: wire.NSMVersion,
+		Datagram: true, Serve: p.serve,
 		Procedures: []string{
 			"null", "stat", "mon", "unmon", "unmon_all",
 			procNotify: "notify", procChallenge: "challenge", procIntroduce: "introduce",
@@ -132,11 +131,15 @@ func (h Handlers) monitor(caller netip.Addr, server string) uint32 {
 
 func decodeUptime(d *xdr.Decoder) time.Duration { return time.Duration(min(d.Uint64(), math.MaxInt64)) }
 
+func procedure(number uint32) rpc.Procedure {
+	return rpc.Procedure{Program: wire.NSMProgram, Version: wire.NSMVersion, Number: number}
+}
+
 // Notify tells a server's status monitor that a client has restarted. The
 // uptime follows the protocol's own arguments, where other servers ignore it.
 func Notify(c *rpc.Client, client string, newState uint32, uptime time.Duration) error {
 	return c.Do(rpc.Request{
-		Procedure: rpc.Procedure{Program: Number, Version: Version, Number: procNotify},
+		Procedure: procedure(procNotify),
 		Args: func(e *xdr.Encoder) {
 			e.Text(client)
 			e.Uint32(newState)

@@ -12,27 +12,8 @@ import (
 	"sync"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
-)
-
-// The program's number and its well-known port.
-const (
-	Number = 100000
-	Port   = 111
-)
-
-// The transports, by IP protocol number.
-const (
-	TCP = 6
-	UDP = 17
-)
-
-// The procedures. GETPORT is GETADDR in the later versions.
-const (
-	procSet = iota + 1
-	procUnset
-	procGetPort
-	procDump
 )
 
 const maxText = 128
@@ -57,9 +38,9 @@ func (r *Registry) Set(p rpc.Program, port int) {
 		return m.Program == p.Number && p.Low <= m.Version && m.Version <= p.High
 	})
 	for version := p.Low; version <= p.High; version++ {
-		r.mappings = append(r.mappings, mapping{p.Number, version, TCP, uint32(port)})
+		r.mappings = append(r.mappings, mapping{p.Number, version, wire.TCP, uint32(port)})
 		if p.Datagram {
-			r.mappings = append(r.mappings, mapping{p.Number, version, UDP, uint32(port)})
+			r.mappings = append(r.mappings, mapping{p.Number, version, wire.UDP, uint32(port)})
 		}
 	}
 }
@@ -84,30 +65,30 @@ func (r *Registry) port(program, protocol uint32) uint32 {
 // Program returns the program that answers from the registry.
 func (r *Registry) Program() rpc.Program {
 	return rpc.Program{
-		Name: "portmap", Number: Number, Low: 2, High: 4, Datagram: true,
+		Name: "portmap", Number: wire.PortmapProgram, Low: 2, High: 4, Datagram: true,
 		Procedures: []string{"null", "set", "unset", "getport", "dump"}, Serve: r.serve,
 	}
 }
 
 func (r *Registry) serve(c *rpc.Call) error {
 	switch {
-	case c.Procedure == procSet || c.Procedure == procUnset:
+	case c.Procedure == wire.PortmapSet || c.Procedure == wire.PortmapUnset:
 		// This machine's lockd will not start unless it can register. Nobody
 		// needs to find it, since we send no callbacks.
 		c.Reply.Bool(c.Remote.IsLoopback())
-	case c.Procedure == procGetPort && c.Version == 2:
+	case c.Procedure == wire.PortmapGetPort && c.Version == 2:
 		program, _, protocol, _ := c.Args.Uint32(), c.Args.Uint32(), c.Args.Uint32(), c.Args.Uint32()
 		c.Reply.Uint32(r.port(program, protocol))
-	case c.Procedure == procGetPort:
+	case c.Procedure == wire.PortmapGetPort:
 		program, _, netid := c.Args.Uint32(), c.Args.Uint32(), c.Args.Text(maxText)
 		c.Reply.Text(r.address(program, netid, c.Args.Text(maxText), c.Local))
-	case c.Procedure == procDump && c.Version == 2:
+	case c.Procedure == wire.PortmapDump && c.Version == 2:
 		for _, m := range r.all() {
 			c.Reply.Bool(true)
 			m.encode(&c.Reply)
 		}
 		c.Reply.Bool(false)
-	case c.Procedure == procDump:
+	case c.Procedure == wire.PortmapDump:
 		return rpc.ErrNoProcedure
 	}
 	return c.Args.Err()
@@ -116,9 +97,9 @@ func (r *Registry) serve(c *rpc.Call) error {
 // address returns a universal address, or "". Behind address translation only
 // the caller knows our address, so the one that it called is preferred.
 func (r *Registry) address(program uint32, netid, called string, local netip.Addr) string {
-	protocol := uint32(TCP)
+	protocol := uint32(wire.TCP)
 	if strings.HasPrefix(netid, "udp") {
-		protocol = UDP
+		protocol = wire.UDP
 	}
 	port := r.port(program, protocol)
 	if port == 0 {
@@ -134,17 +115,17 @@ func (r *Registry) address(program uint32, netid, called string, local netip.Add
 
 // Lookup asks a port mapper where a program listens on TCP. 0 means nowhere.
 func Lookup(c *rpc.Client, program, version uint32) (port int, err error) {
-	result, err := call(c, procGetPort, mapping{program, version, TCP, 0})
+	result, err := call(c, wire.PortmapGetPort, mapping{program, version, wire.TCP, 0})
 	return int(result), err
 }
 
 // Register replaces what a port mapper holds for one version of a program.
 func Register(c *rpc.Client, program, version uint32, port int) error {
-	if _, err := call(c, procUnset, mapping{Program: program, Version: version}); err != nil {
+	if _, err := call(c, wire.PortmapUnset, mapping{Program: program, Version: version}); err != nil {
 		return err
 	}
-	for _, protocol := range []uint32{TCP, UDP} {
-		done, err := call(c, procSet, mapping{program, version, protocol, uint32(port)})
+	for _, protocol := range []uint32{wire.TCP, wire.UDP} {
+		done, err := call(c, wire.PortmapSet, mapping{program, version, protocol, uint32(port)})
 		if err != nil {
 			return err
 		}
@@ -157,7 +138,7 @@ func Register(c *rpc.Client, program, version uint32, port int) error {
 
 func call(c *rpc.Client, procedure uint32, m mapping) (result uint32, err error) {
 	err = c.Do(rpc.Request{
-		Procedure: rpc.Procedure{Program: Number, Version: 2, Number: procedure},
+		Procedure: rpc.Procedure{Program: wire.PortmapProgram, Version: 2, Number: procedure},
 		Args:      m.encode, Results: func(d *xdr.Decoder) { result = d.Uint32() },
 	})
 	return result, err

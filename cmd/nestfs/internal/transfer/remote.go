@@ -61,7 +61,7 @@ var modeByType = map[gonfs.FileType]fs.FileMode{
 func entryOf(a nfsclient.Attr) *Entry {
 	e := &Entry{
 		Mode: modeByType[a.Type] | fromUnixMode(a.FileMode), UID: a.UID, GID: a.GID,
-		Mtime: a.ModTime, Major: a.SpecData[0], Minor: a.SpecData[1], inode: a.Fileid,
+		Mtime: a.Mtime, Major: a.SpecData[0], Minor: a.SpecData[1], inode: a.Fileid,
 	}
 	if e.Mode.IsRegular() {
 		e.Size = int64(min(a.Filesize, math.MaxInt64))
@@ -221,7 +221,7 @@ func (d remoteDir) chmod(mode fs.FileMode) error {
 }
 
 func (d remoteDir) setTime(mtime time.Time) error {
-	return d.do(func(c *nfsclient.Client) error { return c.SetAttr(d.handle, nfsclient.Settings{ModTime: &mtime}) })
+	return d.do(func(c *nfsclient.Client) error { return c.SetAttr(d.handle, nfsclient.Settings{Mtime: &mtime}) })
 }
 
 // finish has nothing to sync. NFS has a server store each change but a write before it answers.
@@ -255,7 +255,7 @@ func (s *Session) describe(h nfsclient.Handle) (*Entry, error) {
 
 // setAttr sets the time, the mode and, where that is allowed, the owner.
 func (s *Session) setAttr(h nfsclient.Handle, e *Entry) error {
-	settings := nfsclient.Settings{UID: &e.UID, GID: &e.GID, ModTime: &e.Mtime}
+	settings := nfsclient.Settings{UID: &e.UID, GID: &e.GID, Mtime: &e.Mtime}
 	if e.Mode&fs.ModeSymlink == 0 {
 		settings.Mode = new(unixMode(e.Mode))
 	}

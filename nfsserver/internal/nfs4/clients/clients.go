@@ -10,7 +10,7 @@ import (
 	"unicode"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/locks"
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
 // A Principal is who has introduced a client. Under AUTH_SYS that is a uid.

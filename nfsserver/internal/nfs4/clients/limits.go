@@ -5,8 +5,8 @@ package clients
 import (
 	"time"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
 // The limits that docs/limits.md states.

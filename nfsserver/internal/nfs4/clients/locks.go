@@ -9,7 +9,7 @@ import (
 	"net/netip"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/locks"
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
 // A Range is the part of a lock that a client's call gives.

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/locks"
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
 // MayOpen checks what can be checked before a file is made.

@@ -4,7 +4,7 @@ package clients
 
 import (
 	"github.com/nestfs/nestfs/nfsserver/internal/locks"
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
 // reclaim gives a state id to a lock that the manager has kept.

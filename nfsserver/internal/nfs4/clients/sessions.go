@@ -6,8 +6,8 @@ import (
 	"crypto/rand"
 	"net/netip"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
 // smallestMessage is room for SEQUENCE and one small operation, or for a callback.

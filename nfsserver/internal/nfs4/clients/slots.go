@@ -5,8 +5,8 @@ package clients
 import (
 	"time"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
 // A slot runs one call at a time, and keeps the last reply (RFC 8881 section 2.10.6).

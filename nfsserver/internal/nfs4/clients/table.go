@@ -12,7 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/locks"
-	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/wire"
+	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
 // A Table holds the clients and their sessions.

@@ -1,11 +1,6 @@
-// Package wire has the numbers and the small types of NFS version 4.1 (RFC 8881)
-// and 4.2 (RFC 7862, RFC 8276), for both ends of a connection.
 package wire
 
-// The program's number and version, and its one procedure beside NULL.
-const Program, Version, Compound = 100003, 4, 1
-
-// An Op is an operation's number.
+// An Op is the number of an operation of version 4.
 type Op uint32
 
 // The operations that we serve.

@@ -6,7 +6,7 @@ import (
 	"syscall"
 )
 
-// A Status is an nfsstat4. Any but OK is an error.
+// A Status is an nfsstat3 or an nfsstat4, which agree where both have a number. Any but OK is an error.
 type Status uint32
 
 // The statuses that we give.
@@ -19,6 +19,7 @@ const (
 	ErrAccess            Status = 13
 	ErrExist             Status = 17
 	ErrXDev              Status = 18
+	ErrNoDev             Status = 19 // only in version 3
 	ErrNotDir            Status = 20
 	ErrIsDir             Status = 21
 	ErrInval             Status = 22
@@ -31,6 +32,7 @@ const (
 	ErrDQuot             Status = 69
 	ErrStale             Status = 70
 	ErrBadHandle         Status = 10001
+	ErrNotSync           Status = 10002 // only in version 3
 	ErrBadCookie         Status = 10003
 	ErrNotSupp           Status = 10004
 	ErrTooSmall          Status = 10005
@@ -86,6 +88,7 @@ var errnos = map[Status]syscall.Errno{
 	ErrAccess:      syscall.EACCES,
 	ErrExist:       syscall.EEXIST,
 	ErrXDev:        syscall.EXDEV,
+	ErrNoDev:       syscall.ENODEV,
 	ErrNotDir:      syscall.ENOTDIR,
 	ErrIsDir:       syscall.EISDIR,
 	ErrInval:       syscall.EINVAL,
@@ -98,6 +101,7 @@ var errnos = map[Status]syscall.Errno{
 	ErrDQuot:       syscall.EDQUOT,
 	ErrStale:       syscall.ESTALE,
 	ErrBadHandle:   syscall.EBADF,
+	ErrNotSync:     syscall.ECANCELED,
 	ErrNotSupp:     syscall.EOPNOTSUPP,
 	ErrTooSmall:    syscall.EMSGSIZE,
 	ErrBadType:     syscall.EPROTOTYPE,
@@ -159,12 +163,14 @@ var statusByErrno = func() map[syscall.Errno]Status {
 		syscall.ENOMEM:  ErrDelay,
 	}
 	for status, errno := range errnos {
-		m[errno] = status
+		if status != ErrNoDev && status != ErrNotSync {
+			m[errno] = status
+		}
 	}
 	return m
 }()
 
-// StatusOf returns the status for nil, a Status or an errno. All else is ErrIO.
+// StatusOf returns version 4's status for nil, a Status or an errno. All else is ErrIO.
 func StatusOf(err error) Status {
 	switch err := err.(type) { //nolint:errorlint // both come bare
 	case nil:
@@ -187,6 +193,9 @@ func (s Status) Err() error {
 	}
 	return s
 }
+
+// Errno returns the errno that a failure stands for, or else EIO.
+func (s Status) Errno() syscall.Errno { return cmp.Or(errnos[s], syscall.EIO) }
 
 func (s Status) Error() string {
 	if errno, found := errnos[s]; found {

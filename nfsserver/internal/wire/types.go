@@ -6,8 +6,15 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
-// The longest file handle, and the longest name of a client or an owner.
-const MaxHandle, MaxOpaque = 128, 1024
+const (
+	// MaxHandle3 and MaxHandle4 are the longest file handles of each version.
+	MaxHandle3, MaxHandle4 = 64, 128
+	// MaxOpaque is the longest name of a client or an owner.
+	MaxOpaque = 1024
+	// MaxText bounds a name or a link's target. It is over both their limits, so
+	// that one which is merely too long gets the error that says so.
+	MaxText = 8 << 10
+)
 
 // The bits of share_access.
 const (
@@ -23,7 +30,7 @@ const (
 	WriteLockWait
 )
 
-// The values of createmode4.
+// The values of createmode4. Version 3 has all but the last.
 const (
 	Unchecked = iota
 	Guarded
@@ -34,7 +41,7 @@ const (
 // The values of open_claim_type4 that need no delegation.
 const ClaimNull, ClaimPrevious, ClaimFH = 0, 1, 4
 
-// The values of stable_how4.
+// The values of stable_how, in both versions.
 const Unstable, FileSync = 0, 2
 
 // A StateKey is the "other" field of a state id.

@@ -6,7 +6,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
-// An Attr is an attribute's number (RFC 8881 section 5).
+// An Attr is the number of an attribute of version 4 (RFC 8881 section 5).
 type Attr uint8
 
 // The attributes that we serve.
@@ -59,9 +59,10 @@ const (
 	AttrXattrSupport      Attr = 82
 )
 
-// The values of nfs_ftype4 that CREATE makes.
+// The values of ftype3 and nfs_ftype4.
 const (
-	TypeDirectory = iota + 2
+	TypeRegular = iota + 1
+	TypeDirectory
 	TypeBlock
 	TypeCharacter
 	TypeLink

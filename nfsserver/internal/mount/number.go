@@ -1,4 +1,0 @@
-package mount
-
-// Number is the program's number.
-const Number = 100005
