@@ -14,7 +14,7 @@ manifests = helm template nestfs deploy/chart --namespace nestfs --no-hooks
 guards = $(manifests) --api-versions admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy \
 	--show-only templates/admission.yaml
 
-.PHONY: build image kind minikube test e2e bench fuzz manifests dist
+.PHONY: build image kind minikube test e2e bench fuzz docs manifests dist
 
 build:
 	$(call need,go)
@@ -43,6 +43,10 @@ bench:
 
 fuzz:
 	test/run fuzz
+
+docs:
+	$(call need,go)
+	go test ./cmd/nestfs -run TestTheReferenceIsWhatTheCommandsSay -update
 
 manifests:
 	$(call need,helm)

@@ -6,22 +6,23 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/doctor"
 )
 
 // checkUnusedCommand is the chart's guard against uninstalling under running pods.
 func checkUnusedCommand() *cobra.Command {
-	var c cluster
+	var c cluster.Config
 	var agent bool
 	var rollback string
 	cmd := &cobra.Command{
 		Use: "check-unused PROVISIONER", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			api, err := c.connect(commandTimeout)
+			api, err := c.Connect(cluster.Timeout)
 			if err != nil {
 				return err
 			}
-			pods, err := doctor.Consumers(cmd.Context(), api.client, args[0], agent)
+			pods, err := doctor.Consumers(cmd.Context(), api.Client, args[0], agent)
 			if len(pods) > 0 {
 				err = fmt.Errorf("these pods would hang without this release, so delete them first: %s",
 					strings.Join(pods, ", "))
@@ -33,7 +34,7 @@ func checkUnusedCommand() *cobra.Command {
 			return err
 		},
 	}
-	c.addFlags(cmd.Flags())
+	addClusterFlags(cmd.Flags(), &c)
 	cmd.Flags().BoolVar(&agent, "agent", false, "the release runs the node agent, which every Block volume needs")
 	cmd.Flags().StringVar(&rollback, "rollback-command", "", "the `command` that undoes a refused uninstall")
 	return cmd

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 
@@ -12,42 +11,34 @@ import (
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/units"
 )
 
-// A heldLock is a lock with its server.
-type heldLock struct {
-	admin.Lock
-	Server string `json:"server,omitempty"`
-}
-
-func locksOf(ctx context.Context, server admin.Client) (held []heldLock, _ error) {
-	locks, err := server.Locks(ctx)
-	for _, l := range locks {
-		held = append(held, heldLock{l, server.Server})
-	}
-	return held, err
-}
-
 func locksCommand() *cobra.Command {
-	var where serverFlags
-	table := serverTable[heldLock]{locksOf, "VOLUME FILE CLIENT OWNER LOCK NFS NODE", lockRow}
-	cmd := table.command(&where, "locks", "Show who holds which locks, or free a dead client's")
+	var where admin.Search
+	cmd := &cobra.Command{
+		Use: "locks", Short: "Show who holds which locks, or free a dead client's",
+		Long:    "Each lock has its Node and its version of NFS. The servers are found as for volumes.",
+		Example: "nestfs locks\nnestfs locks -o json",
+	}
+	table := serverTable[admin.Lock]{admin.Client.Locks, "VOLUME FILE CLIENT OWNER LOCK NFS NODE", lockRow}
+	table.printWith(cmd, &where)
 	cmd.AddCommand(releaseCommand(&where))
 	return cmd
 }
 
-func lockRow(l heldLock) []string {
+func lockRow(l admin.Lock) []string {
 	return []string{
-		l.Volume, cmp.Or(l.Path, "?"), l.Client, fmt.Sprint(l.Owner), units.Range(l.Lock.Lock), fmt.Sprint(l.Version),
+		l.Volume, cmp.Or(l.Path, "?"), l.Client, fmt.Sprint(l.Owner), units.Range(l.Lock), fmt.Sprint(l.Version),
 		cmp.Or(l.Node, "-"), l.Server,
 	}
 }
 
-func releaseCommand(where *serverFlags) *cobra.Command {
+func releaseCommand(where *admin.Search) *cobra.Command {
 	return &cobra.Command{
-		Use:   "release CLIENT",
-		Short: "Free all locks of a client that is dead; a live NFSv3 client is not told",
-		Args:  cobra.ExactArgs(1),
+		Use:     "release CLIENT",
+		Short:   "Free all locks of a client that is dead; a live NFSv3 client is not told",
+		Long:    "CLIENT is the host name that nestfs locks shows. Every machine of that name loses its locks.",
+		Example: "nestfs locks release kind-worker", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			servers, err := where.find(cmd.Context())
+			servers, err := where.Servers(cmd.Context())
 			if err != nil {
 				return err
 			}

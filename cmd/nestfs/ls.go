@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/admin"
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/sides"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/transfer"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/units"
 )
@@ -25,22 +25,22 @@ type listed struct {
 }
 
 func lsCommand() *cobra.Command {
-	var where claimFlags
+	var where sides.Claims
 	var o output
 	cmd := &cobra.Command{
-		Use:   "ls [NAMESPACE/]CLAIM[:PATH] | nfs://HOST[:PORT]/PATH",
-		Short: "List a directory of a claim, with no pod and no mount",
-		Args:  cobra.ExactArgs(1),
+		Use:     "ls [NAMESPACE/]CLAIM[:PATH] | nfs://HOST[:PORT]/PATH",
+		Short:   "List a directory of a claim, with no pod and no mount",
+		Example: "nestfs ls data\nnestfs ls shop/db:logs\nnestfs ls nfs://127.0.0.1/", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			at, err := parseClaim(args[0])
+			at, err := sides.ParseClaim(args[0])
 			if err != nil {
 				return err
 			}
-			opened, err := where.open(cmd.Context(), &transfer.Job{}, at, admin.Opening{ReadOnly: true})
+			opened, err := where.Open(cmd.Context(), &transfer.Job{}, at, sides.Read)
 			if err != nil {
 				return err
 			}
-			defer opened.close()
+			defer opened.Close()
 			entries, err := transfer.List(opened.Place)
 			if err != nil {
 				return err
@@ -52,7 +52,7 @@ func lsCommand() *cobra.Command {
 			return printList(cmd.OutOrStdout(), o, files, "MODE OWNER SIZE MODIFIED NAME", listedRow)
 		},
 	}
-	where.addFlags(cmd.Flags())
+	addClaimFlags(cmd.Flags(), &where)
 	o.addFlag(cmd.Flags())
 	return cmd
 }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
+
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/ganeshaflags"
 )
 
 // version is set by the linker.
@@ -32,8 +34,8 @@ func main() {
 func run(ctx context.Context, args []string) error {
 	// The Kubernetes libraries log each stream that ends. Commands that have a log take theirs over.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
-	if isGaneshaStyle(args) && !isKubectlPlugin() {
-		return runAsGanesha(ctx, args)
+	if ganeshaflags.Match(args) && !isKubectlPlugin() {
+		return serveAsGanesha(ctx, args)
 	}
 	root := newRoot()
 	root.SetArgs(args)
@@ -44,8 +46,13 @@ func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "nestfs",
 		Short: "Shared storage for Kubernetes clusters that run in containers",
-		Long: "Shared storage for Kubernetes clusters that run in containers.\n\n" +
-			"Every flag can also be set as NESTFS_<FLAG>, such as NESTFS_NFS_PORT.",
+		Long: `Every flag can also be set as NESTFS_<FLAG>, such as NESTFS_NFS_PORT. Any other NESTFS_ variable gets
+a warning, except those that Kubernetes sets for a Service. A command that fails exits with 1.
+
+If the command line starts with a flag of the Ganesha provisioner, such as -provisioner, nestfs runs as its
+replacement. On macOS and Windows, only the commands that talk to a cluster or copy files work.
+For a shell's completion script, run nestfs completion SHELL.`,
+		Example: "nestfs cp ./fixtures data:\nnestfs volumes\nnestfs doctor",
 		Version: versionString(),
 
 		SilenceErrors: true, SilenceUsage: true,
@@ -61,8 +68,23 @@ func newRoot() *cobra.Command {
 	if isKubectlPlugin() {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl nestfs"}
 	}
-	addExamples(root, "", root.DisplayName())
+	layOutHelp(root)
 	return root
+}
+
+// layOutHelp puts the summary above the description, which cobra shows in its place.
+// It indents the examples, and gives them the name that the program was run by.
+func layOutHelp(cmd *cobra.Command) {
+	if cmd.Long != "" {
+		cmd.Long = cmd.Short + ".\n\n" + cmd.Long
+	}
+	if cmd.Example != "" {
+		program := cmd.Root().DisplayName()
+		cmd.Example = "  " + strings.NewReplacer("\n", "\n  ", "nestfs ", program+" ").Replace(cmd.Example)
+	}
+	for _, below := range cmd.Commands() {
+		layOutHelp(below)
+	}
 }
 
 func isKubectlPlugin() bool { return strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-") }
@@ -79,7 +101,7 @@ func versionString() string {
 
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+		Use: "version", Short: "Print the version", Example: "nestfs version", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {
 			fmt.Fprintf(cmd.OutOrStdout(), "nestfs %s %s/%s\n", versionString(), runtime.GOOS, runtime.GOARCH)
 		},

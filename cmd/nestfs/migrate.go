@@ -7,38 +7,40 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/migration"
 )
 
 func migrateCommand() *cobra.Command {
 	var (
-		c           cluster
+		c           cluster.Config
 		o           output
 		provisioner string
 		apply       bool
 	)
 	cmd := &cobra.Command{
 		Use: "migrate", Short: "Say what replacing the Ganesha provisioner takes", Args: cobra.NoArgs,
+		Example: "nestfs migrate\nnestfs migrate --apply",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			api, err := c.connect(commandTimeout)
+			api, err := c.Connect(cluster.Timeout)
 			if err != nil {
 				return err
 			}
-			m, err := migration.Inspect(cmd.Context(), api.client, provisioner)
+			m, err := migration.Inspect(cmd.Context(), api.Client, provisioner)
 			if err == nil && apply {
-				err = m.Apply(cmd.Context(), api.client)
+				err = m.Apply(cmd.Context(), api.Client)
 			}
 			if err != nil {
 				return err
 			}
-			if o.json {
+			if o == "json" {
 				return printJSON(cmd.OutOrStdout(), m)
 			}
 			printMigration(cmd.OutOrStdout(), m, apply)
 			return nil
 		},
 	}
-	c.addFlags(cmd.Flags())
+	addClusterFlags(cmd.Flags(), &c)
 	o.addFlag(cmd.Flags())
 	cmd.Flags().StringVar(&provisioner, "provisioner", "", "only the volumes of this provisioner `name`")
 	cmd.Flags().BoolVar(&apply, "apply", false, "rewrite the mount options of PVs that ask for NFSv4.0")

@@ -12,19 +12,21 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/deadnode"
 	"github.com/nestfs/nestfs/provisioner/node"
 )
 
 func nodeCommand() *cobra.Command {
 	var (
-		c        cluster
+		c        cluster.Config
 		config   = node.Config{Version: versionString()}
 		statd    bool
 		logLevel string
 	)
 	cmd := &cobra.Command{
 		Use: "node", Short: "Run the node agent: Block volumes, and the stand-in for statd", Args: cobra.NoArgs,
+		Example: "nestfs node --node-name kind-worker",
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if config.NodeName == "" {
 				return errors.New("--node-name is missing; give the Node's name, which need not be the host's")
@@ -34,9 +36,9 @@ func nodeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			api, err := c.connect(commandTimeout)
+			api, err := c.Connect(cluster.Timeout)
 			if err == nil {
-				config.Client, config.Namespace = api.client, api.namespace
+				config.Client, config.Namespace = api.Client, api.Namespace
 			} else {
 				config.Logger.Info("doctor will not hear from this agent", "error", err)
 			}
@@ -44,15 +46,17 @@ func nodeCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	c.addFlags(flags)
+	addClusterFlags(flags, &c)
 	addLogFlag(flags, &logLevel)
 	flags.StringVar(&config.NodeName, "node-name", "", "the `name` of this Node")
 	flags.StringVar(&config.KubeletDir, "kubelet-dir", "/var/lib/kubelet", "kubelet's root `directory`")
-	flags.StringVar(&config.RunDir, "run-dir", "/run/nestfs", "a `directory` that is emptied when the node restarts")
-	flags.BoolVar(&statd, "statd", true, "stand in for the port mapper and statd where the node runs none")
+	flags.StringVar(&config.RunDir, "run-dir", "/run/nestfs", "a `directory` that only the node's restart empties")
+	flags.BoolVar(&statd, "statd", true, "stand in for the port mapper and statd, which version 3 locks need, "+
+		"where the node runs none; even without this, servers are told when the node restarts")
 	flags.BoolVar(&config.Lifeline, "lifeline", true,
 		"where the node is a container, fail its NFS calls once it has died")
-	flags.StringVar(&config.DaemonSet, "daemonset", "", "the `name` of the agent's DaemonSet, to tell an uninstall by")
+	flags.StringVar(&config.DaemonSet, "daemonset", "",
+		"the `name` of the agent's DaemonSet; if that is gone when the agent stops, it removes the lifeline")
 	cmd.AddCommand(unmountCommand(), rescueCommand())
 	return cmd
 }
@@ -60,7 +64,7 @@ func nodeCommand() *cobra.Command {
 func rescueCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "rescue", Short: "On a host, free the hung mounts and loop devices of dead nodes; unsynced data is lost",
-		Args: cobra.NoArgs,
+		Example: "sudo nestfs node rescue", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// A connection that the kernel cannot destroy takes up to two minutes to end.
 			ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Minute)
@@ -87,9 +91,9 @@ func rescueCommand() *cobra.Command {
 func unmountCommand() *cobra.Command {
 	var server string
 	cmd := &cobra.Command{
-		Use:   "unmount --server ADDRESS",
-		Short: "Free this node's hung mounts of a server that is gone; unwritten data is lost",
-		Args:  cobra.NoArgs,
+		Use:     "unmount --server ADDRESS",
+		Short:   "Free this node's hung mounts of a server that is gone; unwritten data is lost",
+		Example: "nestfs node unmount --server 10.96.0.20", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if _, err := netip.ParseAddr(server); err != nil {
 				return fmt.Errorf("--server is %q; give the IP address that the PVs name", server)

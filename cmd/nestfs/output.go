@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,28 +12,26 @@ import (
 	"text/tabwriter"
 	"unicode"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/admin"
 )
 
 // An output is the value of -o.
-type output struct{ json bool }
+type output string
 
 func (o *output) addFlag(flags *pflag.FlagSet) { flags.VarP(o, "output", "o", "text or json") }
 
 func (*output) Type() string { return "format" }
 
-func (o *output) String() string {
-	if o.json {
-		return "json"
-	}
-	return "text"
-}
+func (o *output) String() string { return cmp.Or(string(*o), "text") }
 
 func (o *output) Set(value string) error {
-	o.json = value == "json"
-	if !o.json && value != "text" {
+	if value != "text" && value != "json" {
 		return errors.New("use text or json")
 	}
+	*o = output(value)
 	return nil
 }
 
@@ -44,7 +44,7 @@ func printJSON[T any](w io.Writer, value T) error {
 
 // printList prints items as JSON, or as a table under a header, if it has one.
 func printList[T any](w io.Writer, o output, items []T, header string, row func(T) []string) error {
-	if o.json {
+	if o == "json" {
 		return printJSON(w, append([]T{}, items...))
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
@@ -62,4 +62,43 @@ func printList[T any](w io.Writer, o output, items []T, header string, row func(
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
 	return table.Flush()
+}
+
+// A serverTable is a list that each server gives a part of. Its rows end with their server.
+type serverTable[T any] struct {
+	ask    func(admin.Client, context.Context) ([]T, error)
+	header string
+	row    func(T) []string
+}
+
+// printWith makes a command print the table, as does its subcommand list.
+func (t serverTable[T]) printWith(cmd *cobra.Command, where *admin.Search) {
+	var o output
+	cmd.Args, cmd.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error {
+		servers, err := where.Servers(cmd.Context())
+		if err != nil {
+			return err
+		}
+		items, err := admin.AskAll(cmd.Context(), servers, t.ask)
+		if err != nil && len(items) == 0 {
+			return err
+		}
+		return errors.Join(t.print(cmd.OutOrStdout(), o, servers, items), err)
+	}
+	listing := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Hidden: true, Args: cobra.NoArgs, RunE: cmd.RunE}
+	addSearchFlags(cmd.PersistentFlags(), where)
+	o.addFlag(cmd.Flags())
+	o.addFlag(listing.Flags())
+	cmd.AddCommand(listing)
+}
+
+// print leaves out the last column for a server on this machine.
+func (t serverTable[T]) print(w io.Writer, o output, servers []admin.Client, items []T) error {
+	if servers[0].Server != "" {
+		return printList(w, o, items, t.header+" SERVER", t.row)
+	}
+	return printList(w, o, items, t.header, func(item T) []string {
+		cells := t.row(item)
+		return cells[:len(cells)-1]
+	})
 }

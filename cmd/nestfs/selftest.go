@@ -4,7 +4,6 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -17,12 +16,11 @@ import (
 
 // selfTestCommand is what helm test runs on a claim, as the image has no shell.
 func selfTestCommand() *cobra.Command {
-	cmd := timed("self-test DIRECTORY", "", 1, 2*time.Minute, selfTest)
-	cmd.Hidden = true
-	return cmd
+	cmd := &cobra.Command{Use: "self-test DIRECTORY", Hidden: true, Args: cobra.ExactArgs(1), RunE: selfTest}
+	return timed(2*time.Minute, cmd)
 }
 
-func selfTest(ctx context.Context, cmd *cobra.Command, args []string) error {
+func selfTest(cmd *cobra.Command, args []string) error {
 	done := make(chan error, 1)
 	go func() { done <- writeReadAndLock(args[0]) }()
 	select {
@@ -31,7 +29,7 @@ func selfTest(ctx context.Context, cmd *cobra.Command, args []string) error {
 			fmt.Fprintln(cmd.OutOrStdout(), "The claim took a write, a read and a lock.")
 		}
 		return err
-	case <-ctx.Done():
+	case <-cmd.Context().Done():
 		return errors.New("the volume does not answer; run nestfs doctor")
 	}
 }

@@ -3,49 +3,37 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"log/slog"
 	"os"
-	"runtime"
-	"runtime/debug"
-	"strings"
-	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
+	"github.com/spf13/pflag"
 
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/admin"
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/daemon"
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/ganeshaflags"
 	"github.com/nestfs/nestfs/nfsserver"
-	"github.com/nestfs/nestfs/provisioner"
-)
-
-const (
-	// lingerFor and stopWithin together fit the chart's grace period.
-	lingerFor  = 45 * time.Second
-	stopWithin = 20 * time.Second
-	// gcPercent trades a little CPU for memory, most of which is the index of files.
-	gcPercent = 50
-	// minProcs is for machines with few cores. A goroutine that begins a sync keeps
-	// its processor until Go notices, so two syncs would stall a server that has two.
-	minProcs = 8
+	"github.com/nestfs/nestfs/nfsserver/protocol"
 )
 
 func serveCommand() *cobra.Command {
 	var o serveOptions
 	cmd := &cobra.Command{
 		Use: "serve [DIR]", Short: "Serve a directory over NFS, or provision volumes in it", Args: takeDirectory,
+		Long: `A standalone server exports DIR (--dir) as /. With --provisioner, it makes volumes for claims,
+exports each as /export/<pv>, and leaves --size, --root-squash, --devices and --durability to the claim
+and its class. Clients can also mount any directory below an export.
+
+Clients never see the state directory, which must be outside DIR or directly in it. If it is the default,
+or the server creates it, it gets a .gitignore. If a default port other than NFS's is taken, the server
+warns and goes on.`,
+		Example: "nestfs serve --dir ./data\nnestfs serve --size 10Gi --listen 0.0.0.0 --allow 10.0.0.0/8",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			log, err := newLogger(o.logLevel)
 			if err != nil {
 				return err
 			}
-			return serve(cmd.Context(), &o, log, cmd.OutOrStdout())
+			return daemon.Run(cmd.Context(), &o.Options, log, cmd.OutOrStdout())
 		},
 	}
 	o.addFlags(cmd.Flags())
@@ -66,137 +54,68 @@ func takeDirectory(cmd *cobra.Command, args []string) error {
 	return cmd.Flags().Set("dir", args[0])
 }
 
-// A daemon is a running server with all that is wired to it.
-type daemon struct {
-	*serveOptions
-	log         *slog.Logger
-	metrics     *prometheus.Registry
-	server      *nfsserver.Server
-	provisioner *provisioner.Provisioner // nil if standalone
-	volumes     admin.Volumes
-	hasPortmap  bool
+type serveOptions struct {
+	daemon.Options
+	logLevel string
 }
 
-func serve(ctx context.Context, o *serveOptions, log *slog.Logger, out io.Writer) (err error) {
-	volume, err := o.volume()
+func (o *serveOptions) addFlags(flags *pflag.FlagSet) {
+	o.Version, o.Given = versionString(), flags.Changed
+	addDirFlags(flags, &o.Dir, &o.StateDir)
+	addClusterFlags(flags, &o.Cluster)
+	addLogFlag(flags, &o.logLevel)
+	flags.StringVar(&o.Listen, "listen", "", "the `address` to listen on; HOST:PORT sets the NFS port too, and "+
+		":PORT means every address (default 127.0.0.1; every address in the image or with --provisioner)")
+	flags.Uint16Var(&o.NFSPort, "nfs-port", protocol.NFSPort,
+		"the `port` for NFS, where every other program answers too")
+	flags.Uint16Var(&o.MountPort, "mount-port", protocol.MountPort, "version 3's `port` for mounts; 0 for none")
+	flags.Uint16Var(&o.LockPort, "lock-port", protocol.LockPort, "version 3's `port` for locks; 0 for none")
+	flags.Uint16Var(&o.PortmapPort, "portmap-port", protocol.PortmapPort,
+		"the `port` that tells clients the others, which version 3 locks need; 0 for none")
+	flags.StringVar(&o.HTTPAddr, "http-addr", "", "the `host:port` for the status page, /metrics, /healthz and "+
+		"/readyz, or off (default port 9180 on the listen address)")
+	flags.BoolVar(&o.NFS4, "nfs4", true, "serve NFS versions 4.1 and 4.2 beside version 3")
+	flags.DurationVar(&o.Lease, "nfs4-lease", nfsserver.DefaultLease,
+		"how long a version 4 client may be silent before others can take its locks; 10s to 1h")
+	flags.StringVar(&o.Size, "size", "", "limit the export to this Kubernetes `quantity`, such as 10Gi")
+	flags.BoolVar(&o.ReadOnly, "read-only", false, "refuse changes and exclusive locks")
+	flags.BoolVar(&o.RootSquash, "root-squash", false, "treat root on clients as nobody")
+	flags.BoolVar(&o.Devices, "devices", false, "let root on clients make device files, which needs CAP_MKNOD")
+	flags.StringVar(&o.Durability, "durability", string(nfsserver.Strict),
+		"what survives a power cut, as a `mode`: strict or none")
+	flags.StringArrayVar(&o.Allow, "allow", nil, "let only these addresses and `networks` use NFS, separated by "+
+		"commas, spaces or line breaks; HTTP stays open (default: anyone)")
+	flags.StringVar(&o.Provisioner, "provisioner", "", "provision the claims of classes with this provisioner `name`")
+	flags.StringVar(&o.ServerHostname, "server-hostname", "",
+		"the `address` to put in PVs (default: the cluster IP of $SERVICE_NAME in $POD_NAMESPACE)")
+	flags.StringVar(&o.StatefulSetPod, "statefulset-pod", "", "this pod's `name`, to share claims with the rest of "+
+		"its StatefulSet; pod 0 uses the Service $SERVICE_NAME, and pod N $SERVICE_NAME-N")
+}
+
+// serveAsGanesha takes the Ganesha provisioner's flags. Our own settings still come through the environment.
+func serveAsGanesha(ctx context.Context, args []string) error {
+	g, err := ganeshaflags.Parse(args)
 	if err != nil {
 		return err
 	}
-	allow, skipped, err := parseAllow(o.allow)
-	if err != nil {
+	var o serveOptions
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	o.addFlags(flags)
+	o.Dir, o.HTTPAddr, o.Ganesha = "/export", "off", true
+	if err := applyEnvironment(flags); err != nil {
 		return err
 	}
-	for _, why := range skipped {
-		log.Warn("skipping an entry", "because", why)
-	}
-	if err := o.complete(); err != nil {
-		return err
-	}
-	unix.Umask(0) // clients apply their own, and ours would cost each new file a chmod
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
-	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < minProcs {
-		runtime.GOMAXPROCS(minProcs)
-	}
-	// Nothing is logged until the start has succeeded, so that a failure stands out.
-	held := holdLog(log.Handler())
-	defer held.releaseErrors()
-	d := &daemon{serveOptions: o, log: slog.New(held), metrics: prometheus.NewRegistry()}
-	d.metrics.MustRegister(collectors.NewGoCollector())
-	d.metrics.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	d.server, err = nfsserver.Open(nfsserver.Config{
-		Dir: o.dir, StateDir: o.stateDir, Allow: allow, ReadOnly: o.readOnly, Logger: d.log, Metrics: d.metrics,
-		NoNFS4: !o.nfs4, Lease: o.lease,
-	})
-	if errors.Is(err, nfsserver.ErrStateDir) {
-		return fmt.Errorf("%w with --state-dir", err)
-	} else if err != nil {
-		return err
-	}
-	defer func() {
-		stopCtx, cancel := context.WithTimeout(context.Background(), stopWithin)
-		defer cancel()
-		if stopErr := d.server.Shutdown(stopCtx); stopErr != nil {
-			err = errors.Join(err, fmt.Errorf("stop cleanly: %w", stopErr))
+	for _, name := range []string{"provisioner", "kubeconfig", "server-hostname"} {
+		if flags.Changed(name) {
+			warn(variableFor(name) + " is ignored; with the Ganesha provisioner's flags, use -" + name)
 		}
-	}()
-	if o.provisioner != "" {
-		err = d.openProvisioner()
-	} else {
-		err = d.exportAll(volume)
 	}
+	o.Provisioner, o.ServerHostname, o.MaxVolumes = g.Provisioner, g.ServerHostname, g.MaxVolumes
+	o.Cluster.Master, o.Cluster.Kubeconfig = g.Master, g.Kubeconfig
+	log, err := newLogger(o.logLevel)
 	if err != nil {
 		return err
 	}
-	work, stopWork := context.WithCancel(context.WithoutCancel(ctx))
-	defer stopWork()
-	if err := d.listenAll(work); err != nil {
-		return err
-	}
-	held.release()
-
-	if d.provisioner == nil {
-		d.printInstructions(out, allow)
-		<-ctx.Done()
-	} else {
-		d.provision(ctx, work, stopWork)
-	}
-	d.log.Info("stopping")
-	return nil
-}
-
-func (d *daemon) exportAll(c nfsserver.VolumeConfig) error {
-	v, err := d.server.OpenVolume(c)
-	if err != nil {
-		return err
-	}
-	d.volumes = admin.Standalone{Volume: v}
-	return v.Export("/", nfsserver.ExportOptions{Listed: true})
-}
-
-func (d *daemon) openProvisioner() error {
-	api, err := d.connect(0)
-	if err != nil {
-		return err
-	}
-	where := provisioner.Location{
-		Host:      d.serverHostname,
-		Service:   os.Getenv("SERVICE_NAME"),
-		Namespace: cmp.Or(os.Getenv("POD_NAMESPACE"), api.namespace),
-		NFSPort:   int(d.nfsPort),
-		MountPort: int(d.mountPort),
-	}
-	if where.Host == "" && where.Service == "" {
-		return errors.New("PVs need an address for this server; " +
-			"pass --server-hostname, or set SERVICE_NAME to its Service")
-	}
-	// The first pod of a StatefulSet has the Service itself, and each other one its own.
-	if ordinal := d.statefulSetPod[strings.LastIndex(d.statefulSetPod, "-")+1:]; ordinal != "" && ordinal != "0" {
-		where.Service += "-" + ordinal
-	}
-	d.provisioner, err = provisioner.Open(provisioner.Config{
-		Name: d.serveOptions.provisioner, Client: api.client, RESTConfig: api.config, Server: d.server, Location: where,
-		Pod: d.statefulSetPod, MaxVolumes: d.maxVolumes, Ganesha: d.ganesha, Logger: d.log, Metrics: d.metrics,
-	})
-	d.volumes = d.provisioner
-	return err
-}
-
-// provision runs the provisioner until a signal has come and our consumers have gone.
-func (d *daemon) provision(signalled, work context.Context, stopWork func()) {
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		d.provisioner.Run(work)
-	}()
-	<-signalled.Done()
-	lingering, cancel := context.WithTimeout(work, lingerFor)
-	defer cancel()
-	d.provisioner.Linger(lingering)
-	stopWork()
-	select {
-	case <-stopped:
-	case <-time.After(stopWithin / 4): // each of its steps can be cut short
-	}
+	g.LogIgnored(log)
+	return daemon.Run(ctx, &o.Options, log, os.Stdout)
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -11,7 +12,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -19,6 +19,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
+	"github.com/nestfs/nestfs/nfsserver"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 	"github.com/nestfs/nestfs/test/must"
 )
@@ -188,49 +189,39 @@ func TestWhatAnOperatorSees(t *testing.T) {
 	contains(t, succeed(t, "locks", "-o", "json", "--dir", s.dir), "[]")
 }
 
-func TestEveryFlagIsInTheManual(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/reference.md")
+// leaveLocks leaves a journal in a data directory, with a lock for each client.
+func leaveLocks(t *testing.T, dir string, clients ...string) {
+	s, err := nfsserver.Open(nfsserver.Config{Dir: dir})
 	must.OK(t, err)
-	listed := map[string]bool{}
-	for _, flag := range regexp.MustCompile("[` ]--([a-z-]+)").FindAllStringSubmatch(string(manual), -1) {
-		listed[flag[1]] = true
+	v, err := s.OpenVolume(nfsserver.VolumeConfig{})
+	must.OK(t, err)
+	must.OK(t, v.Export("/", nfsserver.ExportOptions{}))
+	port, err := s.Listen(nfsserver.NFS, "127.0.0.1", 0)
+	must.OK(t, err)
+	c, err := nfsclient.Dial(t.Context(), fmt.Sprint("127.0.0.1:", port), 0)
+	must.OK(t, err)
+	root, err := c.Mount("/")
+	must.OK(t, err)
+	for _, client := range clients {
+		must.OK(t, c.Lock(root, nfsclient.Lock{Client: client}, false))
 	}
-	flagInUsage := regexp.MustCompile("(?m)^ +(?:-., )?--([a-z-]+)")
-	real := map[string]bool{"help": true}
-	for pending := newRoot().Commands(); len(pending) > 0; pending = append(pending[1:], pending[0].Commands()...) {
-		if cmd := pending[0]; !cmd.Hidden {
-			contains(t, string(manual), "`"+cmd.CommandPath())
-			for _, flag := range flagInUsage.FindAllStringSubmatch(cmd.LocalFlags().FlagUsages(), -1) {
-				real[flag[1]] = true
-				if !listed[flag[1]] {
-					t.Errorf("%s --%s is not in the manual", cmd.CommandPath(), flag[1])
-				}
-			}
-		}
-	}
-	for flag := range listed {
-		if !real[flag] {
-			t.Errorf("the manual has --%s, which no command has", flag)
-		}
-	}
+	must.OK(t, c.Close())
+	must.OK(t, s.Shutdown(t.Context()))
 }
 
-func TestTheGaneshaRuleForTheServersAddress(t *testing.T) {
-	const all = "-provisioner=a/b --grace-period 0 -enable-xfs-quota -device-based-fsids=false -v 4 " +
-		"-leader-elect=true -export-subnet=* -max-exports=3 -log_dir /x"
-	for _, c := range []struct{ args, node, service, podIP, want string }{
-		{"-kubeconfig=k -server-hostname=given", "node", "service", "10.0.0.1", "given"},
-		{all, "node", "service", "10.0.0.1", "node"},
-		{all, "", "service", "10.0.0.1", ""},
-		{all, "", "", "10.0.0.1", "10.0.0.1"},
-	} {
-		t.Setenv("NODE_NAME", c.node)
-		t.Setenv("SERVICE_NAME", c.service)
-		t.Setenv("POD_IP", c.podIP)
-		o, err := newGaneshaFlags().options(strings.Fields(c.args))
-		must.OK(t, err)
-		if o.serverHostname != c.want || !isGaneshaStyle(strings.Fields(c.args)) {
-			t.Errorf("%+v: got %q", c, o.serverHostname)
-		}
-	}
+func TestAStartThatFailsDoesNotHideADamagedJournal(t *testing.T) {
+	s := server{t.TempDir(), freePort(t), "127.0.0.1:" + freePort(t)}
+	leaveLocks(t, s.dir, "first", "second")
+	path := filepath.Join(s.dir, nfsserver.DefaultStateDir, "locks.journal")
+	journal, err := os.ReadFile(path)
+	must.OK(t, err)
+	must.OK(t, os.WriteFile(path, bytes.ReplaceAll(journal, []byte("first"), []byte("fir5t")), 0o600))
+
+	busy, err := net.Listen("tcp", "127.0.0.1:"+s.port)
+	must.OK(t, err)
+	args := append(onePort[:4:4], "--dir", s.dir, "--http-addr", s.web, "--listen=127.0.0.1", "--nfs-port", s.port)
+	out, _ := command(args...).CombinedOutput() // judged by what it says
+	contains(t, string(out), "choose another with --nfs-port", "the lock journal is damaged")
+	must.OK(t, busy.Close())
+	s.run(t, command(args...), "the lock journal is damaged")
 }

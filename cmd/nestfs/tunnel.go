@@ -6,14 +6,15 @@ import (
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/admin"
 )
 
+// tunnelCommand is what other commands run in a server's pod, to reach its socket.
 func tunnelCommand() *cobra.Command {
-	var l location
+	var dir, stateDir string
 	cmd := &cobra.Command{
 		Use: admin.TunnelCommand, Hidden: true, Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return admin.Local(l.dir, l.stateDir).Tunnel(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
+			return admin.Local(dir, stateDir).Tunnel(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
 		},
 	}
-	l.addFlags(cmd.Flags())
+	addDirFlags(cmd.Flags(), &dir, &stateDir)
 	return cmd
 }

@@ -20,20 +20,23 @@ import (
 
 const maxErrorText = 4 << 10
 
-// ErrNoServer reports that a data directory has no server.
-var ErrNoServer = errors.New("no server is running")
+var errNoServer = errors.New("no server is running")
 
 // A Client makes requests of one server.
 type Client struct {
 	// Server is namespace/pod, or "" for a server on this machine.
 	Server string
-	// Dial connects to the server's socket, once for each request.
-	Dial func(context.Context) (net.Conn, error)
+	// dial connects to the server's socket, once for each request.
+	dial func(context.Context) (net.Conn, error)
 }
 
 // Locks returns the locks that are held.
 func (c Client) Locks(ctx context.Context) ([]Lock, error) {
-	return ask[[]Lock](ctx, c, listLocks, nil)
+	locks, err := ask[[]Lock](ctx, c, listLocks, nil)
+	for i := range locks {
+		locks[i].Server = c.Server
+	}
+	return locks, err
 }
 
 // ReleaseLocks frees all locks of an NFS client, and returns how many there were.
@@ -41,19 +44,30 @@ func (c Client) ReleaseLocks(ctx context.Context, client string) (int, error) {
 	return ask[int](ctx, c, releaseLocks, url.Values{"client": {client}})
 }
 
+// A Volume is a volume or a snapshot, with its server.
+type Volume struct {
+	provisioner.Volume
+	Server string `json:"server,omitempty"`
+	client Client
+}
+
 // Volumes lists the server's volumes.
-func (c Client) Volumes(ctx context.Context) ([]provisioner.Volume, error) {
-	return ask[[]provisioner.Volume](ctx, c, listVolumes, nil)
+func (c Client) Volumes(ctx context.Context) ([]Volume, error) {
+	volumes, err := ask[[]Volume](ctx, c, listVolumes, nil)
+	for i := range volumes {
+		volumes[i].Server, volumes[i].client = c.Server, c
+	}
+	return volumes, err
 }
 
 // Restore reserves a volume for a new claim, and returns that claim.
-func (c Client) Restore(ctx context.Context, name, claim string) (*corev1.PersistentVolumeClaim, error) {
-	return ask[*corev1.PersistentVolumeClaim](ctx, c, restore, url.Values{"volume": {name}, "claim": {claim}})
+func (v Volume) Restore(ctx context.Context, claim string) (*corev1.PersistentVolumeClaim, error) {
+	return ask[*corev1.PersistentVolumeClaim](ctx, v.client, restore, url.Values{"volume": {v.Name}, "claim": {claim}})
 }
 
 // Purge deletes a volume that no claim has.
-func (c Client) Purge(ctx context.Context, name string) error {
-	_, err := ask[struct{}](ctx, c, purge, url.Values{"volume": {name}})
+func (v Volume) Purge(ctx context.Context) error {
+	_, err := ask[struct{}](ctx, v.client, purge, url.Values{"volume": {v.Name}})
 	return err
 }
 
@@ -68,7 +82,7 @@ func (c Client) Open(ctx context.Context, o Opening) (net.Conn, Opened, error) {
 	var opened Opened
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	conn, err := c.Dial(ctx)
+	conn, err := c.dial(ctx)
 	if err != nil {
 		return nil, opened, err
 	}
@@ -91,7 +105,7 @@ func (c Client) Open(ctx context.Context, o Opening) (net.Conn, Opened, error) {
 func ask[T any](ctx context.Context, c Client, at route, query url.Values) (value T, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	conn, err := c.Dial(ctx)
+	conn, err := c.dial(ctx)
 	if err != nil {
 		return value, err
 	}

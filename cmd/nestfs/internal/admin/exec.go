@@ -16,11 +16,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/streaming/pkg/httpstream"
+
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/cluster"
+	"github.com/nestfs/nestfs/nfsserver/protocol"
 )
 
 // TunnelCommand is the command of the binary that runs [Tunnel].
@@ -28,7 +30,7 @@ const TunnelCommand = "tunnel"
 
 // Tunnel joins in and out to the socket of the client's server, until that hangs up.
 func (c Client) Tunnel(ctx context.Context, in io.Reader, out io.Writer) error {
-	conn, err := c.Dial(ctx)
+	conn, err := c.dial(ctx)
 	if err != nil {
 		return err
 	}
@@ -45,31 +47,32 @@ func (c Client) Tunnel(ctx context.Context, in io.Reader, out io.Writer) error {
 
 // InPod returns a client of the server in a pod, given as namespace/pod. It
 // runs [Tunnel] there, so it needs the right to exec, and opens no port.
-func InPod(config *rest.Config, client kubernetes.Interface, server string) Client {
+func InPod(api cluster.API, server string) Client {
 	namespace, pod, _ := strings.Cut(server, "/")
 	dial := func(ctx context.Context) (net.Conn, error) {
-		found, err := client.CoreV1().Pods(namespace).Get(ctx, pod, metav1.GetOptions{})
+		found, err := api.Client.CoreV1().Pods(namespace).Get(ctx, pod, metav1.GetOptions{})
 		if err != nil {
 			return nil, explainExec(server, err)
 		}
-		request := client.CoreV1().RESTClient().Post().Namespace(namespace).Resource("pods").Name(pod).
+		request := api.Client.CoreV1().RESTClient().Post().Namespace(namespace).Resource("pods").Name(pod).
 			SubResource("exec").VersionedParams(&corev1.PodExecOptions{
 			Container: serverContainer(found), Command: []string{"nestfs", TunnelCommand},
 			Stdin: true, Stdout: true, Stderr: true,
 		}, scheme.ParameterCodec)
-		executor, err := newExecutor(config, request.URL())
+		executor, err := newExecutor(api.Config, request.URL())
 		if err != nil {
 			return nil, err
 		}
 		return startExec(executor, server), nil
 	}
-	return Client{Server: server, Dial: dial}
+	return Client{Server: server, dial: dial}
 }
 
 // serverContainer returns the container that has the NFS port, as a pod may have sidecars.
 func serverContainer(pod *corev1.Pod) string {
+	isNFS := func(p corev1.ContainerPort) bool { return p.ContainerPort == protocol.NFSPort }
 	for _, c := range pod.Spec.Containers {
-		if slices.ContainsFunc(c.Ports, func(p corev1.ContainerPort) bool { return p.ContainerPort == 2049 }) {
+		if slices.ContainsFunc(c.Ports, isNFS) {
 			return c.Name
 		}
 	}

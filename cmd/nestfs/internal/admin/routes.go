@@ -28,7 +28,8 @@ type route struct{ method, path string }
 // A Lock is a lock, with the Node that holds it if that is known.
 type Lock struct {
 	nfsserver.Lock
-	Node string `json:"node,omitempty"`
+	Node   string `json:"node,omitempty"`
+	Server string `json:"server,omitempty"` // the client fills it in
 }
 
 // An Opening asks for a volume to be served over the connection that asks.

@@ -34,7 +34,7 @@ func Handler(server *nfsserver.Server, volumes Volumes, log *slog.Logger) http.H
 	handle(mux, listLocks, func(*http.Request) ([]Lock, error) {
 		locks := []Lock{}
 		for _, l := range server.Locks() {
-			locks = append(locks, Lock{l, volumes.NodeOf(l.Client)})
+			locks = append(locks, Lock{Lock: l, Node: volumes.NodeOf(l.Client)})
 		}
 		return locks, nil
 	})

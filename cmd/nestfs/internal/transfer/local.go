@@ -187,16 +187,6 @@ func (d localDir) finish(e *Entry) error {
 	return cmp.Or(err, syncDirectory(f))
 }
 
-// SyncDirectory makes the names in a directory of this machine outlive a power cut.
-func SyncDirectory(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return syncDirectory(f)
-}
-
 func syncDirectory(f *os.File) error {
 	err := f.Sync()
 	if runtime.GOOS == "windows" || errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {

@@ -128,12 +128,14 @@ type fileError struct {
 
 func (e fileError) Unwrap() error { return e.err }
 
-func (e fileError) Error() string {
-	cause := e.err
-	if inner, ok := errors.AsType[*fs.PathError](cause); ok {
-		cause = inner.Err
+func (e fileError) Error() string { return fmt.Sprintf("%q: %v", e.path, WithoutPath(e.err)) }
+
+// WithoutPath returns the cause of an error that names a path, for a caller who has a better name for it.
+func WithoutPath(err error) error {
+	if inner, ok := errors.AsType[*fs.PathError](err); ok {
+		return inner.Err
 	}
-	return fmt.Sprintf("%q: %v", e.path, cause)
+	return err
 }
 
 func failedAt(path string, err error) error {

@@ -1,6 +1,6 @@
 //go:build linux
 
-package main
+package daemon
 
 import (
 	"cmp"
@@ -18,6 +18,7 @@ import (
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/admin"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/status"
 	"github.com/nestfs/nestfs/nfsserver"
+	"github.com/nestfs/nestfs/nfsserver/protocol"
 )
 
 const maxHTTPConns = 64
@@ -35,16 +36,16 @@ func (d *daemon) listenAll(ctx context.Context) error {
 		} else if errors.Is(err, unix.EACCES) {
 			remedy = "run as root, or choose one above 1023 with --" + flag
 		}
-		if flag == "nfs-port" || d.flags.Changed(flag) {
+		if flag == "nfs-port" || d.Given(flag) {
 			return fmt.Errorf("%w; %s", err, remedy)
 		}
 		d.log.Warn("going on without a port", "error", err, "remedy", remedy)
 		return nil
 	}
 	var web net.Listener
-	if d.httpAddr != "off" {
+	if d.HTTPAddr != "off" {
 		var err error
-		web, err = net.Listen("tcp", cmp.Or(d.httpAddr, net.JoinHostPort(d.listen, "9180")))
+		web, err = net.Listen("tcp", cmp.Or(d.HTTPAddr, net.JoinHostPort(d.Listen, "9180")))
 		if err := tolerate("http-addr", err); err != nil {
 			return err
 		}
@@ -57,16 +58,16 @@ func (d *daemon) listenAll(ctx context.Context) error {
 		service nfsserver.Service
 		port    uint16
 	}{
-		{nfsserver.Mount, d.mountPort},
-		{nfsserver.Locks, d.lockPort},
-		{nfsserver.Portmap, d.portmapPort},
-		{nfsserver.NFS, d.nfsPort},
+		{nfsserver.Mount, d.MountPort},
+		{nfsserver.Locks, d.LockPort},
+		{nfsserver.Portmap, d.PortmapPort},
+		{nfsserver.NFS, d.NFSPort},
 	} {
-		if l.port == 0 || l.port == d.nfsPort && l.service != nfsserver.NFS {
+		if l.port == 0 || l.port == d.NFSPort && l.service != nfsserver.NFS {
 			continue
 		}
-		_, err := d.server.Listen(l.service, d.listen, int(l.port))
-		d.hasPortmap = d.hasPortmap || err == nil && l.port == 111
+		_, err := d.server.Listen(l.service, d.Listen, int(l.port))
+		d.hasPortmap = d.hasPortmap || err == nil && l.port == protocol.PortmapPort
 		if err := tolerate(string(l.service)+"-port", err); err != nil {
 			return err
 		}
@@ -101,8 +102,8 @@ func (d *daemon) webHandler(ctx context.Context) http.Handler {
 	mux.HandleFunc("GET /readyz", alive)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(d.metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
 	page := status.Config{
-		Server: d.server, Metrics: d.metrics, Version: versionString(),
-		ReadOnly: d.readOnly, Provisioner: d.provisioner,
+		Server: d.server, Metrics: d.metrics, Version: d.Version,
+		ReadOnly: d.ReadOnly, Provisioner: d.provisioner,
 	}
 	if d.provisioner == nil {
 		page.MountCommand = d.mountCommand()

@@ -9,9 +9,41 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/admin"
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/cluster"
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/sides"
 )
 
-const variablePrefix = "NESTFS_"
+const (
+	defaultDir     = "./data"
+	variablePrefix = "NESTFS_"
+)
+
+func addDirFlags(flags *pflag.FlagSet, dir, stateDir *string) {
+	flags.StringVar(dir, "dir", defaultDir, "the data `directory`, which the image sets to /export")
+	flags.StringVar(stateDir, "state-dir", "", "the `directory` for the server's own records (default DIR/.nestfs)")
+}
+
+func addClusterFlags(flags *pflag.FlagSet, c *cluster.Config) {
+	c.UserAgent = "nestfs/" + versionString()
+	flags.StringVar(&c.Kubeconfig, "kubeconfig", "",
+		"the cluster's kubeconfig `file` (default: as kubectl finds it, or else the pod's)")
+	flags.StringVar(&c.Context, "context", "", "the `name` of a context in the kubeconfig (default: its current one)")
+}
+
+func addClaimFlags(flags *pflag.FlagSet, c *sides.Claims) {
+	addClusterFlags(flags, &c.Cluster)
+	flags.StringVarP(&c.Namespace, "namespace", "n", "",
+		"the `namespace` of a claim that names none (default: the context's)")
+}
+
+func addSearchFlags(flags *pflag.FlagSet, s *admin.Search) {
+	s.OnlyLocal = func() bool { return flags.Changed("dir") || flags.Changed("state-dir") }
+	addDirFlags(flags, &s.Dir, &s.StateDir)
+	addClusterFlags(flags, &s.Cluster)
+	flags.StringVarP(&s.Namespace, "namespace", "n", "", "only the servers in this `namespace` (default: all)")
+}
 
 // Kubernetes gives a pod variables for each Service in its namespace, and ours are often named nestfs.
 var (
@@ -46,7 +78,7 @@ func applyEnvironment(flags *pflag.FlagSet) (err error) {
 	return err
 }
 
-// warn tells of an input that is passed over, before there is a log.
+// warn tells of what is passed over, where there is no log.
 func warn(message string) { fmt.Fprintln(os.Stderr, "nestfs: warning:", message) }
 
 // variablesOf returns the variables of a command and of all below it. Commands

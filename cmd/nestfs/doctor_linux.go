@@ -5,15 +5,9 @@ import (
 	"os"
 	"slices"
 
-	"github.com/spf13/cobra"
-
 	"github.com/nestfs/nestfs/provisioner/finding"
 	"github.com/nestfs/nestfs/provisioner/hostcheck"
 )
-
-func linuxCommands() []*cobra.Command {
-	return []*cobra.Command{serveCommand(), nodeCommand(), blockCommand(), selfTestCommand()}
-}
 
 // examineHere runs those of doctor's checks that need no cluster.
 func (o *doctorOptions) examineHere(ctx context.Context, hasCluster bool) (findings []finding.Finding, _ error) {

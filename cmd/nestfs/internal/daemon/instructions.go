@@ -1,6 +1,6 @@
 //go:build linux
 
-package main
+package daemon
 
 import (
 	"cmp"
@@ -12,14 +12,10 @@ import (
 	"strings"
 )
 
+// listenAddr is invalid if the address is a name that does not resolve.
 func (d *daemon) listenAddr() netip.Addr {
-	addr, err := netip.ParseAddr(d.listen)
-	if err != nil {
-		if resolved, err := net.ResolveIPAddr("ip", d.listen); err == nil {
-			addr, _ = netip.ParseAddr(resolved.IP.String())
-		}
-	}
-	return addr
+	at, _ := net.ResolveTCPAddr("tcp", net.JoinHostPort(d.Listen, "0"))
+	return at.AddrPort().Addr().Unmap()
 }
 
 // mountAddr returns where this machine reaches the server, and the mount option for that address's family.
@@ -36,7 +32,7 @@ func (d *daemon) mountAddr() (addr netip.Addr, proto string) {
 
 func (d *daemon) version3Options() string {
 	addr, proto := d.mountAddr()
-	return fmt.Sprintf("vers=3,%s,port=%d,mountport=%[2]d,mountvers=3,addr=%s,nolock", proto, d.nfsPort, addr)
+	return fmt.Sprintf("vers=3,%s,port=%d,mountport=%[2]d,mountvers=3,addr=%s,nolock", proto, d.NFSPort, addr)
 }
 
 // mountCommand returns the command that mounts a standalone server.
@@ -44,7 +40,7 @@ func (d *daemon) mountCommand() string {
 	addr, proto := d.mountAddr()
 	options := d.version3Options()
 	if d.server.ServesNFS4() {
-		options = fmt.Sprintf("vers=4.2,%s,port=%d,addr=%s", proto, d.nfsPort, addr)
+		options = fmt.Sprintf("vers=4.2,%s,port=%d,addr=%s", proto, d.NFSPort, addr)
 	}
 	host := strings.TrimSuffix(net.JoinHostPort(addr.String(), ""), ":")
 	return fmt.Sprintf("sudo mount -t nfs -o %s %s:/ /mnt", options, host)
@@ -65,7 +61,7 @@ func (d *daemon) printInstructions(w io.Writer, allow []netip.Prefix) {
 	fmt.Fprintln(w, "With nolock, a lock keeps out only other programs on the same client.")
 	if d.hasPortmap {
 		fmt.Fprintln(w, "For locks between clients leave it out; they need to reach ports 111 and",
-			cmp.Or(d.lockPort, d.nfsPort), "here, and to run statd.")
+			cmp.Or(d.LockPort, d.NFSPort), "here, and to run statd.")
 	} else {
 		fmt.Fprintln(w, "Locks between clients need port 111, which this server does not have.")
 	}

@@ -1,5 +1,3 @@
-//go:build linux
-
 package main
 
 import (
@@ -9,10 +7,15 @@ import (
 	"os"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/klog/v2"
 )
+
+func linuxCommands() []*cobra.Command {
+	return []*cobra.Command{serveCommand(), nodeCommand(), blockCommand(), selfTestCommand()}
+}
 
 func addLogFlag(flags *pflag.FlagSet, level *string) {
 	flags.StringVar(level, "log-level", "info", "the lowest `level` to log: debug, info, warn or error")

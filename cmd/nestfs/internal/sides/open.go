@@ -1,4 +1,4 @@
-package main
+package sides
 
 import (
 	"cmp"
@@ -9,15 +9,14 @@ import (
 	"net"
 	"path"
 
-	"github.com/spf13/pflag"
-
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/admin"
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/cluster"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/transfer"
 	"github.com/nestfs/nestfs/provisioner"
 )
 
-// An openSide is a side that is ready to be read or written.
-type openSide struct {
+// An Opened is a side that is ready to be read or written.
+type Opened struct {
 	transfer.Place
 	session *transfer.Session // nil on this machine
 	// fullPath is the volume or the server's address, and the path in it. It is "" on this machine.
@@ -28,36 +27,42 @@ type openSide struct {
 	sync func(context.Context) error
 }
 
-func (e openSide) close() {
-	e.Close()
+// Close lets go of the place, and of its server.
+func (e Opened) Close() {
+	e.Place.Close()
 	if e.session != nil {
 		e.session.Close()
 	}
 }
 
-// claimFlags say where claims are.
-type claimFlags struct {
-	cluster
-	namespace string
+// Claims say where claims are.
+type Claims struct {
+	Cluster cluster.Config
+	// Namespace is for a claim that names none. It is "" for the context's.
+	Namespace string
 }
 
-func (f *claimFlags) addFlags(flags *pflag.FlagSet) {
-	f.cluster.addFlags(flags)
-	flags.StringVarP(&f.namespace, "namespace", "n", "",
-		"the `namespace` of a claim that names none (default: the context's)")
-}
+// An Access is what a side is opened for.
+type Access int
 
-// open opens any side but a tar stream. Of the opening, only ReadOnly and Instant count.
-func (f *claimFlags) open(ctx context.Context, job *transfer.Job, s side, o admin.Opening) (e openSide, err error) {
+// ReadInstant reads a claim from a copy, as it is at one instant.
+const (
+	Write Access = iota
+	Read
+	ReadInstant
+)
+
+// Open opens any side but a tar stream.
+func (c Claims) Open(ctx context.Context, job *transfer.Job, s Side, a Access) (e Opened, err error) {
 	switch {
 	case s.local != "":
 		e.Place, err = job.Local(s.local)
 		return e, err
 	case s.claim != "":
-		return f.openClaim(ctx, job, s, o)
+		return c.openClaim(ctx, job, s, a)
 	}
 	e.session, err = job.Connect(ctx, func(ctx context.Context) (net.Conn, error) {
-		return (&net.Dialer{Timeout: commandTimeout}).DialContext(ctx, "tcp", s.address)
+		return (&net.Dialer{Timeout: cluster.Timeout}).DialContext(ctx, "tcp", s.address)
 	})
 	if err == nil {
 		e.fullPath = path.Join(s.address, path.Clean("/"+s.path))
@@ -69,19 +74,17 @@ func (f *claimFlags) open(ctx context.Context, job *transfer.Job, s side, o admi
 	return e, nil
 }
 
-func (f *claimFlags) openClaim(
-	ctx context.Context, job *transfer.Job, s side, o admin.Opening,
-) (e openSide, _ error) {
-	api, err := f.connect(commandTimeout)
+func (c Claims) openClaim(ctx context.Context, job *transfer.Job, s Side, a Access) (e Opened, _ error) {
+	api, err := c.Cluster.Connect(cluster.Timeout)
 	if err != nil {
 		return e, fmt.Errorf("%s is a claim, and %w; a local path with a colon needs ./ before it", s.text, err)
 	}
-	found, err := provisioner.FindClaim(ctx, api.client, cmp.Or(s.namespace, f.namespace, api.namespace), s.claim)
+	found, err := provisioner.FindClaim(ctx, api.Client, cmp.Or(s.namespace, c.Namespace, api.Namespace), s.claim)
 	if err != nil {
 		return e, err
 	}
-	server := admin.InPod(api.config, api.client, found.Server)
-	o.Volume, o.Token = found.Volume, rand.Text()
+	server := admin.InPod(api, found.Server)
+	o := admin.Opening{Volume: found.Volume, Token: rand.Text(), ReadOnly: a != Write, Instant: a == ReadInstant}
 	var opened admin.Opened
 	e.session, err = job.Connect(ctx, func(ctx context.Context) (net.Conn, error) {
 		if o.Instant && opened.Path != "" {

@@ -3,9 +3,11 @@
 package main
 
 import (
-	"fmt"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/spf13/pflag"
 
 	"github.com/nestfs/nestfs/test/must"
 )
@@ -29,29 +31,15 @@ func TestTheVariablesOfServicesAndOfOtherCommandsAreNoMistake(t *testing.T) {
 	}
 }
 
-func TestEveryNetworkOfAllowCounts(t *testing.T) {
-	const both = "[10.0.0.0/8 192.168.1.5/32] []"
-	for value, want := range map[string]string{
-		"":                             "[] []",
-		"10.0.0.0/8, 192.168.1.5":      both,
-		"10.0.0.0/8 192.168.1.5":       both,
-		`"10.0.0.0/8","192.168.1.5"`:   both,
-		"10.0.0.0/8\r\n192.168.1.5\n":  both,
-		"# a\n10.0.0.0/8\n192.168.1.5": both,
-		"10.0.0.0/8\noffice":           `[10.0.0.0/8] [--allow has "office"`,
-		"office\n10.0.0.0/8":           `--allow has "office"`,
-		" ,":                           "--allow names no network",
-	} {
+func TestAVariableGivesAllowEachOfItsLines(t *testing.T) {
+	for _, value := range []string{"10.0.0.0/8, ::1", `"10.0.0.0/8","::1"`, "# a\n10.0.0.0/8\r\n::1\n", " ,"} {
 		t.Setenv("NESTFS_ALLOW", value)
-		o, err := newGaneshaFlags().options([]string{"-server-hostname=here"})
-		must.OK(t, err)
-		networks, warnings, err := parseAllow(o.allow)
-		got := fmt.Sprint(networks, warnings)
-		if err != nil {
-			got = err.Error()
-		}
-		if !strings.HasPrefix(got, want) {
-			t.Errorf("%q: got %s, want %s", value, got, want)
+		var o serveOptions
+		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+		o.addFlags(flags)
+		must.OK(t, applyEnvironment(flags))
+		if !slices.Equal(o.Allow, []string{value}) {
+			t.Errorf("%q became %q", value, o.Allow)
 		}
 	}
 }

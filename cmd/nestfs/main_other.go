@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/finding"
 )
 
@@ -23,16 +24,14 @@ func linuxCommands() (commands []*cobra.Command) {
 	return commands
 }
 
-func isGaneshaStyle([]string) bool { return false }
-
-func runAsGanesha(context.Context, []string) error { return errNeedsLinux }
+func serveAsGanesha(context.Context, []string) error { return errNeedsLinux }
 
 func (o *doctorOptions) examineHere(_ context.Context, hasCluster bool) ([]finding.Finding, error) {
 	if o.server != "" || o.nodeName != "" {
 		return nil, errNeedsLinux
 	}
 	if !hasCluster {
-		return nil, errNoCluster
+		return nil, cluster.ErrNone
 	}
 	return nil, nil
 }

@@ -1,4 +1,6 @@
-package main
+// Package sides turns what a user types into places for package transfer: a local path, a claim,
+// a path on an NFS server, or a tar stream. It also decides, as cp does, where a copy lands.
+package sides
 
 import (
 	"cmp"
@@ -10,10 +12,12 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/nestfs/nestfs/nfsserver/protocol"
 )
 
-// A side is one end of a copy, as it was typed. It is a tar stream if all else is empty.
-type side struct {
+// A Side is one end of a copy, as it was typed. It is a tar stream if all else is empty.
+type Side struct {
 	text             string
 	local            string
 	namespace, claim string
@@ -23,8 +27,12 @@ type side struct {
 
 var claimSide = regexp.MustCompile(`(?s)^(?:([a-z0-9][a-z0-9-]*)/)?([a-z0-9][a-z0-9.-]*):(.*)$`)
 
-func parseSide(text string) (side, error) {
-	s := side{text: text}
+// Tar is the side of a tar stream.
+var Tar = Side{text: "-"}
+
+// Parse reads a local path, [NAMESPACE/]CLAIM:PATH, nfs://HOST[:PORT]/PATH or -.
+func Parse(text string) (Side, error) {
+	s := Side{text: text}
 	match := claimSide.FindStringSubmatch(text)
 	switch rest, isURL := strings.CutPrefix(text, "nfs://"); {
 	case text == "":
@@ -36,7 +44,7 @@ func parseSide(text string) (side, error) {
 		if at.Hostname() == "" {
 			return s, fmt.Errorf("%s names no server; write nfs://HOST[:PORT]/PATH", text)
 		}
-		s.address, s.path = net.JoinHostPort(at.Hostname(), cmp.Or(at.Port(), "2049")), path
+		s.address, s.path = net.JoinHostPort(at.Hostname(), cmp.Or(at.Port(), fmt.Sprint(protocol.NFSPort))), path
 	case match != nil && filepath.VolumeName(text) == "":
 		s.namespace, s.claim, s.path = match[1], match[2], match[3]
 	default:
@@ -45,23 +53,30 @@ func parseSide(text string) (side, error) {
 	return s, nil
 }
 
-// parseClaim reads [NAMESPACE/]CLAIM, with or without a colon and a path.
-func parseClaim(text string) (side, error) {
+// ParseClaim reads [NAMESPACE/]CLAIM, with or without a colon and a path.
+func ParseClaim(text string) (Side, error) {
 	if !strings.Contains(text, ":") {
 		text += ":"
 	}
-	s, err := parseSide(text)
-	if err == nil && !s.isRemote() {
+	s, err := Parse(text)
+	if err == nil && !s.IsRemote() {
 		err = fmt.Errorf("%q is no claim; write [NAMESPACE/]CLAIM", strings.TrimSuffix(text, ":"))
 	}
 	return s, err
 }
 
-func (s side) isRemote() bool { return s.claim != "" || s.address != "" }
-func (s side) isTar() bool    { return s.text == "-" }
+// IsClaim reports whether the side is in a claim.
+func (s Side) IsClaim() bool { return s.claim != "" }
+
+// IsRemote reports whether the side is in a claim or on a server.
+func (s Side) IsRemote() bool { return s.claim != "" || s.address != "" }
+
+func (s Side) mustBeDir() bool {
+	return strings.HasSuffix(s.text, "/") || strings.HasSuffix(s.text, "/.")
+}
 
 // baseName is the name that the side has in a directory that it is copied to. "." stands for its contents.
-func (s side) baseName() string {
+func (s Side) baseName() string {
 	name := path.Base(s.path)
 	if s.local != "" {
 		name = filepath.Base(s.local)

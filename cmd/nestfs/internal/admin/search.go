@@ -1,0 +1,93 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/cluster"
+	"github.com/nestfs/nestfs/provisioner"
+)
+
+// A Search says which servers a command is for.
+type Search struct {
+	Dir, StateDir string
+	// OnlyLocal reports whether the user has named one of those, and so means no other server.
+	OnlyLocal func() bool
+	Cluster   cluster.Config
+	// Namespace is "" for all.
+	Namespace string
+}
+
+// Servers returns the server on this machine if one is named or running, and otherwise those of the cluster.
+func (s *Search) Servers(ctx context.Context) ([]Client, error) {
+	local := Local(s.Dir, s.StateDir)
+	conn, localErr := local.dial(ctx)
+	if localErr == nil {
+		conn.Close()
+	}
+	if !errors.Is(localErr, errNoServer) || s.OnlyLocal() {
+		return []Client{local}, localErr
+	}
+	api, err := s.Cluster.Connect(cluster.Timeout)
+	if errors.Is(err, cluster.ErrNone) {
+		return nil, localErr
+	} else if err != nil {
+		return nil, err
+	}
+	pods, err := provisioner.FindServers(ctx, api.Client, s.Namespace)
+	if err == nil && len(pods) == 0 {
+		err = errors.New("there is no nestfs server here or in the cluster; check --dir, --context and --namespace")
+	}
+	var servers []Client
+	for _, pod := range pods {
+		servers = append(servers, InPod(api, pod))
+	}
+	return servers, err
+}
+
+// AskAll asks the servers at once. It returns what those that answered said, and why the others did not.
+func AskAll[T any](ctx context.Context, servers []Client, ask func(Client, context.Context) ([]T, error)) ([]T, error) {
+	answers, failures := make([][]T, len(servers)), make([]error, len(servers))
+	var asking sync.WaitGroup
+	for i, server := range servers {
+		asking.Go(func() { answers[i], failures[i] = ask(server, ctx) })
+	}
+	asking.Wait()
+	return slices.Concat(answers...), errors.Join(failures...)
+}
+
+// Volume finds the volume or snapshot of a name, and refuses a name that fits several.
+func (s *Search) Volume(ctx context.Context, name string) (Volume, error) {
+	servers, err := s.Servers(ctx)
+	if err != nil {
+		return Volume{}, err
+	}
+	volumes, err := AskAll(ctx, servers, Client.Volumes)
+	volumes = slices.DeleteFunc(volumes, func(v Volume) bool { return !v.isCalled(name) })
+	switch {
+	case len(volumes) == 1 && (err == nil || volumes[0].Name == name):
+		return volumes[0], nil
+	case err != nil:
+		return Volume{}, err // a server that did not answer may have another of that name
+	case len(volumes) == 0:
+		return Volume{}, fmt.Errorf("%s: there is no such volume; nestfs volumes lists them", name)
+	}
+	var fitting []string
+	for _, v := range volumes {
+		fitting = append(fitting, fmt.Sprintf("%s (%s)", v.Name, v.State))
+	}
+	return Volume{}, fmt.Errorf("%s fits several volumes; name one of %s", name, strings.Join(fitting, ", "))
+}
+
+// isCalled reports whether a name is the volume's own, or that of its claim or
+// its VolumeSnapshot, with or without the namespace.
+func (v Volume) isCalled(name string) bool {
+	object := cmp.Or(v.Snapshot, v.Claim)
+	_, bare, _ := strings.Cut(object, "/")
+	return name != "" && slices.Contains([]string{v.Name, v.Archive, object, bare}, name)
+}
