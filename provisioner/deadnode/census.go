@@ -20,7 +20,10 @@ import (
 // A census is what /proc says of every thread, at about one moment. A device is
 // written major:minor, and a namespace as its link reads: net:[4026531840].
 type census struct {
-	dying []task
+	// What the threads that are dying have mounted, and their names.
+	anyDying       bool
+	sourceByDevice map[string]string
+	namesByDevice  map[string][]string
 	// What the threads that are not dying use.
 	liveNetworks    map[string]bool
 	liveDevices     map[string]bool
@@ -30,18 +33,15 @@ type census struct {
 	networkPaths map[string]string
 }
 
-// A task is a thread that has been killed, or is exiting.
-type task struct {
-	name           string
-	sourceByDevice map[string]string
-}
-
-func takeCensus() (*census, error) {
-	threads, _ := filepath.Glob("/proc/[0-9]*/task/[0-9]*") // only a bad pattern gives an error
+func takeCensus(proc string) (*census, error) {
+	threads, _ := filepath.Glob(proc + "/[0-9]*/task/[0-9]*") // only a bad pattern gives an error
 	if len(threads) == 0 {
 		return nil, errors.New("cannot list processes; mount /proc")
 	}
-	c := &census{liveNetworks: map[string]bool{}, liveDevices: map[string]bool{}, networkPaths: map[string]string{}}
+	c := &census{
+		sourceByDevice: map[string]string{}, namesByDevice: map[string][]string{},
+		liveNetworks: map[string]bool{}, liveDevices: map[string]bool{}, networkPaths: map[string]string{},
+	}
 	seenTables := map[string]bool{}
 	for _, thread := range threads {
 		// A thread that is far into its exit has no namespaces.
@@ -61,11 +61,11 @@ func takeCensus() (*census, error) {
 }
 
 func (c *census) addDying(thread, name, network string) {
-	t := task{name: name, sourceByDevice: map[string]string{}}
+	c.anyDying = true
 	for _, m := range mountsOf(thread) {
-		t.sourceByDevice[deviceOf(m)] = m.Source
+		c.sourceByDevice[deviceOf(m)] = m.Source
+		c.namesByDevice[deviceOf(m)] = append(c.namesByDevice[deviceOf(m)], name)
 	}
-	c.dying = append(c.dying, t)
 	if network != "" && c.networkPaths[network] == "" {
 		c.networkPaths[network] = thread + "/ns/net"
 	}
@@ -118,6 +118,10 @@ func nfsMountsOf(network string) map[string]string {
 		servers, _ = os.ReadFile("/proc/thread-self/net/nfsfs/servers")
 		return nil
 	})
+	return serversByDevice(volumes, servers)
+}
+
+func serversByDevice(volumes, servers []byte) map[string]string {
 	nameByAddress := map[string]string{}
 	for _, row := range rows(servers, 5) { // NV SERVER PORT USE HOSTNAME
 		nameByAddress[row[1]] = row[4]

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/nestfs/nestfs/blockmap"
@@ -48,27 +49,25 @@ func Find() (Remains, error) {
 	if err != nil {
 		return Remains{}, err
 	}
-	c, err := takeCensus()
+	c, err := takeCensus("/proc")
 	if err != nil {
 		return Remains{}, err
 	}
 	var r Remains
-	// Without a process that is stuck, a network may only seem dead because we cannot see its processes.
-	if len(c.dying) > 0 {
-		r.findMounts(c)
-	}
+	r.findMounts(c, nfsMountsOf)
 	if namespace.SeesEveryProcess() {
 		r.findLoops(c, loops)
 	}
 	return r, nil
 }
 
-func (r *Remains) findMounts(c *census) {
+func (r *Remains) findMounts(c *census, serversOf func(network string) map[string]string) {
 	for id, path := range c.networkPaths {
-		if c.liveNetworks[id] {
+		// Without a process that is stuck, a network may only seem dead because we cannot see its processes.
+		if c.liveNetworks[id] || !c.anyDying {
 			continue
 		}
-		serverByDevice := nfsMountsOf(path)
+		serverByDevice := serversOf(path)
 		inUse := false
 		for device := range serverByDevice {
 			inUse = inUse || c.liveDevices[device]
@@ -78,22 +77,11 @@ func (r *Remains) findMounts(c *census) {
 		}
 		r.networks = append(r.networks, path)
 		for device, server := range serverByDevice {
-			source := ""
-			for _, task := range c.dying {
-				if found := task.sourceByDevice[device]; found != "" {
-					source = found
-					r.Processes = append(r.Processes, task.name)
-				}
-			}
-			r.Mounts = append(r.Mounts, cmp.Or(source, "a volume of "+server))
+			r.Mounts = append(r.Mounts, cmp.Or(c.sourceByDevice[device], "a volume of "+server))
+			r.Processes = append(r.Processes, c.namesByDevice[device]...)
 		}
 	}
-	r.Mounts, r.Processes = sortedSet(r.Mounts), sortedSet(r.Processes)
-}
-
-func sortedSet(list []string) []string {
-	slices.Sort(list)
-	return slices.Compact(list)
+	r.Mounts, r.Processes = sets.List(sets.New(r.Mounts...)), sets.List(sets.New(r.Processes...))
 }
 
 func (r *Remains) findLoops(c *census, loops []blockmap.Loop) {

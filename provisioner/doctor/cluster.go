@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/nestfs/nestfs/provisioner/finding"
+	"github.com/nestfs/nestfs/provisioner/internal/lease"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 )
 
@@ -35,15 +36,23 @@ type view struct {
 	volumes      []corev1.PersistentVolume // only ours
 	claims       []corev1.PersistentVolumeClaim
 
-	unpinnedDisks  map[string]bool // by claim
-	outsideServers map[string]bool // by host and port
+	reportByNode   map[string]string // what each live agent has found, as JSON
+	unpinnedDisks  map[string]bool   // by claim
+	outsideServers map[string]bool   // by host and port
 
 	// These may be forbidden, as they are to a server under the Ganesha chart.
-	leases   partial[coordinationv1.Lease]
+	servers  partial[server]
 	pods     partial[corev1.Pod]
 	nodes    partial[corev1.Node]
 	services partial[corev1.Service]
 	warnings partial[corev1.Event]
+}
+
+// A server is known by its Lease.
+type server struct {
+	name, namespace string
+	alive           bool
+	says            map[string]string // the Lease's annotations
 }
 
 type partial[T any] struct {
@@ -90,7 +99,8 @@ func readCluster(ctx context.Context, client kubernetes.Interface, o ClusterOpti
 	if apierrors.IsForbidden(err) {
 		leases, err = client.CoordinationV1().Leases(o.Namespace).List(ctx, ours)
 	}
-	v.leases = partial[coordinationv1.Lease]{leases.Items, err}
+	v.servers.err = err
+	v.readLeases(leases.Items)
 	pods, err := core.Pods("").List(ctx, all)
 	v.pods = partial[corev1.Pod]{pods.Items, err}
 	nodes, err := core.Nodes().List(ctx, all)
@@ -102,9 +112,6 @@ func readCluster(ctx context.Context, client kubernetes.Interface, o ClusterOpti
 
 	if o.Provisioner != "" {
 		v.provisioners[o.Provisioner] = true
-	}
-	for _, l := range v.leasesOf(names.RoleServer) {
-		v.provisioners[l.Annotations[names.Provisioner]] = true
 	}
 	for _, class := range v.classes {
 		if strings.Contains(class.Provisioner, "nestfs.io/") || class.Labels["app.kubernetes.io/name"] == "nestfs" {
@@ -118,10 +125,17 @@ func readCluster(ctx context.Context, client kubernetes.Interface, o ClusterOpti
 	return v, nil
 }
 
-func (v *view) leasesOf(role string) []coordinationv1.Lease {
-	return slices.DeleteFunc(slices.Clone(v.leases.items), func(l coordinationv1.Lease) bool {
-		return l.Labels[names.Role] != role
-	})
+func (v *view) readLeases(leases []coordinationv1.Lease) {
+	v.reportByNode = map[string]string{}
+	for _, l := range leases {
+		switch holder, alive := lease.Holding(&l); {
+		case l.Labels[names.Role] == names.RoleServer:
+			v.servers.items = append(v.servers.items, server{holder, l.Namespace, alive, l.Annotations})
+			v.provisioners[l.Annotations[names.Provisioner]] = true
+		case l.Labels[names.Role] == names.RoleAgent && alive:
+			v.reportByNode[holder] = l.Annotations[names.Findings]
+		}
+	}
 }
 
 // warningsAbout returns an object's warnings, the first to have begun first.

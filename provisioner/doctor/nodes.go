@@ -3,20 +3,23 @@ package doctor
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"slices"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nestfs/nestfs/provisioner/finding"
-	"github.com/nestfs/nestfs/provisioner/internal/lease"
 	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
+	"github.com/nestfs/nestfs/provisioner/internal/objects"
 )
 
 // checkNodes looks for nodes without an agent, and passes on what agents found.
 func (v *view) checkNodes() []finding.Finding {
-	if err := cmp.Or(v.nodes.err, v.leases.err); err != nil {
+	if err := cmp.Or(v.nodes.err, v.servers.err); err != nil {
 		return []finding.Finding{finding.Skip("nodes", err)}
 	}
 	needsAgent := slices.ContainsFunc(v.classes, func(c storagev1.StorageClass) bool {
@@ -24,7 +27,6 @@ func (v *view) checkNodes() []finding.Finding {
 		needsStatd := mountopt.Value(options, "lock") != "nolock" && !mountopt.AsksServedV4(options)
 		return v.provisioners[c.Provisioner] && needsStatd
 	})
-	reports := v.agentReports()
 	var found []finding.Finding
 	for _, node := range v.nodes.items {
 		if since, down := v.downSince(node.Name); down {
@@ -32,7 +34,7 @@ func (v *view) checkNodes() []finding.Finding {
 			continue
 		}
 		check := "node " + node.Name
-		report, hasAgent := reports[node.Name]
+		report, hasAgent := v.reportByNode[node.Name]
 		if why := v.whyAgentNotRunning(node.Name); why != "" {
 			found = append(found, finding.Fail(check, "its agent is not running: "+why, remedyFor(why)))
 			continue
@@ -58,18 +60,7 @@ func (v *view) checkNodes() []finding.Finding {
 		}
 	}
 	return finding.OrPass(found, "nodes", "%d of %d have an agent, and none reports trouble",
-		len(reports), len(v.nodes.items))
-}
-
-// agentReports returns, by node, what each live agent has found, as JSON.
-func (v *view) agentReports() map[string]string {
-	reports := map[string]string{}
-	for _, l := range v.leasesOf(names.RoleAgent) {
-		if node, alive := lease.Holding(&l); alive {
-			reports[node] = l.Annotations[names.Findings]
-		}
-	}
-	return reports
+		len(v.reportByNode), len(v.nodes.items))
 }
 
 func (v *view) whyAgentNotRunning(node string) string {
@@ -79,4 +70,67 @@ func (v *view) whyAgentNotRunning(node string) string {
 		}
 	}
 	return ""
+}
+
+// downSince returns when a node stopped being ready, and whether it is down.
+// A node whose kubelet still reports, and whose agent does too, is only unwell.
+func (v *view) downSince(name string) (time.Time, bool) {
+	i := slices.IndexFunc(v.nodes.items, func(node corev1.Node) bool { return node.Name == name })
+	if i < 0 {
+		return time.Time{}, false
+	}
+	for _, c := range v.nodes.items[i].Status.Conditions {
+		if c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue {
+			_, hasAgent := v.reportByNode[name]
+			return c.LastTransitionTime.Time, c.Status == corev1.ConditionUnknown || !hasAgent
+		}
+	}
+	return time.Time{}, false
+}
+
+func (v *view) isDown(node string) bool {
+	_, down := v.downSince(node)
+	return down
+}
+
+// checkDownNode says what a node that is down holds up.
+func (v *view) checkDownNode(node *corev1.Node, since time.Time) finding.Finding {
+	check := "node " + node.Name
+	detail := "it is down (NotReady since " + since.UTC().Format(time.RFC3339) + ")"
+	outOfService := func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }
+	if slices.ContainsFunc(node.Spec.Taints, outOfService) {
+		return finding.Warn(check, detail+", and marked out of service, which frees its locks and deletes its pods",
+			"remove that taint once the node has restarted, or delete the Node")
+	}
+	var pods []string
+	for _, pod := range objects.Consumers(v.pods.items, v.volumes) {
+		if pod.Spec.NodeName == node.Name {
+			pods = append(pods, objects.Key(&pod))
+		}
+	}
+	locks := v.locksOf(node.Name)
+	if locks > 0 {
+		detail += fmt.Sprintf("; locks that it still holds: %d (nestfs locks lists them)", locks)
+	}
+	if len(pods) > 0 {
+		detail += "; pods that are stuck there: " + objects.JoinFew(pods)
+	}
+	if locks == 0 && len(pods) == 0 {
+		return finding.Warn(check, detail, "start the node again, or delete the Node")
+	}
+	return finding.Fail(check, detail,
+		"start the node again; or, if it is surely off, free its locks and delete its pods with: "+
+			"kubectl taint node "+node.Name+" "+corev1.TaintNodeOutOfService+"=nodeshutdown:NoExecute")
+}
+
+// locksOf returns how many locks the live servers keep for a node that is not ready.
+func (v *view) locksOf(node string) (total int) {
+	for _, s := range v.servers.items {
+		var countByNode map[string]int
+		_ = json.Unmarshal([]byte(s.says[names.StrandedLocks]), &countByNode) // with no count there is nothing to add
+		if s.alive {
+			total += countByNode[node]
+		}
+	}
+	return total
 }

@@ -5,12 +5,13 @@ import (
 	"context"
 	"net"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nestfs/nestfs/provisioner/internal/lease"
+	"github.com/nestfs/nestfs/nfsserver/protocol"
 	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
@@ -48,8 +49,8 @@ func (v *view) findOutsideServers(ctx context.Context) map[string]bool {
 
 // inCluster reports whether an address is a Service's, a pod's or a live Lease's, or may be for all we can list.
 func (v *view) inCluster(address string) bool {
-	for _, l := range v.leasesOf(names.RoleServer) {
-		if _, alive := lease.Holding(&l); alive && l.Annotations[names.Address] == address {
+	for _, s := range v.servers.items {
+		if s.alive && s.says[names.Address] == address {
 			return true
 		}
 	}
@@ -64,5 +65,6 @@ func endpointOf(pv *corev1.PersistentVolume) string {
 	if pv.Spec.CSI != nil && pv.Spec.CSI.Driver == names.BlockDriver {
 		options = mountopt.Split(pv.Spec.CSI.VolumeAttributes[names.AttributeMountOptions])
 	}
-	return net.JoinHostPort(objects.Address(pv), cmp.Or(mountopt.Value(options, "port"), "2049"))
+	port := cmp.Or(mountopt.Value(options, "port"), strconv.Itoa(protocol.NFSPort))
+	return net.JoinHostPort(objects.Address(pv), port)
 }

@@ -29,35 +29,30 @@ func (v *view) checkPods() []finding.Finding {
 			continue // its node's finding names it
 		}
 		check := "pod " + objects.Key(&pod)
-		events := slices.DeleteFunc(v.warningsAbout(&pod), func(e corev1.Event) bool {
-			return !slices.Contains([]string{"FailedMount", "FailedAttachVolume", "FailedMapVolume"}, e.Reason)
-		})
+		events := v.warningsAbout(&pod)
+		// Later failures are mostly echoes of the first.
+		failure := slices.IndexFunc(events, hasReason("FailedMount", "FailedAttachVolume", "FailedMapVolume"))
 		if deleted := pod.DeletionTimestamp; deleted != nil && time.Since(deleted.Time) > stuckAfter {
 			found = append(found, finding.Fail(check,
 				"it is stuck terminating on "+pod.Spec.NodeName+", most likely because its server is gone",
 				"bring the server back, or run nestfs node unmount --server ADDRESS in that node's agent"))
-		} else if pod.Status.Phase == corev1.PodPending && len(events) > 0 {
-			// Later failures are mostly echoes of the first.
-			why := oneLine(events[0].Message)
+		} else if pod.Status.Phase == corev1.PodPending && failure >= 0 {
+			why := oneLine(events[failure].Message)
 			if _, output, found := strings.Cut(why, "Output: "); found {
 				why = output
 			}
 			found = append(found, finding.Fail(check, "it cannot start: "+why, remedyFor(why)))
 		}
-		found = append(found, v.checkFSGroup(&pod)...)
+		if i := slices.IndexFunc(events, hasReason(names.ReasonFSGroupIgnored)); i >= 0 {
+			found = append(found, finding.Warn(check, events[i].Message,
+				`use a class with csi: "true", such as nestfs-csi, or one whose uid, gid and mode fit the pod`))
+		}
 	}
 	return finding.OrPass(found, "pods", "%d use volumes, none stuck on a node that is up", len(using))
 }
 
-// checkFSGroup passes on what a server has said of a pod that cannot write.
-func (v *view) checkFSGroup(pod *corev1.Pod) []finding.Finding {
-	for _, e := range v.warningsAbout(pod) {
-		if e.Reason == names.ReasonFSGroupIgnored {
-			return []finding.Finding{finding.Warn("pod "+objects.Key(pod), e.Message,
-				`use a class with csi: "true", such as nestfs-csi, or one whose uid, gid and mode fit the pod`)}
-		}
-	}
-	return nil
+func hasReason(reasons ...string) func(corev1.Event) bool {
+	return func(e corev1.Event) bool { return slices.Contains(reasons, e.Reason) }
 }
 
 // whyNotRunning says why a pod is not running, or "" if it is.
@@ -100,4 +95,33 @@ func Consumers(ctx context.Context, client kubernetes.Interface, provisioner str
 		list = append(list, objects.Key(&pod))
 	}
 	return list, nil
+}
+
+// remedies are for what other programs say, which seldom names the cause.
+var remedies = []struct{ sign, remedy string }{
+	{"statd is not running", "the node needs the agent, with node.statd=true; or put vers=4.2 in the class"},
+	{"unknown filesystem type", "the node's kernel has no NFS client; run modprobe nfs on the host"},
+	{"Protocol not supported", "the PV's NFS version is one that its server or the node's kernel lacks; " +
+		"for 4.0, run nestfs migrate --apply"},
+	{"incorrect mount option", "correct the mountOptions of the PV, and of its class"},
+	{"not permitted", "a rootless container engine cannot mount NFS; use a rootful one"},
+	{"Connection refused", "either the server is down, or the node has no port mapper and needs the agent"},
+	{"No such file or directory", "the server has no such volume; the claim's events say why"},
+	{"Multi-Attach", "a ReadWriteOnce device is on one node at a time; stop the other pod"},
+	{"CSINode", "that node has no agent; set node.enabled=true, with tolerations that fit it"},
+	{"registered CSI drivers", "that node's agent is not running, or node.kubeletDir is wrong"},
+	{"losetup", "kubelet needs a losetup on the node, and must be 1.22 or later"},
+	{"unbound immediate PersistentVolumeClaims", "the server's own claim needs a disk; " +
+		"set persistence.storageClass to another class, or persistence.enabled=false"},
+	{"Image", "load the image into the nodes, as make kind does, or set image.repository and image.tag"},
+	{"hostPath type check", "set node.kubeletDir to kubelet's --root-dir"},
+}
+
+func remedyFor(message string) string {
+	for _, r := range remedies {
+		if strings.Contains(message, r.sign) {
+			return r.remedy
+		}
+	}
+	return "do as that says; kubectl describe and kubectl logs show more"
 }

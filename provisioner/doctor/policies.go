@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/nestfs/nestfs/nfsserver/protocol"
 	"github.com/nestfs/nestfs/provisioner/finding"
 	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
@@ -26,18 +27,19 @@ type serverPort struct {
 }
 
 var (
-	version4Ports = []serverPort{{2049, corev1.ProtocolTCP}}
+	version4Ports = []serverPort{{protocol.NFSPort, corev1.ProtocolTCP}}
 	version3Ports = []serverPort{
-		{111, corev1.ProtocolTCP}, {111, corev1.ProtocolUDP}, {2049, corev1.ProtocolTCP},
-		{20048, corev1.ProtocolTCP}, {20048, corev1.ProtocolUDP},
-		{32803, corev1.ProtocolTCP}, {32803, corev1.ProtocolUDP},
+		{protocol.PortmapPort, corev1.ProtocolTCP}, {protocol.PortmapPort, corev1.ProtocolUDP},
+		{protocol.NFSPort, corev1.ProtocolTCP},
+		{protocol.MountPort, corev1.ProtocolTCP}, {protocol.MountPort, corev1.ProtocolUDP},
+		{protocol.LockPort, corev1.ProtocolTCP}, {protocol.LockPort, corev1.ProtocolUDP},
 	}
 )
 
 // checkPolicies looks for NetworkPolicies that close a server's port to everyone.
 func (v *view) checkPolicies(ctx context.Context) (found []finding.Finding) {
 	for _, pod := range v.pods.items {
-		name := objects.ProvisionerIn(&pod)
+		name, _ := objects.ProvisionerIn(&pod)
 		isServer := pod.Labels[names.Role] == names.RoleServer || name != "" && v.provisioners[name]
 		if !isServer {
 			continue

@@ -1,10 +1,20 @@
 package doctor
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/nestfs/nestfs/provisioner/finding"
-	"github.com/nestfs/nestfs/provisioner/internal/lease"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
+	"github.com/nestfs/nestfs/provisioner/internal/rights"
 )
 
 func (v *view) checkServers() []finding.Finding {
@@ -24,19 +34,19 @@ func (v *view) checkServers() []finding.Finding {
 		}
 	}
 	running := len(v.outsideServers)
-	for _, l := range v.leasesOf(names.RoleServer) {
-		if server, alive := lease.Holding(&l); alive {
+	for _, s := range v.servers.items {
+		if s.alive {
 			running++
-		} else if volumes := l.Annotations[names.Volumes]; volumes != "0" && !explained[server] {
-			found = append(found, finding.Fail("server "+server,
+		} else if volumes := s.says[names.Volumes]; volumes != "0" && !explained[s.name] {
+			found = append(found, finding.Fail("server "+s.name,
 				"it is not running, and holds "+volumes+" volumes or snapshots",
 				"bring it back: install the chart again, or raise replicaCount; "+
 					"if it is gone for good, delete its Lease"))
 		}
 	}
 	switch {
-	case v.leases.err != nil:
-		found = append(found, finding.Skip("servers", v.leases.err))
+	case v.servers.err != nil:
+		found = append(found, finding.Skip("servers", v.servers.err))
 	case running == 0 && len(found) == 0 && v.options.Provisioner == "":
 		found = append(found, finding.Fail("servers", "there is a class, but no server is running",
 			"look at the StatefulSet's events, or install the chart again"))
@@ -53,4 +63,86 @@ func (v *view) checkGanesha() (found []finding.Finding) {
 		}
 	}
 	return found
+}
+
+// checkDisks warns of servers that can be scheduled away from their data. Such
+// a disk is a hostPath PV without node affinity, as minikube's class makes.
+func (v *view) checkDisks() (found []finding.Finding) {
+	if len(v.nodes.items) < 2 {
+		return nil
+	}
+	for _, pod := range v.pods.items {
+		if pod.Labels[names.Role] != names.RoleServer || v.isPinned(&pod) {
+			continue
+		}
+		if slices.ContainsFunc(objects.Claims(&pod), func(claim string) bool { return v.unpinnedDisks[claim] }) {
+			found = append(found, finding.Warn("server "+objects.Key(&pod),
+				"its disk is a directory on "+pod.Spec.NodeName+", and its next pod may get an empty one elsewhere",
+				"set the chart's nodeSelector to "+corev1.LabelHostname+": "+pod.Spec.NodeName))
+		}
+	}
+	return found
+}
+
+// isPinned reports whether a pod's selector fits just one node. A required node affinity is taken on trust.
+func (v *view) isPinned(pod *corev1.Pod) bool {
+	affinity := pod.Spec.Affinity
+	if affinity != nil && affinity.NodeAffinity != nil {
+		if affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
+			return true
+		}
+	}
+	fitting := 0
+	for _, node := range v.nodes.items {
+		if labels.SelectorFromSet(pod.Spec.NodeSelector).Matches(labels.Set(node.Labels)) {
+			fitting++
+		}
+	}
+	return fitting <= 1
+}
+
+// unpinnedDisks returns the claims that are bound to a hostPath PV without node affinity.
+func unpinnedDisks(volumes []corev1.PersistentVolume) map[string]bool {
+	claims := map[string]bool{}
+	for _, pv := range volumes {
+		if pv.Spec.HostPath != nil && pv.Spec.NodeAffinity == nil {
+			claims[objects.BoundClaim(&pv)] = true
+		}
+	}
+	return claims
+}
+
+func (v *view) checkRights(ctx context.Context) []finding.Finding {
+	const check = "RBAC"
+	var found []finding.Finding
+	checked := map[string]bool{"": true}
+	for _, s := range v.servers.items {
+		account := s.says[names.Account]
+		if checked[account] {
+			continue
+		}
+		checked[account] = true
+		for _, feature := range rights.All {
+			missing, err := feature.Missing(ctx, v.client, account, s.namespace)
+			if apierrors.IsForbidden(err) && s.namespace == v.options.Namespace {
+				missing, err = feature.Missing(ctx, v.client, "", s.namespace) // we are in the server's pod
+			}
+			if err != nil {
+				return []finding.Finding{finding.Skip(check, err)}
+			} else if len(missing) > 0 {
+				verbs := strings.Join(missing, ", ")
+				found = append(found, finding.Fail(check,
+					fmt.Sprintf("%s may not %s, which it needs for %s", account, verbs, feature.Name),
+					"run helm upgrade with rbac.create=true, or add those verbs to its role"))
+				if !s.alive {
+					break // it has probably been uninstalled, and lacks them all
+				}
+			}
+		}
+	}
+	if len(checked) == 1 {
+		why := errors.New("no server has said what account it uses; its log lists what it lacks")
+		return []finding.Finding{finding.Skip(check, why)}
+	}
+	return finding.OrPass(found, check, "the servers have all their rights")
 }

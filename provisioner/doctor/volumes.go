@@ -1,16 +1,17 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 
 	"github.com/nestfs/nestfs/provisioner/finding"
-	"github.com/nestfs/nestfs/provisioner/internal/lease"
 	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
@@ -38,22 +39,20 @@ func (v *view) checkVolumes() []finding.Finding {
 }
 
 func (v *view) serverHasV4(pv *corev1.PersistentVolume) bool {
-	return !slices.ContainsFunc(v.leasesOf(names.RoleServer), func(l coordinationv1.Lease) bool {
-		server, _ := lease.Holding(&l)
-		return server == pv.Annotations[names.Server] && l.Annotations[names.NFS4] == "false"
+	return !slices.ContainsFunc(v.servers.items, func(s server) bool {
+		return s.name == pv.Annotations[names.Server] && s.says[names.NFS4] == "false"
 	})
 }
 
 func (v *view) deadAddress(pv *corev1.PersistentVolume) (detail, remedy string) {
 	address := objects.Address(pv)
-	for _, l := range v.leasesOf(names.RoleServer) {
-		server, alive := lease.Holding(&l)
-		if now := l.Annotations[names.Address]; alive && server == pv.Annotations[names.Server] && now != "" {
+	for _, s := range v.servers.items {
+		if now := s.says[names.Address]; s.alive && s.name == pv.Annotations[names.Server] && now != "" {
 			if now == address {
 				return "", ""
 			}
 			return fmt.Sprintf("it names %s, but its server is now at %s", address, now),
-				objects.AddressRepair(l.Namespace+"/"+l.Annotations[names.Service], address)
+				objects.AddressRepair(s.namespace+"/"+s.says[names.Service], address)
 		}
 	}
 	_, notIP := netip.ParseAddr(address)
@@ -80,4 +79,34 @@ func (v *view) checkData(pv *corev1.PersistentVolume) []finding.Finding {
 		}
 	}
 	return nil
+}
+
+// stuckAfter is how long a claim or a pod may wait, with no event to say why, before it counts as stuck.
+const stuckAfter = 30 * time.Second
+
+func (v *view) checkClaims() []finding.Finding {
+	var found []finding.Finding
+	bound := 0
+	for _, claim := range v.claims {
+		check := "claim " + objects.Key(&claim)
+		className := *cmp.Or(claim.Spec.StorageClassName, new(""))
+		i := slices.IndexFunc(v.classes, func(c storagev1.StorageClass) bool { return c.Name == className })
+		pending := claim.Status.Phase == corev1.ClaimPending
+		events := v.warningsAbout(&claim)
+		switch {
+		case i < 0 && pending && strings.Contains(className, "nestfs"):
+			found = append(found, finding.Fail(check, "there is no class "+className,
+				"name one that kubectl get storageclass lists"))
+		case i < 0 || !v.provisioners[v.classes[i].Provisioner]: // it is not ours
+		case !pending:
+			bound++
+		case len(events) > 0:
+			found = append(found, finding.Fail(check, "pending: "+oneLine(events[len(events)-1].Message),
+				"do as that says; the claim is tried again by itself"))
+		case objects.Provisioner(&claim) != "" && time.Since(claim.CreationTimestamp.Time) > stuckAfter:
+			found = append(found, finding.Fail(check, "pending, and no server has finished with it",
+				"if a server is down, see above; a large clone reports its progress in events"))
+		}
+	}
+	return finding.OrPass(found, "claims", "%d bound, none stuck", bound)
 }

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+	"github.com/nestfs/nestfs/nfsserver/protocol"
 	"github.com/nestfs/nestfs/provisioner/finding"
 )
 
@@ -33,36 +34,37 @@ func Server(ctx context.Context, target string) []finding.Finding {
 	if err != nil {
 		host = strings.Trim(address, "[]")
 	}
-	address = net.JoinHostPort(host, cmp.Or(port, "2049"))
+	address = net.JoinHostPort(host, cmp.Or(port, strconv.Itoa(protocol.NFSPort)))
 
-	var p probe
-	var c *nfsclient.Client
-	connect := func() (err error) {
-		c, err = nfsclient.Dial(ctx, address, serverTimeout)
-		return err
-	}
-	const checkAddress = "check the address, that the server is running and listens there, " +
-		"and that any firewall or NetworkPolicy admits the ports 111, 2049, 20048 and 32803"
-	connected := p.step("connect", checkAddress, connect)
-	if !connected {
+	p := probe{began: time.Now()}
+	c, err := nfsclient.Dial(ctx, address, serverTimeout)
+	if !p.step("connect", err, "check the address, that the server is running and listens there, "+
+		"and that any firewall or NetworkPolicy admits the ports 111, 2049, 20048 and 32803") {
 		return p.findings
 	}
 	defer c.Close()
-	var root nfsclient.Handle
-	mount := func() (err error) {
-		root, err = c.Mount(path)
-		return err
-	}
+	root, err := c.Mount(path)
 	const checkPath = "check the path, which for a claim is its PV's spec.nfs.path, and the server's --allow"
-	mounted := p.step("mount "+path, checkPath, mount)
-	if !mounted {
-		return p.findings
-	}
-	wrote := p.useFile(c, root)
-	if !wrote {
+	if !p.step("mount "+path, err, checkPath) || !p.useFile(c, root) {
 		return p.findings
 	}
 	return append(p.findings, checkLockPorts(ctx, host))
+}
+
+// A probe times steps that follow one another.
+type probe struct {
+	began    time.Time
+	findings []finding.Finding
+}
+
+// step ends a step with its outcome, and reports whether it passed.
+func (p *probe) step(check string, err error, remedy string) bool {
+	f := finding.Pass(check, "%v", time.Since(p.began).Round(10*time.Microsecond))
+	if err != nil {
+		f = finding.Fail(check, err.Error(), remedy)
+	}
+	p.findings, p.began = append(p.findings, f), time.Now()
+	return err == nil
 }
 
 // useFile writes, reads and locks a new file in dir. It reports whether it could write.
@@ -76,40 +78,20 @@ func (p *probe) useFile(c *nfsclient.Client, dir nfsclient.Handle) bool {
 	}
 	if err == nil {
 		defer func() { _ = c.Remove(dir, name) }() // at worst a small file is left
+		p.began = time.Now()
+		_, err = c.Write(file, data, 0, true)
 	}
-	write := func() error {
-		if err == nil {
-			_, err = c.Write(file, data, 0, true)
-		}
-		return err
-	}
-	const makeRoom = "if the volume is full, grow the claim or delete data; " +
-		"if root is squashed, name a directory that anyone may write to"
-	wrote := p.step("write", makeRoom, write)
-	if !wrote {
+	if !p.step("write", err, "if the volume is full, grow the claim or delete data; "+
+		"if root is squashed, name a directory that anyone may write to") {
 		return false
 	}
-	p.step("read", "look at the server's log, and at its disk", func() error {
-		got := make([]byte, len(data))
-		if _, err := c.Read(file, got, 0); err != nil || bytes.Equal(got, data) {
-			return err
-		}
-		return errors.New("the data differs from what was written")
-	})
-	p.step("lock", "look at the server's log; its disk may be full", func() error { return tryLocks(c, file, name) })
+	got := make([]byte, len(data))
+	if _, err = c.Read(file, got, 0); err == nil && !bytes.Equal(got, data) {
+		err = errors.New("the data differs from what was written")
+	}
+	p.step("read", err, "look at the server's log, and at its disk")
+	p.step("lock", tryLocks(c, file, name), "look at the server's log; its disk may be full")
 	p.findings = append(p.findings, checkVersion4(c, file, name))
-	return true
-}
-
-type probe struct{ findings []finding.Finding }
-
-func (p *probe) step(check, remedy string, do func() error) bool {
-	began := time.Now()
-	if err := do(); err != nil {
-		p.findings = append(p.findings, finding.Fail(check, err.Error(), remedy))
-		return false
-	}
-	p.findings = append(p.findings, finding.Pass(check, "%v", time.Since(began).Round(10*time.Microsecond)))
 	return true
 }
 
@@ -148,7 +130,7 @@ func checkLockPorts(ctx context.Context, host string) finding.Finding {
 
 // reachLockManager follows the way that a kernel takes, and returns the port at its end.
 func reachLockManager(ctx context.Context, host string) (int, error) {
-	mapper, err := nfsclient.Dial(ctx, net.JoinHostPort(host, "111"), serverTimeout)
+	mapper, err := nfsclient.Dial(ctx, net.JoinHostPort(host, strconv.Itoa(protocol.PortmapPort)), serverTimeout)
 	if err != nil {
 		return 0, err
 	}

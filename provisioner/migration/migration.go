@@ -93,12 +93,13 @@ func (c oldCluster) plan(provisioner string) *Plan {
 		Ephemeral: []string{}, Pods: []string{}, Rewrites: []Rewrite{}, Classes: []string{},
 	}
 	for _, pv := range provisioned {
-		p.addProvisioner(pv.Annotations[names.ProvisionedBy])
+		p.Provisioners = appendNew(p.Provisioners, pv.Annotations[names.ProvisionedBy])
 	}
 	servers := c.servers(provisioner, p.Provisioners)
 	for _, pod := range servers {
-		p.addProvisioner(objects.ProvisionerIn(&pod))
-		if losesData(&pod, p.Provisioners) {
+		name, _ := objects.ProvisionerIn(&pod)
+		p.Provisioners = appendNew(p.Provisioners, name)
+		if losesData(&pod) {
 			p.Ephemeral = append(p.Ephemeral, objects.Key(&pod))
 		}
 	}
@@ -116,10 +117,8 @@ func (c oldCluster) plan(provisioner string) *Plan {
 func (c oldCluster) addMounts(p *Plan, provisioned []corev1.PersistentVolume, old addresses) {
 	mounted := slices.Clone(provisioned)
 	for _, pv := range c.volumes {
-		isProvisioned := slices.ContainsFunc(provisioned, func(other corev1.PersistentVolume) bool {
-			return other.Name == pv.Name
-		})
-		if server, path := mountOf(&pv); old.has(server) && !isProvisioned {
+		isIt := func(other corev1.PersistentVolume) bool { return other.Name == pv.Name }
+		if server, path := mountOf(&pv); old.has(server) && !slices.ContainsFunc(provisioned, isIt) {
 			mounted = append(mounted, pv)
 			p.OtherVolumes = append(p.OtherVolumes, pv.Name)
 			p.addPathIfUnsure(pv.Name, path)
@@ -137,17 +136,16 @@ func (c oldCluster) addMounts(p *Plan, provisioned []corev1.PersistentVolume, ol
 				continue
 			}
 			p.addPathIfUnsure(objects.Key(&pod), v.NFS.Path)
-			if !slices.Contains(p.Pods, objects.Key(&pod)) {
-				p.Pods = append(p.Pods, objects.Key(&pod))
-			}
+			p.Pods = appendNew(p.Pods, objects.Key(&pod))
 		}
 	}
 }
 
-func (p *Plan) addProvisioner(name string) {
-	if !slices.Contains(p.Provisioners, name) {
-		p.Provisioners = append(p.Provisioners, name)
+func appendNew(list []string, item string) []string {
+	if slices.Contains(list, item) {
+		return list
 	}
+	return append(list, item)
 }
 
 func (p *Plan) addPathIfUnsure(user, mounted string) {

@@ -80,26 +80,17 @@ func mountOf(pv *corev1.PersistentVolume) (server, export string) {
 // servers returns the pods of the provisioner that was asked for, and of those that have volumes.
 func (c oldCluster) servers(asked string, withVolumes []string) []corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(c.pods), func(pod corev1.Pod) bool {
-		name := objects.ProvisionerIn(&pod)
+		name, _ := objects.ProvisionerIn(&pod)
 		isOld := name == asked || slices.Contains(withVolumes, name) || asked == "" && objects.HasGaneshaImage(&pod)
 		return name == "" || !isOld
 	})
 }
 
-// losesData reports whether a pod runs one of some provisioners on storage that ends with the pod.
-func losesData(pod *corev1.Pod, provisioners []string) bool {
-	for _, c := range pod.Spec.Containers {
-		if name, found := objects.ProvisionerFlag(&c); found && slices.Contains(provisioners, name) {
-			return !slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-				return v.EmptyDir == nil && v.Ephemeral == nil && isExportRoot(&c, v.Name)
-			})
-		}
-	}
-	return false
-}
-
-func isExportRoot(c *corev1.Container, volume string) bool {
-	return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool {
-		return m.Name == volume && path.Clean(m.MountPath) == ganesha.ExportRoot
+// losesData reports whether a server's pod keeps its volumes on storage that ends with the pod.
+func losesData(pod *corev1.Pod) bool {
+	_, server := objects.ProvisionerIn(pod)
+	return !slices.ContainsFunc(server.VolumeMounts, func(m corev1.VolumeMount) bool {
+		lasts := func(v corev1.Volume) bool { return v.Name == m.Name && v.EmptyDir == nil && v.Ephemeral == nil }
+		return path.Clean(m.MountPath) == ganesha.ExportRoot && slices.ContainsFunc(pod.Spec.Volumes, lasts)
 	})
 }

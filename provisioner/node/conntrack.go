@@ -10,10 +10,11 @@ import (
 
 	"github.com/ti-mo/conntrack"
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/protocol"
 )
 
 const (
-	nfsPort, lockPort = 2049, 32803
 	// minScanPeriod is the least time between two scans of the connection table.
 	minScanPeriod = 2 * time.Second
 	// scanPauseFactor is the pause as a multiple of a scan's time, which grows with the
@@ -61,7 +62,7 @@ func forgetUnanswered(suspects map[conntrack.Tuple]bool, log *slog.Logger) (map[
 	for _, flow := range flows {
 		switch sent := flow.TupleOrig; {
 		case flow.Status.SeenReply() || sent.Proto.Protocol != unix.IPPROTO_TCP:
-		case sent.Proto.DestinationPort != nfsPort && sent.Proto.DestinationPort != lockPort:
+		case sent.Proto.DestinationPort != protocol.NFSPort && sent.Proto.DestinationPort != protocol.LockPort:
 		case !suspects[sent]:
 			next[sent] = true
 		default:

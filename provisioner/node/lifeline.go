@@ -5,14 +5,12 @@ package node
 import (
 	"context"
 	"errors"
-	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/nestfs/nestfs/provisioner/finding"
 	"github.com/nestfs/nestfs/provisioner/internal/lifeline"
@@ -28,7 +26,6 @@ const (
 // A lineKeeper keeps the node's lifeline as the configuration wants it.
 type lineKeeper struct {
 	config Config
-	log    *slog.Logger
 	// line is nil if the node can have none.
 	line *lifeline.Line
 	// trouble says why the line does not work, or is nil.
@@ -54,23 +51,19 @@ func (k *lineKeeper) isOn() bool { return k.config.Lifeline && k.line != nil }
 
 // run mends the line until ctx ends, and then removes it if nestfs has been uninstalled.
 func (k *lineKeeper) run(ctx context.Context) {
-	k.log.Info("keeping a lifeline, so that this node's NFS calls fail once it has died")
+	k.config.Logger.Info("keeping a lifeline, so that this node's NFS calls fail once it has died")
 	var sawDaemonSet, answered bool
-	for ctx.Err() == nil {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		k.note(k.line.Ensure())
 		if !answered {
 			err := k.getDaemonSet(ctx)
 			sawDaemonSet = err == nil
 			answered = err == nil || apierrors.IsForbidden(err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(mendPeriod):
-			k.note(k.line.Ensure())
-		}
-	}
+	}, mendPeriod)
 	reconnect()
 	if k.isUninstalled(context.WithoutCancel(ctx), sawDaemonSet) {
-		k.log.Info("removing the lifeline, as the agent has been uninstalled")
+		k.config.Logger.Info("removing the lifeline, as the agent has been uninstalled")
 		k.remove()
 	}
 }
@@ -103,7 +96,7 @@ func (k *lineKeeper) getDaemonSet(ctx context.Context) error {
 
 func (k *lineKeeper) remove() {
 	if err := k.line.Remove(); err != nil {
-		k.log.Warn("cannot remove the lifeline; it goes when the node restarts", "error", err)
+		k.config.Logger.Warn("cannot remove the lifeline; it goes when the node restarts", "error", err)
 	}
 }
 
@@ -115,7 +108,7 @@ func (k *lineKeeper) note(err error) {
 	}
 	previous := k.trouble.Swap(&err)
 	if previous == nil {
-		k.log.Warn("this node may hang its host when it is removed or restarted", "error", err)
+		k.config.Logger.Warn("this node may hang its host when it is removed or restarted", "error", err)
 	}
 }
 
@@ -127,27 +120,4 @@ func (k *lineKeeper) findings() []finding.Finding {
 	}
 	return []finding.Finding{finding.Warn("lifeline", (*err).Error(),
 		"until that is mended, delete the pods that use volumes before you remove or restart this node")}
-}
-
-// reconnect makes the kernel open a connection to each server that it has none to.
-// The agent calls it as it stops, because the node may be stopping too, and a
-// dead node's last writes can only leave by a connection that is open already.
-func reconnect() {
-	var wg sync.WaitGroup
-	asked := map[string]bool{}
-	for _, m := range nfsMounts() {
-		if server := serverOf(m); !asked[server] {
-			asked[server] = true
-			wg.Go(func() { _ = unix.Statfs(m.Mountpoint, &unix.Statfs_t{}) }) // any answer will do
-		}
-	}
-	answered := make(chan struct{})
-	go func() {
-		wg.Wait()
-		close(answered)
-	}()
-	select {
-	case <-answered:
-	case <-time.After(2 * time.Second):
-	}
 }

@@ -51,7 +51,7 @@ func TestOnlyAnUninstallRemovesTheLifeline(t *testing.T) {
 }
 
 func TestDoctorHearsOfABrokenLifelineUntilItIsMended(t *testing.T) {
-	k := lineKeeper{log: slog.New(slog.DiscardHandler)}
+	k := lineKeeper{config: Config{Logger: slog.New(slog.DiscardHandler)}}
 	k.note(errors.New("no nftables"))
 	if found := k.findings(); len(found) != 1 || found[0].Detail != "no nftables" {
 		t.Errorf("while it is broken: got %v", found)

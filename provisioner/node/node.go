@@ -1,10 +1,8 @@
 //go:build linux
 
-// Package node is the agent that runs on each node. It serves Block and Filesystem
-// volumes to kubelet, as CSI drivers that need no sidecar, stands in for the daemons
-// that locks need, helps mounts follow a server to its new pod, and sees to it that a
-// node which is a container can die. All that it knows about volumes it reads
-// from the kernel.
+// Package node is the agent that runs on each node. It starts the CSI drivers and the
+// stand-in for the daemons that locks need, and looks after the node's NFS mounts: it helps
+// them follow a server to its new pod, and sees to it that they let a nested node die.
 package node
 
 import (
@@ -19,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/nestfs/nestfs/nfsserver/statd"
+	"github.com/nestfs/nestfs/provisioner/internal/csidriver"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 )
 
@@ -48,16 +47,12 @@ type Config struct {
 
 // Run serves until ctx ends. Volumes that are in use stay so.
 func Run(ctx context.Context, c Config) error {
-	log := cmp.Or(c.Logger, slog.Default())
-	registry := filepath.Join(c.KubeletDir, registryDir)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	registry := filepath.Join(c.KubeletDir, csidriver.RegistryDir)
 	if _, err := os.Stat(registry); err != nil {
 		return fmt.Errorf("%s is not kubelet's directory (%w); "+
 			"set the chart's node.kubeletDir to kubelet's --root-dir",
 			c.KubeletDir, err)
-	}
-	hostname, err := os.Hostname()
-	if err != nil {
-		return err
 	}
 	// When a node is killed, ours may be the last copy of its NFS mounts. Ending those
 	// calls the port mapper, which is us, and would wait minutes for an answer. With
@@ -67,43 +62,22 @@ func Run(ctx context.Context, c Config) error {
 		return err
 	}
 	defer ownMounts.Close()
-	home := filepath.Join(c.KubeletDir, "plugins", names.BlockDriver)
-	// Not in kubelet's staging directory, which it empties without looking for mounts.
-	volumes := &blockVolumes{
-		mountDir:  filepath.Join(c.KubeletDir, names.StagingDir),
-		suffix:    names.ImageSuffix(c.NodeName),
-		log:       log,
-		published: make(chan struct{}, 1),
-	}
-	if err := os.MkdirAll(volumes.mountDir, 0o750); err != nil {
-		return err
-	}
-	statdDir := filepath.Join(home, "statd")
+	statdDir := filepath.Join(c.KubeletDir, "plugins", names.BlockDriver, "statd")
 	key, err := statd.PublicKey(statdDir)
 	if err != nil {
 		return fmt.Errorf("load the node's key: %w", err)
 	}
-	keeper := &lineKeeper{config: c, log: log}
+	keeper := &lineKeeper{config: c}
 	keeper.setUp(registry)
-	volumes.line = keeper.line
 
 	group, ctx := errgroup.WithContext(ctx)
-	for _, d := range []driver{
-		{names.BlockDriver, c.Version, newBlockService(volumes, hostname)},
-		{names.FileDriver, c.Version, newFileService(names.FileNodeID(hostname, key), log)},
-	} {
-		group.Go(func() error { return d.serve(ctx, c.KubeletDir, log) })
-	}
-	go volumes.sweep(ctx)
-	go forgetStaleConnections(ctx, log)
-	if keeper.isOn() {
-		loops := &loopKeeper{volumes: volumes, kubeletDir: c.KubeletDir}
-		go loops.run(ctx)
-		group.Go(func() error {
-			keeper.run(ctx)
-			return nil
+	group.Go(func() error {
+		return csidriver.Run(ctx, csidriver.Config{
+			NodeName: c.NodeName, KubeletDir: c.KubeletDir, Version: c.Version,
+			Key: key, Line: keeper.line, TieLoops: keeper.isOn(), Log: c.Logger,
 		})
-	}
+	})
+	go forgetStaleConnections(ctx, c.Logger)
 	if c.RunDir != "" {
 		group.Go(func() error {
 			return statd.Run(ctx, statd.Config{
@@ -111,15 +85,15 @@ func Run(ctx context.Context, c Config) error {
 				RunDir:      c.RunDir,
 				NoticesOnly: c.NoticesOnly,
 				Servers:     (&serverFinder{config: c}).find,
-				Logger:      log,
+				Logger:      c.Logger,
 			})
 		})
 	}
 	if c.Client != nil {
-		group.Go(func() error {
-			report(ctx, c, keeper, log)
-			return nil
-		})
+		go report(ctx, c, keeper)
+	}
+	if keeper.isOn() {
+		keeper.run(ctx)
 	}
 	return group.Wait()
 }

@@ -6,25 +6,12 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
 )
 
-// A clause is a match or an action in a firewall rule.
+// A clause is a match or an action in a firewall rule, or several in a row.
 type clause = []expr.Any
-
-// outputChain adds a chain, and returns the function that adds a rule to it.
-func outputChain(conn *nftables.Conn, table *nftables.Table, name string, kind nftables.ChainType,
-	priority nftables.ChainPriority,
-) func(...clause) {
-	chain := conn.AddChain(&nftables.Chain{
-		Table: table, Name: name, Type: kind, Hooknum: nftables.ChainHookOutput, Priority: &priority,
-	})
-	return func(clauses ...clause) {
-		conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: slices.Concat(clauses...)})
-	}
-}
 
 // equal compares what load puts in register 1.
 func equal(load expr.Any, value []byte) clause {
@@ -65,14 +52,14 @@ func reset() clause { return clause{&expr.Reject{Type: unix.NFT_REJECT_TCP_RST}}
 // sequence loads the sequence number, which all the SYNs of one attempt to connect share.
 func sequence() expr.Any { return tcpField(4, 4) }
 
-func attemptIn(set *nftables.Set) clause {
-	return clause{sequence(), &expr.Lookup{SourceRegister: 1, SetName: set.Name}}
+func attemptIn(set string) clause {
+	return clause{sequence(), &expr.Lookup{SourceRegister: 1, SetName: set}}
 }
 
-func attemptNotIn(set *nftables.Set) clause {
-	return clause{sequence(), &expr.Lookup{SourceRegister: 1, SetName: set.Name, Invert: true}}
+func attemptNotIn(set string) clause {
+	return clause{sequence(), &expr.Lookup{SourceRegister: 1, SetName: set, Invert: true}}
 }
 
-func addAttempt(set *nftables.Set) clause {
-	return clause{sequence(), &expr.Dynset{SrcRegKey: 1, SetName: set.Name, Operation: unix.NFT_DYNSET_OP_ADD}}
+func addAttempt(set string) clause {
+	return clause{sequence(), &expr.Dynset{SrcRegKey: 1, SetName: set, Operation: unix.NFT_DYNSET_OP_ADD}}
 }

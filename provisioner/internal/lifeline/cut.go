@@ -12,6 +12,7 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/nestfs/nestfs/provisioner/internal/namespace"
 )
@@ -27,7 +28,7 @@ func Cut(ctx context.Context, path string) error {
 			if err := endConnections(ctx, family); err != nil {
 				return errors.Join(err, resetErr)
 			}
-			for _, port := range []uint16{nfsPort, portmapPort} {
+			for _, port := range connectPorts {
 				rule := portRule(family, port)
 				rule.Type = unix.FR_ACT_BLACKHOLE
 				if err := addRules(rule); err != nil {
@@ -55,28 +56,30 @@ func families() []int {
 // a blackhole one could not even be reset. If the kernel cannot destroy it, it
 // ends when it next sends, which is within two minutes.
 func endConnections(ctx context.Context, family int) error {
-	for {
-		sockets, err := netlink.SocketDiagTCP(uint8(family))
+	var open []*netlink.Socket
+	err := wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(context.Context) (bool, error) {
+		all, err := netlink.SocketDiagTCP(uint8(family))
 		if err != nil {
-			return nil // a kernel that cannot list them leaves them to time out
+			return true, nil // a kernel that cannot list them leaves them to time out
 		}
-		sockets = slices.DeleteFunc(sockets, func(s *netlink.Socket) bool {
-			waits := s.State == netlink.TCP_ESTABLISHED || s.State == netlink.TCP_SYN_SENT
-			return !waits || !slices.Contains(serverPorts, s.ID.DestinationPort)
-		})
-		if len(sockets) == 0 {
-			return nil
-		}
-		for _, s := range sockets {
+		open = toServers(all)
+		for _, s := range open {
 			_ = netlink.SocketDestroy( // judged by the next look
 				&net.TCPAddr{IP: s.ID.Source, Port: int(s.ID.SourcePort)},
 				&net.TCPAddr{IP: s.ID.Destination, Port: int(s.ID.DestinationPort)},
 			)
 		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("%d connections are still open; try again: %w", len(sockets), ctx.Err())
-		case <-time.After(100 * time.Millisecond):
-		}
+		return len(open) == 0, nil
+	})
+	if err != nil {
+		return fmt.Errorf("%d connections are still open; try again: %w", len(open), err)
 	}
+	return nil
+}
+
+func toServers(all []*netlink.Socket) []*netlink.Socket {
+	return slices.DeleteFunc(all, func(s *netlink.Socket) bool {
+		waits := s.State == netlink.TCP_ESTABLISHED || s.State == netlink.TCP_SYN_SENT
+		return !waits || !slices.Contains(serverPorts, s.ID.DestinationPort)
+	})
 }

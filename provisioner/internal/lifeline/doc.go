@@ -44,10 +44,3 @@
 // an attempt that has had no answer for seven seconds. A Service without a pod
 // refuses in the same way, and the client then begins again, with short pauses.
 package lifeline
-
-// The ports of a server.
-const (
-	portmapPort = 111
-	nfsPort     = 2049
-	lockPort    = 32803
-)

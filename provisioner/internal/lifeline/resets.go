@@ -5,10 +5,13 @@ package lifeline
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
+
+	"github.com/nestfs/nestfs/nfsserver/protocol"
 )
 
 // A firewall rule cannot ask whether a link exists, so it asks for a route. Nor can it
@@ -28,6 +31,7 @@ var resetTable = &nftables.Table{Family: nftables.TableFamilyIPv4, Name: "nestfs
 
 const (
 	firstPriority = -400
+	young, begun  = "young", "begun"
 	// youngFor is how long an attempt is left alone. It ends between TCP's SYNs at 5 (since Linux 6.5) and 7 seconds.
 	youngFor = 6 * time.Second
 	// begunFor must last until that SYN.
@@ -36,7 +40,23 @@ const (
 	maxAttempts = 4096
 )
 
-var serverPorts = []uint16{nfsPort, portmapPort, lockPort}
+var serverPorts = []uint16{protocol.NFSPort, protocol.PortmapPort, protocol.LockPort}
+
+func probeRules() (rules []clause) {
+	for _, port := range serverPorts {
+		rules = append(rules, slices.Concat(toPort(port), isSYN(), hasMark(0), setMark(probeMark)))
+	}
+	return rules
+}
+
+func refuseRules() []clause {
+	return []clause{
+		slices.Concat(hasMark(probeMark), equal(&expr.Rt{Key: expr.RtNexthop4, Register: 1}, deadGateway), reset()),
+		slices.Concat(hasMark(probeMark), attemptNotIn(begun), addAttempt(young), addAttempt(begun)),
+		slices.Concat(hasMark(probeMark), attemptIn(begun), attemptNotIn(young), reset()),
+		slices.Concat(hasMark(probeMark), setMark(0)),
+	}
+}
 
 func attemptSet(name string, keep time.Duration) *nftables.Set {
 	return &nftables.Set{
@@ -47,25 +67,16 @@ func attemptSet(name string, keep time.Duration) *nftables.Set {
 
 func ensureResets() error {
 	var conn nftables.Conn
-	young, begun := attemptSet("young", youngFor), attemptSet("begun", begunFor)
-	if _, err := conn.GetSetByName(resetTable, begun.Name); err == nil {
+	if _, err := conn.GetSetByName(resetTable, begun); err == nil {
 		return nil
 	}
-	// An older agent's table has no sets. It is replaced in the same transaction.
-	conn.DelTable(conn.AddTable(resetTable))
 	conn.AddTable(resetTable)
-	if err := errors.Join(conn.AddSet(young, nil), conn.AddSet(begun, nil)); err != nil {
+	err := errors.Join(conn.AddSet(attemptSet(young, youngFor), nil), conn.AddSet(attemptSet(begun, begunFor), nil))
+	if err != nil {
 		return fmt.Errorf("describe the nftables sets: %w", err)
 	}
-	probe := outputChain(&conn, resetTable, "probe", nftables.ChainTypeRoute, firstPriority)
-	for _, port := range serverPorts {
-		probe(toPort(port), isSYN(), hasMark(0), setMark(probeMark))
-	}
-	refuse := outputChain(&conn, resetTable, "refuse", nftables.ChainTypeFilter, firstPriority+1)
-	refuse(hasMark(probeMark), equal(&expr.Rt{Key: expr.RtNexthop4, Register: 1}, deadGateway), reset())
-	refuse(hasMark(probeMark), attemptNotIn(begun), addAttempt(young), addAttempt(begun))
-	refuse(hasMark(probeMark), attemptIn(begun), attemptNotIn(young), reset())
-	refuse(hasMark(probeMark), setMark(0))
+	addOutputChain(&conn, resetTable, "probe", nftables.ChainTypeRoute, firstPriority, probeRules())
+	addOutputChain(&conn, resetTable, "refuse", nftables.ChainTypeFilter, firstPriority+1, refuseRules())
 	if err := conn.Flush(); err != nil {
 		return fmt.Errorf("add the nftables table %s; run modprobe nft_reject_ipv4 on the host: %w",
 			resetTable.Name, err)
@@ -86,9 +97,21 @@ func removeResets() error {
 func resetEverything() error {
 	var conn nftables.Conn
 	table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyINet, Name: "nestfs-cut"})
-	refuse := outputChain(&conn, table, "refuse", nftables.ChainTypeFilter, firstPriority)
+	var rules []clause
 	for _, port := range serverPorts {
-		refuse(toPort(port), reset())
+		rules = append(rules, slices.Concat(toPort(port), reset()))
 	}
+	addOutputChain(&conn, table, "refuse", nftables.ChainTypeFilter, firstPriority, rules)
 	return conn.Flush()
+}
+
+func addOutputChain(conn *nftables.Conn, table *nftables.Table, name string, kind nftables.ChainType,
+	priority nftables.ChainPriority, rules []clause,
+) {
+	chain := conn.AddChain(&nftables.Chain{
+		Table: table, Name: name, Type: kind, Hooknum: nftables.ChainHookOutput, Priority: &priority,
+	})
+	for _, rule := range rules {
+		conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: rule})
+	}
 }

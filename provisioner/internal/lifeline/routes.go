@@ -10,6 +10,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/nfsserver/protocol"
 )
 
 // In the terms of ip(8), this file sets up:
@@ -22,14 +24,16 @@ import (
 const (
 	connectTable = 204
 	probeTable   = 205
-	// protocol tells our routes and rules from others' in the same tables.
-	protocol = 204
+	// owner, as their protocol, tells our routes and rules from others' in the same tables.
+	owner = 204
 	// probeMark is on a SYN only while the firewall asks for its route.
 	probeMark = 0x20
 )
 
 var (
-	everywhere = &net.IPNet{IP: net.IPv4zero, Mask: net.CIDRMask(0, 32)}
+	// connectPorts are those to which a dead node may not even begin to connect.
+	connectPorts = []uint16{protocol.NFSPort, protocol.PortmapPort}
+	everywhere   = &net.IPNet{IP: net.IPv4zero, Mask: net.CIDRMask(0, 32)}
 	// unbound matches only connect(2), as a connection that is open has a source address.
 	unbound = &net.IPNet{IP: net.IPv4zero, Mask: net.CIDRMask(32, 32)}
 	// deadGateway is the next hop of a dead node's SYNs. RFC 7600 reserves it as a dummy.
@@ -38,7 +42,7 @@ var (
 
 func newRule(family int) *netlink.Rule {
 	rule := netlink.NewRule()
-	rule.Family, rule.Priority, rule.Protocol = family, 0, protocol
+	rule.Family, rule.Priority, rule.Protocol = family, 0, owner
 	return rule
 }
 
@@ -52,7 +56,7 @@ func rules() []*netlink.Rule {
 	probe := newRule(unix.AF_INET)
 	probe.Mark, probe.Table, probe.SuppressIfgroup = probeMark, probeTable, linkGroup
 	all := []*netlink.Rule{probe}
-	for _, port := range []uint16{nfsPort, portmapPort} {
+	for _, port := range connectPorts {
 		connect := portRule(unix.AF_INET, port)
 		connect.Src, connect.Table, connect.SuppressIfgroup = unbound, connectTable, linkGroup
 		all = append(all, connect)
@@ -60,16 +64,21 @@ func rules() []*netlink.Rule {
 	return all
 }
 
-// ensureRoutes adds the routes through the link before those that they hide, and the rules last.
-func ensureRoutes(link netlink.Link) error {
+// routes has those through the link before those that they hide.
+func routes(link int) []netlink.Route {
 	const loopback = 1 // its index in every namespace
-	for _, route := range []netlink.Route{
-		{Table: connectTable, LinkIndex: link.Attrs().Index},
-		{Table: probeTable, LinkIndex: link.Attrs().Index},
+	return []netlink.Route{
+		{Table: connectTable, LinkIndex: link},
+		{Table: probeTable, LinkIndex: link},
 		{Table: connectTable, Priority: 1, Type: unix.RTN_BLACKHOLE},
 		{Table: probeTable, Priority: 1, LinkIndex: loopback, Gw: deadGateway, Flags: unix.RTNH_F_ONLINK},
-	} {
-		route.Dst, route.Protocol = everywhere, protocol
+	}
+}
+
+// ensureRoutes adds the rules last.
+func ensureRoutes(link netlink.Link) error {
+	for _, route := range routes(link.Attrs().Index) {
+		route.Dst, route.Protocol = everywhere, owner
 		if err := netlink.RouteAdd(&route); err != nil && err != unix.EEXIST {
 			return fmt.Errorf("add a route to table %d: %w", route.Table, err)
 		}
@@ -99,8 +108,7 @@ func precedeLocal(family int) error {
 	if err != nil {
 		return fmt.Errorf("list the routing rules: %w", err)
 	}
-	i := slices.IndexFunc(all, func(r netlink.Rule) bool { return r.Table == unix.RT_TABLE_LOCAL })
-	if i < 0 || !slices.ContainsFunc(all[i+1:], isOurs) {
+	if !localHidesOurs(all) {
 		return nil
 	}
 	// A rule goes behind those of its priority. Its twin stands in meanwhile.
@@ -117,7 +125,10 @@ func precedeLocal(family int) error {
 	return netlink.RuleDel(twin)
 }
 
-func isOurs(rule netlink.Rule) bool { return rule.Protocol == protocol }
+func localHidesOurs(all []netlink.Rule) bool {
+	i := slices.IndexFunc(all, func(r netlink.Rule) bool { return r.Table == unix.RT_TABLE_LOCAL })
+	return i >= 0 && slices.ContainsFunc(all[i+1:], func(r netlink.Rule) bool { return r.Protocol == owner })
+}
 
 // removeRoutes removes the rules, and only then the routes.
 func removeRoutes() error {
@@ -126,9 +137,9 @@ func removeRoutes() error {
 			return fmt.Errorf("remove a routing rule: %w", err)
 		}
 	}
-	ours := &netlink.Route{Protocol: protocol, Table: unix.RT_TABLE_UNSPEC}
-	routes, err := netlink.RouteListFiltered(unix.AF_INET, ours, netlink.RT_FILTER_PROTOCOL|netlink.RT_FILTER_TABLE)
-	for _, route := range routes {
+	ours := &netlink.Route{Protocol: owner, Table: unix.RT_TABLE_UNSPEC}
+	found, err := netlink.RouteListFiltered(unix.AF_INET, ours, netlink.RT_FILTER_PROTOCOL|netlink.RT_FILTER_TABLE)
+	for _, route := range found {
 		if route.Table == connectTable || route.Table == probeTable {
 			route.Flags &= unix.RTNH_F_ONLINK // the kernel refuses those that it sets itself
 			err = errors.Join(err, netlink.RouteDel(&route))

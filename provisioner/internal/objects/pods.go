@@ -29,12 +29,12 @@ func HasGaneshaImage(pod *corev1.Pod) bool {
 	})
 }
 
-// ProvisionerIn returns what a pod's command line gives as -provisioner, or "".
-func ProvisionerIn(pod *corev1.Pod) string {
+// ProvisionerIn returns what a pod's command line gives as -provisioner, or "", and the container that has it.
+func ProvisionerIn(pod *corev1.Pod) (string, *corev1.Container) {
 	for _, c := range pod.Spec.Containers {
 		if name, found := ProvisionerFlag(&c); found {
-			return name
+			return name, &c
 		}
 	}
-	return ""
+	return "", nil
 }

@@ -1,13 +1,15 @@
 //go:build linux
 
-package node
+package csidriver
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -117,4 +119,19 @@ func (s source) mountOnce(ctx context.Context, dir string) error {
 	default:
 		return fmt.Errorf("mount from the server at %s: %w; run nestfs doctor", s.server, err)
 	}
+}
+
+// mountedAt returns the mount on a directory, or nil, without touching it.
+func mountedAt(dir string) (*mountinfo.Info, error) {
+	parent, err := filepath.EvalSymlinks(filepath.Dir(dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	mounts, err := mountinfo.GetMounts(mountinfo.SingleEntryFilter(filepath.Join(parent, filepath.Base(dir))))
+	if len(mounts) == 0 {
+		return nil, err
+	}
+	return mounts[0], nil
 }

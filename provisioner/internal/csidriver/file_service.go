@@ -1,6 +1,6 @@
 //go:build linux
 
-package node
+package csidriver
 
 import (
 	"cmp"
@@ -37,9 +37,9 @@ type fileService struct {
 }
 
 // newFileService does not announce growth. A volume grows on its server, and nodes have nothing to do.
-func newFileService(hostname string, log *slog.Logger) *fileService {
+func newFileService(nodeID string, log *slog.Logger) *fileService {
 	capabilities := []csi.NodeServiceCapability_RPC_Type{csi.NodeServiceCapability_RPC_GET_VOLUME_STATS}
-	return &fileService{nodeService: nodeService{hostname: hostname, capabilities: capabilities}, log: log}
+	return &fileService{nodeService: nodeService{nodeID: nodeID, capabilities: capabilities}, log: log}
 }
 
 func (s *fileService) NodePublishVolume(

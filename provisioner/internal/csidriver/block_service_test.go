@@ -1,6 +1,6 @@
 //go:build linux
 
-package node
+package csidriver
 
 import (
 	"context"
@@ -104,15 +104,11 @@ func TestAStuckVolumeHoldsUpNoOther(t *testing.T) {
 }
 
 func TestKubeletsRefusalEndsTheAgent(t *testing.T) {
-	refused := make(chan error, 1)
-	r := registrar{refused: refused}
+	serving, fail := context.WithCancelCause(t.Context())
+	r := driver{fail: fail}
 	for _, why := range []string{"the first cause", "a second, which must not block"} {
 		err := errOf(r.NotifyRegistrationStatus(t.Context(), &registration.RegistrationStatus{Error: why}))
 		expect(t, err, codes.OK, "")
 	}
-	expect(t, <-refused, codes.Unknown, "the first cause")
-}
-
-func TestAWrongKubeletDirectoryIsNamed(t *testing.T) {
-	expect(t, Run(t.Context(), Config{NodeName: "n", KubeletDir: t.TempDir()}), codes.Unknown, "node.kubeletDir")
+	expect(t, context.Cause(serving), codes.Unknown, "the first cause")
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-package node
+package csidriver
 
 import (
 	"context"
@@ -18,13 +18,13 @@ import (
 // nodeService is what the two drivers' services have in common.
 type nodeService struct {
 	csi.UnimplementedNodeServer
-	hostname     string
+	nodeID       string
 	capabilities []csi.NodeServiceCapability_RPC_Type
 }
 
 // NodeGetInfo gives an id that tells servers whose locks are this node's; see names.NodeIDs and names.FileNodeID.
 func (s *nodeService) NodeGetInfo(context.Context, *csi.NodeGetInfoRequest) (*csi.NodeGetInfoResponse, error) {
-	return &csi.NodeGetInfoResponse{NodeId: s.hostname}, nil
+	return &csi.NodeGetInfoResponse{NodeId: s.nodeID}, nil
 }
 
 func (s *nodeService) NodeGetCapabilities(

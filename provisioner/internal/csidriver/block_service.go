@@ -1,6 +1,6 @@
 //go:build linux
 
-package node
+package csidriver
 
 import (
 	"context"
@@ -19,11 +19,11 @@ type blockService struct {
 	volumes *blockVolumes
 }
 
-func newBlockService(v *blockVolumes, hostname string) *blockService {
+func newBlockService(v *blockVolumes, nodeID string) *blockService {
 	capabilities := []csi.NodeServiceCapability_RPC_Type{
 		csi.NodeServiceCapability_RPC_STAGE_UNSTAGE_VOLUME, csi.NodeServiceCapability_RPC_EXPAND_VOLUME,
 	}
-	return &blockService{nodeService{hostname: hostname, capabilities: capabilities}, v}
+	return &blockService{nodeService{nodeID: nodeID, capabilities: capabilities}, v}
 }
 
 func (s *blockService) NodeStageVolume(
