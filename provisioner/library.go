@@ -10,22 +10,28 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/sig-storage-lib-external-provisioner/v10/controller"
+
+	"github.com/nestfs/nestfs/provisioner/internal/cluster"
+	"github.com/nestfs/nestfs/provisioner/internal/rights"
 )
 
+const provisionWorkers = 16
+
 // newLoop sets up the provisioning library on our own caches.
-func (p *provisioning) newLoop(ctx context.Context, finalizers bool) *controller.ProvisionController {
-	caches := p.cluster.informers
-	return controller.NewProvisionController(logr.FromContextOrDiscard(ctx), p.cluster.client, p.self.provisioner, p,
+func (p *Provisioner) newLoop(ctx context.Context, h controller.Provisioner) *controller.ProvisionController {
+	finalizers := p.catalog.StandIn().AllowsFinalizers() && p.account.Has(ctx, rights.Finalizers)
+	caches := p.cluster.Informers
+	return controller.NewProvisionController(logr.FromContextOrDiscard(ctx), p.cluster.Client, p.self.Provisioner, h,
 		// Losing an election would end the process, and the file server with it.
 		controller.LeaderElection(false),
 		controller.AddFinalizer(finalizers),
 		controller.Threadiness(provisionWorkers),
-		controller.ResyncPeriod(resync),
-		controller.RateLimiter(backoff[any]()),
+		controller.ResyncPeriod(cluster.Resync),
+		controller.RateLimiter(cluster.Backoff[any]()),
 		controller.FailedProvisionThreshold(0),
 		controller.FailedDeleteThreshold(0),
 		// By default, a PV that cannot be saved has its volume deleted.
-		controller.CreateProvisionedPVLimiter(backoff[any]()),
+		controller.CreateProvisionedPVLimiter(cluster.Backoff[any]()),
 		controller.MetricsInstance(p.metrics),
 		controller.ClaimsInformer(caches.Core().V1().PersistentVolumeClaims().Informer()),
 		controller.VolumesInformer(readOnlyInformer{caches.Core().V1().PersistentVolumes().Informer()}),
@@ -34,7 +40,7 @@ func (p *provisioning) newLoop(ctx context.Context, finalizers bool) *controller
 }
 
 // registerMetrics does what the library would do only on the global registry.
-func (p *provisioning) registerMetrics(registry prometheus.Registerer) error {
+func (p *Provisioner) registerMetrics(registry prometheus.Registerer) error {
 	return errors.Join(
 		registry.Register(p.metrics.PersistentVolumeClaimProvisionTotal),
 		registry.Register(p.metrics.PersistentVolumeClaimProvisionFailedTotal),

@@ -9,30 +9,42 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/go-logr/logr"
 	snapclient "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned/typed/volumesnapshot/v1"
 	"github.com/prometheus/client_golang/prometheus"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/sig-storage-lib-external-provisioner/v10/controller"
 	"sigs.k8s.io/sig-storage-lib-external-provisioner/v10/controller/metrics"
 
 	"github.com/nestfs/nestfs/nfsserver"
+	"github.com/nestfs/nestfs/provisioner/internal/attachments"
+	"github.com/nestfs/nestfs/provisioner/internal/audit"
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
+	"github.com/nestfs/nestfs/provisioner/internal/claims"
+	"github.com/nestfs/nestfs/provisioner/internal/cluster"
+	"github.com/nestfs/nestfs/provisioner/internal/consumers"
+	"github.com/nestfs/nestfs/provisioner/internal/identity"
+	"github.com/nestfs/nestfs/provisioner/internal/nodes"
+	"github.com/nestfs/nestfs/provisioner/internal/objects"
+	"github.com/nestfs/nestfs/provisioner/internal/peers"
 	"github.com/nestfs/nestfs/provisioner/internal/rights"
+	"github.com/nestfs/nestfs/provisioner/internal/snapshots"
+	"github.com/nestfs/nestfs/provisioner/inventory"
 )
 
-// Config describes a provisioner. Name, Client and Server are required.
+// Config describes a provisioner.
 type Config struct {
 	// Name is what classes give as their provisioner.
 	Name   string
 	Client kubernetes.Interface
 	Server *nfsserver.Server
-	// RESTConfig, if not nil, is how Client was made. With it the server also
-	// serves VolumeSnapshots, whenever the cluster has their CRDs.
+	// RESTConfig is how Client was made. The client for VolumeSnapshots is made from it.
 	RESTConfig *rest.Config
 	// Location says how clients reach the server.
 	Location Location
@@ -44,31 +56,33 @@ type Config struct {
 	// Ganesha keeps the files and habits of the NFS-Ganesha provisioner even in
 	// a directory that it never used.
 	Ganesha bool
-	// Logger is slog.Default() by default.
-	Logger *slog.Logger
-	// Metrics, if not nil, receives the provisioner's collectors.
+	Logger  *slog.Logger
+	// Metrics receives the provisioner's collectors.
 	Metrics prometheus.Registerer
 }
 
-// A Provisioner is one server's part in a cluster. It only joins and runs the
-// parts, which share the catalog of volumes and the cache of the cluster.
-type Provisioner struct {
-	log     *slog.Logger
-	catalog *catalog.Catalog
-	cluster *cluster
-	access  access
+// A Location says how clients reach a server.
+type Location struct {
+	// Host is the address or name to put in PVs. If it is empty, the cluster
+	// IP of Service, in Namespace, is used.
+	Host               string
+	Service, Namespace string
+	// The ports, unless the Service has ones named "nfs" and "mountd".
+	NFSPort, MountPort int
+}
 
-	provisioning *provisioning
-	attacher     *attacher
-	grower       *grower
-	auditor      *auditor
-	nodes        *nodeWatch
-	consumers    *consumers
-	peers        *peers
-	groupCheck   *groupCheck
-	announcer    *announcer   // nil for a server on its own
-	snapshotter  *snapshotter // nil without Config.RESTConfig
-	inventory    *inventory
+// A Provisioner is one server's part in a cluster.
+type Provisioner struct {
+	*inventory.Inventory
+
+	cluster   *cluster.Cluster
+	catalog   *catalog.Catalog
+	self      *identity.Server
+	account   rights.Account
+	claims    *claims.Handler
+	nodes     *nodes.Watch
+	consumers *consumers.Watch
+	metrics   metrics.Metrics
 }
 
 // Open exports the volumes in the server's data directory. It does not talk to
@@ -77,173 +91,99 @@ func Open(c Config) (*Provisioner, error) {
 	if problems := validation.IsQualifiedName(strings.ToLower(c.Name)); len(problems) > 0 {
 		return nil, fmt.Errorf("%q cannot be a provisioner's name; use one like example.com/nfs", c.Name)
 	}
-	c.Logger = cmp.Or(c.Logger, slog.Default())
 	volumes, err := catalog.Open(c.Server, c.Ganesha, c.Logger)
 	if err != nil {
 		return nil, err
 	}
-	p := assemble(c, volumes)
-	c.Server.TrustAgents(p.nodes.keys.of)
-	p.cluster.editCachedClaims(p.provisioning.headStart.mark)
-	if c.RESTConfig != nil {
-		if err := p.addSnapshots(c.RESTConfig); err != nil {
-			return nil, err
-		}
-	}
-	if c.Metrics != nil {
-		err = p.provisioning.registerMetrics(c.Metrics)
-	}
-	return p, err
-}
-
-func assemble(c Config, volumes *catalog.Catalog) *Provisioner {
-	cluster := newCluster(c.Client, c.Logger)
-	self := &identity{
-		provisioner: c.Name,
-		servesNFS4:  c.Server.ServesNFS4(),
-		disk:        volumes.Identity(),
-		locator:     &locator{Location: c.Location, client: c.Client},
-	}
-	disk := disk{dir: c.Server.Dir(), catalog: volumes, events: cluster.events}
-	habits := habitsOf(volumes)
-	sources := &sources{cluster: cluster}
-	p := &Provisioner{
-		log:       c.Logger,
-		catalog:   volumes,
-		cluster:   cluster,
-		access:    access{client: c.Client, namespace: c.Location.Namespace, log: c.Logger},
-		grower:    &grower{cluster: cluster, catalog: volumes, disk: disk},
-		auditor:   &auditor{cluster: cluster, catalog: volumes, self: self, log: c.Logger},
-		nodes:     newNodeWatch(c.Server, c.Server.StateDir(), c.Logger),
-		consumers: &consumers{cluster: cluster, catalog: volumes, log: c.Logger},
-		peers:     &peers{cluster: cluster, self: self, disk: disk, sources: sources},
-		inventory: &inventory{client: c.Client, catalog: volumes, self: self, habits: habits},
-	}
-	p.attacher = &attacher{cluster: cluster, catalog: volumes, self: self, consumers: p.consumers}
-	p.groupCheck = &groupCheck{cluster: cluster, catalog: volumes, consumers: p.consumers}
-	p.provisioning = &provisioning{
-		cluster:      cluster,
-		catalog:      volumes,
-		self:         self,
-		disk:         disk,
-		habits:       habits,
-		headStart:    &headStart{cluster: cluster, provisioner: c.Name},
-		peers:        p.peers,
-		sources:      sources,
-		cloner:       newCloner(cluster, volumes),
-		metrics:      metrics.New("nestfs"),
-		maxVolumes:   c.MaxVolumes,
-		realOwners:   c.Server.RealOwners(),
-		makesDevices: c.Server.CanMakeDevices(),
-	}
-	if c.Pod != "" {
-		self.server = c.Location.Namespace + "/" + c.Pod
-		p.announcer = &announcer{
-			client:    c.Client,
-			pod:       c.Pod,
-			self:      self,
-			catalog:   volumes,
-			disk:      disk,
-			consumers: p.consumers,
-			stranded:  &p.nodes.stranded,
-			log:       c.Logger,
-		}
-	}
-	return p
-}
-
-func (p *Provisioner) addSnapshots(config *rest.Config) error {
-	config = rest.CopyConfig(config)
+	config := rest.CopyConfig(c.RESTConfig)
 	config.ContentType = runtime.ContentTypeJSON // custom resources have no other
-	client, err := snapclient.NewForConfig(config)
+	snapshotClient, err := snapclient.NewForConfig(config)
 	if err != nil {
-		return fmt.Errorf("make a client for snapshots: %w", err)
+		return nil, fmt.Errorf("make a client for snapshots: %w", err)
 	}
-	p.snapshotter = &snapshotter{
-		cluster:  p.cluster,
-		catalog:  p.catalog,
-		self:     p.provisioning.self,
-		contents: contentAPI{client},
-		jobs:     newSnapshotJobs(),
-		log:      p.log,
+	api, at := cluster.New(c.Client, snapshotClient, c.Logger), c.Location
+	self := &identity.Server{
+		Provisioner: c.Name, Disk: volumes.Identity(), Pod: c.Pod, ServesNFS4: c.Server.ServesNFS4(),
+		Service: at.Service, Namespace: at.Namespace, Client: c.Client,
+		Fixed: identity.Endpoint{Host: at.Host, NFSPort: at.NFSPort, MountPort: cmp.Or(at.MountPort, at.NFSPort)},
 	}
-	p.provisioning.sources.snapshots = client
-	p.inventory.contents = &p.snapshotter.contents
-	return nil
+	hosts := nodes.NewWatch(c.Server, c.Server.StateDir(), c.Logger)
+	c.Server.TrustAgents(hosts.AgentKeys)
+	p := &Provisioner{
+		Inventory: inventory.New(api, volumes, self, hosts),
+		cluster:   api,
+		catalog:   volumes,
+		self:      self,
+		account:   rights.Account{Client: c.Client, Namespace: at.Namespace, Log: c.Logger},
+		claims:    claims.NewHandler(api, volumes, self, c.Server, c.MaxVolumes),
+		nodes:     hosts,
+		consumers: &consumers.Watch{Cluster: api, Catalog: volumes},
+		metrics:   metrics.New("nestfs"),
+	}
+	return p, p.registerMetrics(c.Metrics)
 }
 
 // Run serves claims until ctx ends.
 func (p *Provisioner) Run(ctx context.Context) {
-	ctx = logr.NewContextWithSlogLogger(ctx, p.log)
-	self := p.provisioning.self
-	p.cluster.events.start(ctx, p.cluster.client, self.provisioner)
+	ctx = logr.NewContextWithSlogLogger(ctx, p.cluster.Log)
 	// Whatever the sweeper has not removed at a stop, the next process finds.
 	go p.catalog.Sweep(ctx)
-	if err := p.access.await(ctx, rights.Provisioning); err != nil {
+	if err := p.account.Await(ctx, rights.Provisioning); err != nil {
 		return
 	}
-	finalizers := p.provisioning.habits.usesFinalizers() && p.access.allows(ctx, rights.Finalizers)
-	loop := p.provisioning.newLoop(ctx, finalizers)
-	if err := p.cluster.start(ctx); err != nil {
+	var handler controller.Provisioner = p.claims
+	var sharer *peers.Sharer
+	if p.self.Pod != "" && p.account.Has(ctx, rights.Peers) {
+		sharer = &peers.Sharer{Handler: p.claims, Cluster: p.cluster, Catalog: p.catalog, Self: p.self}
+		handler = sharer
+	}
+	loop := p.newLoop(ctx, handler)
+	if err := p.cluster.Start(ctx, p.self.Provisioner); err != nil {
 		return
 	}
-	p.provisioning.headStart.enabled.Store(true)
 
 	var parts sync.WaitGroup
 	defer parts.Wait()
-	onceAllowed := func(f rights.Feature, run func(context.Context)) {
+	onceAllowed := func(f rights.Feature, run func()) {
 		parts.Go(func() {
-			if err := p.access.await(ctx, f); err == nil {
-				run(ctx)
+			if err := p.account.Await(ctx, f); err == nil {
+				run()
 			}
 		})
 	}
-	onceAllowed(rights.Block, p.attacher.run)
-	onceAllowed(rights.Nodes, func(ctx context.Context) { p.nodes.run(ctx, p.cluster) })
-	onceAllowed(rights.Consumers, p.consumers.watch)
-	parts.Go(func() { p.grower.run(ctx) })
-	parts.Go(func() { p.auditor.run(ctx) })
-	parts.Go(func() { p.groupCheck.run(ctx) })
-	if p.snapshotter != nil {
-		parts.Go(func() {
-			if err := p.snapshotter.awaitCRDs(ctx); err == nil {
-				onceAllowed(rights.Snapshots, p.snapshotter.run)
-			}
-		})
+	onceAllowed(rights.Block, func() { attachments.Run(ctx, p.cluster, p.catalog, p.self, p.consumers) })
+	onceAllowed(rights.Nodes, func() { p.nodes.Run(ctx, p.cluster) })
+	onceAllowed(rights.Consumers, func() { p.consumers.Run(ctx) })
+	parts.Go(func() { p.claims.Grow(ctx) })
+	parts.Go(func() { audit.Run(ctx, p.cluster, p.catalog, p.self) })
+	parts.Go(func() {
+		if err := snapshots.AwaitCRDs(ctx, p.cluster); err == nil {
+			onceAllowed(rights.Snapshots, func() { snapshots.Run(ctx, p.cluster, p.catalog, p.self) })
+		}
+	})
+	if sharer != nil {
+		sharer.Watch(ctx)
+		parts.Go(func() { sharer.Announce(ctx, p.consumers, p.nodes) })
 	}
-	sharesClaims := p.announcer != nil && p.access.allows(ctx, rights.Peers)
-	if sharesClaims {
-		p.peers.watch(ctx)
-		parts.Go(func() { p.announcer.run(ctx) })
-	}
-	p.log.Info("provisioning", "provisioner", self.provisioner, "volumes", p.catalog.Len())
+	p.cluster.Log.Info("provisioning", "provisioner", p.self.Provisioner, "volumes", p.catalog.Len())
 	loop.Run(ctx)
 }
 
 // Linger waits, while Run goes on, until no pod that uses our volumes is
 // stopping, or until ctx ends. A drain stops pods and server together, and the
 // pods cannot finish writing without the server.
-func (p *Provisioner) Linger(ctx context.Context) { p.consumers.awaitStopping(ctx) }
-
-// Snapshots lists the server's snapshots. It waits for neither the disk nor the API server.
-func (p *Provisioner) Snapshots() []Volume { return p.inventory.listSnapshots() }
-
-// Unserved lists the claims whose data is lost or cannot be opened. Like Snapshots, it does not wait.
-func (p *Provisioner) Unserved() (claims []string) { return p.inventory.listUnserved() }
-
-// Volumes lists the server's volumes and then its snapshots. It walks the volumes whose use is not yet known.
-func (p *Provisioner) Volumes(ctx context.Context) ([]Volume, error) { return p.inventory.list(ctx) }
-
-// Restore reserves a retained, archived or orphaned volume for a new claim,
-// given as namespace/name, and returns that claim for the caller to create.
-func (p *Provisioner) Restore(ctx context.Context, name, claim string) (*corev1.PersistentVolumeClaim, error) {
-	return p.inventory.restore(ctx, name, claim)
+func (p *Provisioner) Linger(ctx context.Context) {
+	if all, _ := p.consumers.List(); len(all) == 0 {
+		return
+	}
+	logged := false
+	// The first pause lets their evictions catch up with ours.
+	_ = wait.PollUntilContextCancel(ctx, time.Second, false, func(context.Context) (bool, error) {
+		_, stopping := p.consumers.List()
+		if len(stopping) > 0 && !logged {
+			p.cluster.Log.Info("serving until the pods that are stopping have gone", "pods", objects.JoinFew(stopping))
+			logged = true
+		}
+		return len(stopping) == 0, nil
+	})
 }
-
-// Purge deletes a volume that no claim has, with its data and its PV, or a snapshot that no content has.
-func (p *Provisioner) Purge(ctx context.Context, name string) error {
-	return p.inventory.purge(ctx, name)
-}
-
-// NodeOf returns the Node behind the client of a lock, or "".
-func (p *Provisioner) NodeOf(client string) string { return p.nodes.nodeOf(client) }

@@ -23,12 +23,23 @@ func (c *Catalog) takeOver(records []Record, keepExports bool) ([]Record, error)
 		return nil, err
 	}
 	records = append(records, adopted...)
-	c.warnOfIgnored(conf, records)
+	var volumes []ganesha.Volume
+	for _, r := range records {
+		present, _ := c.exists(r.Name)
+		volumes = append(volumes, ganesha.Volume{
+			Name: r.Name, RootSquash: r.RootSquash, ReadOnly: r.ReadOnly,
+			Servable: present && !r.Block && r.ArchivedAs == "",
+		})
+	}
+	conf.WarnOfIgnored(volumes, c.log)
 	if keepExports || hasConf {
-		err = c.maintainExports(conf, records)
+		c.standIn, err = ganesha.NewStandIn(c.path(ganesha.ConfFile), conf, volumes, c.log)
 	}
 	return records, err
 }
+
+// StandIn returns nil unless the Ganesha provisioner may come back.
+func (c *Catalog) StandIn() *ganesha.StandIn { return c.standIn }
 
 func (c *Catalog) adoptAll(records []Record, exports map[string]ganesha.Export) (adopted []Record, err error) {
 	projects, _, err := readIfPresent(c.path(ganesha.ProjectsFile))

@@ -14,7 +14,7 @@ func (c *Catalog) Archive(ctx context.Context, name string, now time.Time) error
 		if err := c.withdraw(e); err != nil {
 			return err
 		}
-		if err := c.exports.Remove(name); err != nil {
+		if err := c.standIn.Remove(name); err != nil {
 			return err
 		}
 		present, err := c.exists(name)

@@ -22,6 +22,14 @@ const imageName = "nestfs-block.img"
 // AttachmentPath returns the path at which one attachment mounts a Block volume.
 func AttachmentPath(name, id string) string { return path.Join("/block", name, id) }
 
+// Image returns the name and the size of a Block volume's image. Any other volume has none.
+func (r *Record) Image() (name string, size int64) {
+	if !r.Block {
+		return "", 0
+	}
+	return imageName, wholePages(r.Size)
+}
+
 func wholePages(size int64) int64 { return (size + 4095) &^ 4095 }
 
 // growImage grows an image to whole pages, sparsely.

@@ -10,6 +10,14 @@
 //	.nestfs-snapshots/<name>/      a snapshot's data and record
 //	.nestfs-work/                  what is being made or deleted
 //	<state>/volumes/<pv>.json      a Record
+//
+// # Lock order
+//
+// Whoever holds a lock takes only those on later lines, and then the file server's.
+//
+//	Catalog.busy, Snapshots.busy   of what is being changed or made, and then of its source
+//	Catalog.linksMu, ganesha.StandIn.writeMu
+//	Catalog.mu, Snapshots.mu, ganesha.StandIn.mu
 package catalog
 
 import (
@@ -48,7 +56,7 @@ type Catalog struct {
 	recordDir string
 	identity  string
 	log       *slog.Logger
-	exports   *ganesha.ExportsFile // nil unless the Ganesha provisioner may come back
+	standIn   *ganesha.StandIn
 	trash     chan struct{}
 
 	snapshots *Snapshots
@@ -220,7 +228,7 @@ func (c *Catalog) Update(ctx context.Context, name string, edit func(*Record)) e
 			}
 		}
 		if r.RootSquash != old.RootSquash {
-			if err := c.exports.Replace(r.Name, r.RootSquash); err != nil {
+			if err := c.standIn.Replace(r.Name, r.RootSquash); err != nil {
 				return err
 			}
 		}

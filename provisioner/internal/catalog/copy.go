@@ -12,6 +12,9 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/statefile"
 )
 
+// RetryDelayFactor is the pause that should follow a failed copy, as a multiple of the time it took.
+const RetryDelayFactor = 10
+
 var errBeingCopied = errors.New("a copy of it is being made; this will be tried again")
 
 // A Source is a volume or a snapshot, by name.

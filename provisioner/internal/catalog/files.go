@@ -7,10 +7,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
+	"github.com/google/uuid"
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/statefile"
+	"github.com/nestfs/nestfs/provisioner/internal/ganesha"
+	"github.com/nestfs/nestfs/provisioner/internal/tree"
 )
 
 func (c *Catalog) path(names ...string) string {
@@ -39,7 +43,7 @@ func (c *Catalog) move(from, to string) error {
 	err := c.files.Rename(from, to)
 	if errors.Is(err, os.ErrPermission) {
 		// Without privilege, moving a directory needs leave to write in it.
-		openToOwner(unix.AT_FDCWD, c.path(from))
+		tree.OpenToOwner(unix.AT_FDCWD, c.path(from))
 		err = c.files.Rename(from, to)
 	}
 	if err != nil {
@@ -48,11 +52,16 @@ func (c *Catalog) move(from, to string) error {
 	return statefile.SyncDir(filepath.Dir(c.path(to)))
 }
 
-// openToOwner does what it can, and leaves the error to the step that needs it.
-func openToOwner(dirFD int, name string) {
-	var st unix.Stat_t
-	err := unix.Fstatat(dirFD, name, &st, unix.AT_SYMLINK_NOFOLLOW)
-	if err == nil && st.Mode&0o700 != 0o700 {
-		_ = unix.Fchmodat(dirFD, name, st.Mode&0o7777|0o700, 0)
+// establishIdentity returns the data directory's identity, giving it one if it has none.
+func (c *Catalog) establishIdentity() (string, error) {
+	file := c.path(ganesha.IdentityFile)
+	text, _, err := readIfPresent(file)
+	if id := strings.TrimSpace(text); id != "" || err != nil {
+		return id, err
 	}
+	id := uuid.NewString()
+	return id, statefile.Write(file, []byte(id))
 }
+
+// Identity returns what tells this data directory from any other.
+func (c *Catalog) Identity() string { return c.identity }

@@ -12,24 +12,8 @@ import (
 	"github.com/nestfs/nestfs/nfsserver"
 )
 
-// A Loan is a volume that an operator's command reads or writes.
-type Loan struct {
-	Volume *nfsserver.Volume
-	// A Block volume has the name and the size of its image.
-	Image     string
-	ImageSize int64
-	Return    func()
-}
-
-func loanOf(r Record, v *nfsserver.Volume, end func()) Loan {
-	if !r.Block {
-		return Loan{Volume: v, Return: end}
-	}
-	return Loan{Volume: v, Image: imageName, ImageSize: wholePages(r.Size), Return: end}
-}
-
-// Lend keeps a volume from being removed, and from being attached, until the loan's return.
-func (c *Catalog) Lend(ctx context.Context, name string) (loan Loan, err error) {
+// Lend keeps a volume from being removed, and from being attached, until the caller ends the loan.
+func (c *Catalog) Lend(ctx context.Context, name string) (v *nfsserver.Volume, end func(), err error) {
 	err = c.change(ctx, name, func(e *entry) error {
 		switch {
 		case e.volume == nil:
@@ -44,10 +28,10 @@ func (c *Catalog) Lend(ctx context.Context, name string) (loan Loan, err error) 
 			e.loans += change
 		}
 		count(+1)
-		loan = loanOf(e.record, e.volume, func() { count(-1) })
+		v, end = e.volume, func() { count(-1) }
 		return nil
 	})
-	return loan, err
+	return v, end, err
 }
 
 // IsLentOrCopied reports whether a volume cannot be removed just now.
@@ -58,25 +42,23 @@ func (c *Catalog) IsLentOrCopied(name string) bool {
 	return e != nil && e.copies+e.loans > 0
 }
 
-// LendCopy lends a copy of a volume, which goes at the loan's return or at the next start.
-func (c *Catalog) LendCopy(ctx context.Context, name string) (Loan, error) {
+// LendCopy lends a copy of a volume, which goes at the loan's end or at the next start.
+func (c *Catalog) LendCopy(ctx context.Context, name string) (v *nfsserver.Volume, end func(), err error) {
 	work, err := c.makeWorkDir()
 	if err != nil {
-		return Loan{}, err
+		return nil, nil, err
 	}
-	source, _ := c.Get(name)
 	dir := filepath.Join(work, "volume")
-	var v *nfsserver.Volume
 	_, err = c.copyVolume(ctx, name, dir, nil)
 	if err == nil {
 		v, err = c.server.OpenVolume(nfsserver.VolumeConfig{Dir: dir, Name: "backup-" + rand.Text()[:4]})
 	}
 	if err != nil {
 		c.discard(work)
-		return Loan{}, err
+		return nil, nil, err
 	}
-	return loanOf(source.Record, v, func() {
+	return v, func() {
 		v.Close()
 		c.discard(work)
-	}), nil
+	}, nil
 }

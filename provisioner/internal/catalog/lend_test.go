@@ -15,16 +15,16 @@ func TestALentImageIsNeitherAttachedNorDeleted(t *testing.T) {
 	attachments := []Attachment{{ID: "attachment", Node: "node1"}}
 	must.OK(t, visit(t, func(c *Catalog) {
 		must.OK(t, c.Create(ctx, r, anyone))
-		loan, err := c.Lend(ctx, r.Name)
+		_, end, err := c.Lend(ctx, r.Name)
 		must.OK(t, err)
 		same(t, "it is lent", c.IsLentOrCopied(r.Name), true)
 		same(t, "deleting it", c.Delete(ctx, r.Name), errBeingCopied)
 		if err := c.SetAttachments(ctx, r.Name, attachments); err == nil {
 			t.Fatal("a lent image was attached")
 		}
-		loan.Return()
+		end()
 		must.OK(t, c.SetAttachments(ctx, r.Name, attachments))
-		if _, err := c.Lend(ctx, r.Name); err == nil {
+		if _, _, err := c.Lend(ctx, r.Name); err == nil {
 			t.Fatal("an attached image was lent")
 		}
 	}))
@@ -40,10 +40,10 @@ func TestALentCopyStaysAsItWasAndGoesWithTheLoan(t *testing.T) {
 	}
 	must.OK(t, visit(t, func(c *Catalog) {
 		must.OK(t, c.Create(ctx, r, anyone), write("pvc-1/f", "before"))
-		loan, err := c.LendCopy(ctx, r.Name)
+		_, end, err := c.LendCopy(ctx, r.Name)
 		must.OK(t, err, write("pvc-1/f", "after"), c.Delete(ctx, r.Name))
 		same(t, "the copy", read(t, copies()[0]), "before")
-		loan.Return()
+		end()
 		same(t, "copies that are left", len(copies()), 0)
 	}))
 }

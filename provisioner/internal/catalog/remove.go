@@ -47,7 +47,7 @@ func (c *Catalog) removeIf(ctx context.Context, name string, wanted func(r Recor
 			c.wakeSweeper()
 		}
 		// This needs room, so on a full disk it succeeds only once the data has gone.
-		if err := c.exports.Remove(name); err != nil {
+		if err := c.standIn.Remove(name); err != nil {
 			return err
 		}
 		if err := os.Remove(c.recordPath(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {

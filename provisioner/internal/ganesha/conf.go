@@ -1,5 +1,5 @@
-// Package ganesha reads and edits the files that the NFS-Ganesha provisioner
-// keeps beside its volumes, so that either server can follow the other.
+// Package ganesha lets nestfs and the NFS-Ganesha provisioner follow each other on one
+// disk. It reads and edits the files that the latter keeps, and knows its habits.
 package ganesha
 
 import (
@@ -8,6 +8,9 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
+
+	"github.com/nestfs/nestfs/nfsserver/protocol"
 )
 
 // The files in the data directory.
@@ -53,6 +56,7 @@ type Conf struct {
 	exports []Export
 	ids     map[int]bool
 	hasCore bool
+	// ignored names what nestfs does not honour outside the volumes' blocks.
 	ignored []string
 }
 
@@ -111,18 +115,15 @@ func (c *Conf) Exports() map[string]Export {
 	return byVolume
 }
 
-// Ignored names what nestfs does not honour outside the volumes' blocks.
-func (c *Conf) Ignored() []string { return c.ignored }
+// damaged reports whether Ganesha could not start on the text.
+func (c *Conf) damaged() bool { return c.whole < len(c.text) || !c.hasCore }
 
-// Damaged reports whether Ganesha could not start on the text.
-func (c *Conf) Damaged() bool { return c.whole < len(c.text) || !c.hasCore }
-
-// Repair drops a block that was cut short with all that follows, and adds the
+// repair drops a block that was cut short with all that follows, and adds the
 // server's own settings if they are missing.
-func (c *Conf) Repair() {
+func (c *Conf) repair() {
 	*c = *Parse(c.text[:c.whole])
 	if !c.hasCore {
-		text := c.text + coreSettings
+		text := c.text + fmt.Sprintf(coreSettings, protocol.MountPort, protocol.LockPort)
 		if !c.ids[0] {
 			text = pseudoRoot + text
 		}
@@ -130,8 +131,8 @@ func (c *Conf) Repair() {
 	}
 }
 
-// Add appends a block for a volume, unless it has one, and returns the block.
-func (c *Conf) Add(volume string, rootSquash bool) (Export, error) {
+// add appends a block for a volume, unless it has one, and returns the block.
+func (c *Conf) add(volume string, rootSquash bool) (Export, error) {
 	if i := slices.IndexFunc(c.exports, func(e Export) bool { return e.Volume == volume }); i >= 0 {
 		return c.exports[i], nil
 	}
@@ -154,8 +155,8 @@ func (c *Conf) Add(volume string, rootSquash bool) (Export, error) {
 	return e, nil
 }
 
-// Remove takes out a volume's blocks.
-func (c *Conf) Remove(volume string) {
+// remove takes out a volume's blocks.
+func (c *Conf) remove(volume string) {
 	text := c.text
 	for _, e := range slices.Backward(c.exports) {
 		if e.Volume == volume {
@@ -176,6 +177,20 @@ const (
 		"\tSquash = %[3]s;\n\tSecType = sys;\n\tFilesystem_id = %[1]d.%[1]d;\n\tFSAL {\n\t\tName = VFS;\n\t}\n}\n"
 	pseudoRoot = "\nEXPORT\n{\n\tExport_Id = 0;\n\tPath = /;\n\tPseudo = /;\n\tProtocols = 4;\n" +
 		"\tAccess_Type = MDONLY_RO;\n\tFilesystem_id = 152.152;\n\tFSAL {\n\t\tName = PSEUDO;\n\t}\n}\n"
-	coreSettings = "\nNFS_Core_Param\n{\n\tMNT_Port = 20048;\n\tNLM_Port = 32803;\n\tfsid_device = true;\n}\n" +
+	coreSettings = "\nNFS_Core_Param\n{\n\tMNT_Port = %d;\n\tNLM_Port = %d;\n\tfsid_device = true;\n}\n" +
 		"\nNFSV4\n{\n\tGrace_Period = 90;\n}\n"
 )
+
+// Limits reads the projects file, which gives the size of each volume that had
+// an XFS quota, in lines of id:path:bytes.
+func Limits(projects string) map[string]int64 {
+	limits := map[string]int64{}
+	for line := range strings.Lines(projects) {
+		if fields := strings.Split(strings.TrimSpace(line), ":"); len(fields) == 3 {
+			if bytes, err := strconv.ParseInt(strings.TrimSpace(fields[2]), 10, 64); err == nil && bytes > 0 {
+				limits[path.Base(strings.TrimSpace(fields[1]))] = bytes
+			}
+		}
+	}
+	return limits
+}

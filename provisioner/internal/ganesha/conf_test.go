@@ -10,9 +10,9 @@ import (
 
 func clean(t testing.TB) string {
 	c := Parse("")
-	c.Repair()
+	c.repair()
 	for i, name := range []string{"pvc-a", "pvc-b"} {
-		if _, err := c.Add(name, i == 1); err != nil {
+		if _, err := c.add(name, i == 1); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -50,12 +50,12 @@ func TestEditedFilesReadLikeCleanOnes(t *testing.T) {
 	} {
 		for _, mark := range []string{"", "\ufeff"} {
 			text := mark + edit.Replace(clean(t))
-			if got := summary(text); got != "pvc-a:1:none pvc-b:2:root" || Parse(text).Damaged() {
+			if got := summary(text); got != "pvc-a:1:none pvc-b:2:root" || Parse(text).damaged() {
 				t.Errorf("%s: got %q from:\n%s", name, got, text)
 			}
 			c := Parse(text)
-			c.Remove("pvc-a")
-			if summary(c.String()) != "pvc-b:2:root" || c.Damaged() {
+			c.remove("pvc-a")
+			if summary(c.String()) != "pvc-b:2:root" || c.damaged() {
 				t.Errorf("%s: a removal left:\n%s", name, c)
 			}
 		}
@@ -98,10 +98,10 @@ func TestAFileCutAnywhereIsNeverMisreadAndCanBeMended(t *testing.T) {
 				t.Fatalf("cut at %d: %s is misread", cut, name)
 			}
 		}
-		c.Repair()
-		_, _ = c.Add("pvc-a", false)
-		_, _ = c.Add("pvc-b", true)
-		if got := summary(c.String()); got != summary(text) || Parse(c.String()).Damaged() {
+		c.repair()
+		_, _ = c.add("pvc-a", false)
+		_, _ = c.add("pvc-b", true)
+		if got := summary(c.String()); got != summary(text) || Parse(c.String()).damaged() {
 			t.Fatalf("cut at %d, and mended:\n%s", cut, c)
 		}
 	}
@@ -130,10 +130,10 @@ func FuzzConf(f *testing.F) {
 			if name == "" || name == ".." || strings.Contains(name, "/") || !strings.Contains(text, e.Text) {
 				t.Fatalf("a bad export: %+v", e)
 			}
-			c.Remove(name)
+			c.remove(name)
 		}
-		c.Repair()
-		if e, err := c.Add("pvc-new", true); err != nil || !strings.Contains(c.String(), e.Text) {
+		c.repair()
+		if e, err := c.add("pvc-new", true); err != nil || !strings.Contains(c.String(), e.Text) {
 			t.Fatalf("cannot add to %q: %v", c, err)
 		}
 	})
@@ -176,7 +176,7 @@ func TestEverySettingThatIsNotHonouredIsNamed(t *testing.T) {
 		"%include more.conf\r\n":                             "%include more.conf",
 	} {
 		c := Parse(text)
-		named := c.Ignored()
+		named := c.ignored
 		for _, e := range c.Exports() {
 			named = append(named, e.Ignored...)
 		}

@@ -5,7 +5,10 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/nestfs/nestfs/nfsserver/protocol"
 )
 
 func (e *Export) readSquash(b block, fallback string) {
@@ -56,8 +59,11 @@ var honoured = map[string]map[string]string{
 		"access_type": anyValue, "squash": anyValue, "sectype": "sys",
 	},
 	"export_defaults": {"access_type": anyValue, "squash": anyValue, "sectype": "sys"},
-	"nfs_core_param":  {"mnt_port": "20048", "nlm_port": "32803", "fsid_device": anyValue},
-	"nfsv4":           {"grace_period": anyValue},
+	"nfs_core_param": {
+		"mnt_port": strconv.Itoa(protocol.MountPort), "nlm_port": strconv.Itoa(protocol.LockPort),
+		"fsid_device": anyValue,
+	},
+	"nfsv4": {"grace_period": anyValue},
 }
 
 // ignoredValues returns a block's own settings that are not honoured.

@@ -11,6 +11,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
 	"github.com/nestfs/nestfs/provisioner/internal/names"
@@ -34,7 +35,7 @@ func (h Holder) Run(ctx context.Context) {
 	var written map[string]string
 	var renewed time.Time
 	failing := false
-	for {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		annotations := h.Annotations()
 		if !maps.Equal(annotations, written) || time.Since(renewed) > h.Duration/3 {
 			err := h.write(ctx, annotations)
@@ -45,12 +46,7 @@ func (h Holder) Run(ctx context.Context) {
 			renewed = time.Now()
 			failing = err != nil
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(h.Poll):
-		}
-	}
+	}, h.Poll)
 }
 
 func (h Holder) write(ctx context.Context, annotations map[string]string) error {

@@ -5,6 +5,7 @@ package names
 import (
 	"crypto/sha256"
 	"fmt"
+	"regexp"
 	"strings"
 )
 
@@ -40,6 +41,20 @@ const PublishPath = "path"
 // mark on one that every kernel shows without asking its server.
 func ImageSuffix(node string) string {
 	return fmt.Sprintf(".%.6x.img", sha256.Sum256([]byte(node)))
+}
+
+// StagingDir, below kubelet's directory, is where the agent mounts each Block volume, by its name.
+const StagingDir = "plugins/" + BlockDriver + "/mounts"
+
+var imageName = regexp.MustCompile(`^(.+)\.[0-9a-f]{12}\.img$`)
+
+// ImageVolume returns the volume whose image a node opens under a name that ends in its ImageSuffix.
+func ImageVolume(file string) (volume string, isImage bool) {
+	match := imageName.FindStringSubmatch(file)
+	if match == nil {
+		return "", false
+	}
+	return match[1], true
 }
 
 // FileNodeID is a node's id in FileDriver: its host name, and the key with which its

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/nestfs/nestfs/provisioner/internal/ganesha"
 	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
@@ -112,4 +113,10 @@ func ProvisionerFlag(c *corev1.Container) (name string, found bool) {
 		return "", false
 	}
 	return words[i+1], true
+}
+
+// ParseClaimName reads namespace/name.
+func ParseClaimName(key string) (namespace, name string, ok bool) {
+	namespace, name, _ = strings.Cut(key, "/")
+	return namespace, name, len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) == 0
 }

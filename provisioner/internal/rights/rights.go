@@ -4,11 +4,17 @@ package rights
 
 import (
 	"context"
+	"log/slog"
+	"math"
 	"strings"
+	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/nestfs/nestfs/provisioner/internal/cluster"
 )
 
 // A Feature is something that a server can do without, if it must.
@@ -98,4 +104,49 @@ func allowed(
 		Spec: authorizationv1.SubjectAccessReviewSpec{ResourceAttributes: asked, User: user},
 	}, metav1.CreateOptions{})
 	return err == nil && review.Status.Allowed, err
+}
+
+// An Account is a server's own service account.
+type Account struct {
+	Client    kubernetes.Interface
+	Namespace string
+	Log       *slog.Logger
+}
+
+// Has reports whether the account has a feature's rights, and logs what is missing.
+// It waits for an API server that is down, until ctx ends.
+func (a Account) Has(ctx context.Context, f Feature) bool {
+	var missing []string
+	tries := 0
+	pauses := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Steps: math.MaxInt, Cap: 5 * time.Second}
+	err := pauses.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (answered bool, err error) {
+		missing, err = a.missing(ctx, f)
+		if tries++; err != nil && tries == 3 {
+			a.Log.Warn("waiting for the API server; files are served meanwhile", "error", err)
+		}
+		return err == nil, nil
+	})
+	if len(missing) > 0 {
+		a.Log.Info("a feature is off, as the service account lacks its rights",
+			"feature", f.Name, "needs", strings.Join(missing, ", "))
+	}
+	return err == nil && len(missing) == 0
+}
+
+// Await returns once the account has a feature's rights. It fails only if ctx ends.
+func (a Account) Await(ctx context.Context, f Feature) error {
+	if a.Has(ctx, f) {
+		return nil
+	}
+	pauses := wait.Backoff{Duration: time.Second, Factor: 2, Steps: math.MaxInt, Cap: time.Minute}
+	return pauses.DelayFunc().Until(ctx, false, true, func(ctx context.Context) (bool, error) {
+		missing, err := a.missing(ctx, f)
+		return err == nil && len(missing) == 0, nil
+	})
+}
+
+func (a Account) missing(ctx context.Context, f Feature) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, cluster.APITimeout)
+	defer cancel()
+	return f.Missing(ctx, a.Client, "", a.Namespace)
 }

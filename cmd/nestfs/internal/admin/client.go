@@ -15,7 +15,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nestfs/nestfs/provisioner"
+	"github.com/nestfs/nestfs/provisioner/inventory"
 )
 
 const maxErrorText = 4 << 10
@@ -46,7 +46,7 @@ func (c Client) ReleaseLocks(ctx context.Context, client string) (int, error) {
 
 // A Volume is a volume or a snapshot, with its server.
 type Volume struct {
-	provisioner.Volume
+	inventory.Volume
 	Server string `json:"server,omitempty"`
 	client Client
 }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
-	"github.com/nestfs/nestfs/provisioner"
+	"github.com/nestfs/nestfs/provisioner/inventory"
 )
 
 func get[T any](value T, err error) func(*testing.T) T {
@@ -36,8 +36,8 @@ type lender struct {
 	returned chan struct{}
 }
 
-func (l lender) Lend(context.Context, string) (provisioner.Loan, error) {
-	return provisioner.Loan{Volume: l.Volume, Return: func() { l.returned <- struct{}{} }}, nil
+func (l lender) Lend(context.Context, string) (inventory.Loan, error) {
+	return inventory.Loan{Volume: l.Volume, Return: func() { l.returned <- struct{}{} }}, nil
 }
 
 func TestAnOpeningPassesEveryGuardAndEndsWithItsConnection(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"sync"
 
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/cluster"
-	"github.com/nestfs/nestfs/provisioner"
+	"github.com/nestfs/nestfs/provisioner/inventory"
 )
 
 // A Search says which servers a command is for.
@@ -39,7 +39,7 @@ func (s *Search) Servers(ctx context.Context) ([]Client, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	pods, err := provisioner.FindServers(ctx, api.Client, s.Namespace)
+	pods, err := inventory.FindServers(ctx, api.Client, s.Namespace)
 	if err == nil && len(pods) == 0 {
 		err = errors.New("there is no nestfs server here or in the cluster; check --dir, --context and --namespace")
 	}

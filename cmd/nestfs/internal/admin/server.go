@@ -13,16 +13,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nestfs/nestfs/nfsserver"
-	"github.com/nestfs/nestfs/provisioner"
+	"github.com/nestfs/nestfs/provisioner/inventory"
 )
 
-// Volumes are a server's volumes: a [provisioner.Provisioner], or [Standalone].
+// Volumes are a server's volumes: an [inventory.Inventory], or [Standalone].
 type Volumes interface {
-	Volumes(ctx context.Context) ([]provisioner.Volume, error)
+	Volumes(ctx context.Context) ([]inventory.Volume, error)
 	Restore(ctx context.Context, name, claim string) (*corev1.PersistentVolumeClaim, error)
 	Purge(ctx context.Context, name string) error
-	Lend(ctx context.Context, name string) (provisioner.Loan, error)
-	LendCopy(ctx context.Context, name string) (provisioner.Loan, error)
+	Lend(ctx context.Context, name string) (inventory.Loan, error)
+	LendCopy(ctx context.Context, name string) (inventory.Loan, error)
 	NodeOf(client string) string
 }
 
@@ -43,7 +43,7 @@ func Handler(server *nfsserver.Server, volumes Volumes, log *slog.Logger) http.H
 		log.Info("an operator freed a client's locks", "client", r.FormValue("client"), "locks", n)
 		return n, nil
 	})
-	handle(mux, listVolumes, func(r *http.Request) ([]provisioner.Volume, error) {
+	handle(mux, listVolumes, func(r *http.Request) ([]inventory.Volume, error) {
 		return volumes.Volumes(r.Context())
 	})
 	handle(mux, restore, func(r *http.Request) (*corev1.PersistentVolumeClaim, error) {

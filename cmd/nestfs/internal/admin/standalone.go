@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nestfs/nestfs/nfsserver"
-	"github.com/nestfs/nestfs/provisioner"
+	"github.com/nestfs/nestfs/provisioner/inventory"
 )
 
 var errStandalone = errors.New("this server is standalone, and its one volume belongs to no claim")
@@ -18,12 +18,12 @@ var errStandalone = errors.New("this server is standalone, and its one volume be
 type Standalone struct{ Volume *nfsserver.Volume }
 
 // Volumes lists the volume, walking it if its use is not yet known.
-func (s Standalone) Volumes(ctx context.Context) ([]provisioner.Volume, error) {
+func (s Standalone) Volumes(ctx context.Context) ([]inventory.Volume, error) {
 	if err := s.Volume.Count(ctx); err != nil {
 		return nil, err
 	}
 	use := s.Volume.Usage()
-	return []provisioner.Volume{{Name: s.Volume.Name(), State: provisioner.Live, Size: use.Limit, Used: use.Bytes}}, nil
+	return []inventory.Volume{{Name: s.Volume.Name(), State: inventory.Live, Size: use.Limit, Used: use.Bytes}}, nil
 }
 
 // Restore always fails.
@@ -35,13 +35,13 @@ func (Standalone) Restore(context.Context, string, string) (*corev1.PersistentVo
 func (Standalone) Purge(context.Context, string) error { return errStandalone }
 
 // Lend always fails. The volume is reached by its address.
-func (Standalone) Lend(context.Context, string) (provisioner.Loan, error) {
-	return provisioner.Loan{}, errStandalone
+func (Standalone) Lend(context.Context, string) (inventory.Loan, error) {
+	return inventory.Loan{}, errStandalone
 }
 
 // LendCopy always fails.
-func (Standalone) LendCopy(context.Context, string) (provisioner.Loan, error) {
-	return provisioner.Loan{}, errStandalone
+func (Standalone) LendCopy(context.Context, string) (inventory.Loan, error) {
+	return inventory.Loan{}, errStandalone
 }
 
 // NodeOf knows no Node.

@@ -12,7 +12,7 @@ import (
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/admin"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/cluster"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/transfer"
-	"github.com/nestfs/nestfs/provisioner"
+	"github.com/nestfs/nestfs/provisioner/inventory"
 )
 
 // An Opened is a side that is ready to be read or written.
@@ -79,7 +79,7 @@ func (c Claims) openClaim(ctx context.Context, job *transfer.Job, s Side, a Acce
 	if err != nil {
 		return e, fmt.Errorf("%s is a claim, and %w; a local path with a colon needs ./ before it", s.text, err)
 	}
-	found, err := provisioner.FindClaim(ctx, api.Client, cmp.Or(s.namespace, c.Namespace, api.Namespace), s.claim)
+	found, err := inventory.FindClaim(ctx, api.Client, cmp.Or(s.namespace, c.Namespace, api.Namespace), s.claim)
 	if err != nil {
 		return e, err
 	}

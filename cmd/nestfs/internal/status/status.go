@@ -21,6 +21,7 @@ import (
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/units"
 	"github.com/nestfs/nestfs/nfsserver"
 	"github.com/nestfs/nestfs/provisioner"
+	"github.com/nestfs/nestfs/provisioner/inventory"
 )
 
 // maxRows bounds each table.
@@ -82,7 +83,7 @@ type view struct {
 	Activity              activity
 	Problems              table[problem]
 	Claims                table[claim]
-	Snapshots             table[provisioner.Volume]
+	Snapshots             table[inventory.Volume]
 	Clients               table[client]
 	Locks                 table[nfsserver.Lock]
 }
@@ -106,7 +107,7 @@ func (h *handler) look() view {
 		standalone: h.MountCommand != "", readOnly: h.ReadOnly,
 		disk: h.Server.Disk(), claims: h.claims(), errorsByStatus: activity.ErrorsByStatus,
 	}
-	var snapshots []provisioner.Volume
+	var snapshots []inventory.Volume
 	if h.Provisioner != nil {
 		snapshots, health.unserved = h.Provisioner.Snapshots(), h.Provisioner.Unserved()
 	}

@@ -1,0 +1,224 @@
+//go:build linux
+
+// Package claims makes a volume for each claim, empty or as a copy. It grows the
+// volume when the claim asks, and deletes or archives it when its PV is released.
+package claims
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	expiring "k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/sig-storage-lib-external-provisioner/v10/controller"
+
+	"github.com/nestfs/nestfs/nfsserver"
+	"github.com/nestfs/nestfs/provisioner/internal/catalog"
+	"github.com/nestfs/nestfs/provisioner/internal/classes"
+	"github.com/nestfs/nestfs/provisioner/internal/cluster"
+	"github.com/nestfs/nestfs/provisioner/internal/identity"
+	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
+	"github.com/nestfs/nestfs/provisioner/internal/names"
+	"github.com/nestfs/nestfs/provisioner/internal/objects"
+	"github.com/nestfs/nestfs/provisioner/internal/pvs"
+)
+
+// A Handler is what the provisioning library calls for each claim and each released PV.
+type Handler struct {
+	cluster    *cluster.Cluster
+	catalog    *catalog.Catalog
+	self       *identity.Server
+	server     *nfsserver.Server
+	maxVolumes *int
+	places     places
+	slots      chan struct{}            // one for each copy in progress
+	failures   *expiring.LRUExpireCache // the errors of copies, by claim UID
+}
+
+// NewHandler returns a Handler that refuses claims at maxVolumes, unless that is nil.
+func NewHandler(
+	c *cluster.Cluster, volumes *catalog.Catalog, self *identity.Server, server *nfsserver.Server, maxVolumes *int,
+) *Handler {
+	return &Handler{
+		cluster: c, catalog: volumes, self: self, server: server, maxVolumes: maxVolumes,
+		slots: make(chan struct{}, maxClones), failures: expiring.NewLRUExpireCache(maxFailedClones),
+	}
+}
+
+// SupportsBlock is always true.
+func (h *Handler) SupportsBlock(context.Context) bool { return true }
+
+// ShouldProvision reports whether a claim is for a server with our provisioner name.
+func (h *Handler) ShouldProvision(_ context.Context, claim *corev1.PersistentVolumeClaim) bool {
+	// The library tests the name only afterwards, and peers write on a claim.
+	if objects.Provisioner(claim) != h.self.Provisioner || claim.DeletionTimestamp != nil {
+		return false
+	}
+	if ref := dataSourceOf(claim); ref != nil && !isClaim(ref) && !isSnapshot(ref) {
+		h.cluster.Events.Note(claim, "LeftToPopulator", fmt.Sprintf("nestfs cannot fill a volume from a %s, "+
+			"so the claim waits for the populator of that kind.", ref.Kind))
+		return false
+	}
+	return true
+}
+
+// Provision makes a claim's volume, and returns the PV for the library to create.
+func (h *Handler) Provision(
+	ctx context.Context, o controller.ProvisionOptions,
+) (*corev1.PersistentVolume, controller.ProvisioningState, error) {
+	pv, err := h.provision(ctx, o)
+	return pv, controller.ProvisioningFinished, err
+}
+
+func (h *Handler) provision(ctx context.Context, o controller.ProvisionOptions) (*corev1.PersistentVolume, error) {
+	claim := o.PVC
+	params, err := classes.Parse(o.StorageClass, h.self.ServesNFS4, h.catalog.StandIn())
+	if err != nil {
+		return nil, err
+	}
+	r, err := newRecord(o, params)
+	if err != nil {
+		return nil, err
+	}
+	if err := h.checkServable(ctx, claim, r, params.Root); err != nil {
+		return nil, err
+	}
+	here, err := h.self.Locate(ctx)
+	if err != nil {
+		return nil, err
+	}
+	policy := ptr.Deref(o.StorageClass.ReclaimPolicy, corev1.PersistentVolumeReclaimRetain)
+	isCopy := dataSourceOf(claim) != nil || params.Template.Name != ""
+	r.Disposable = isCopy && policy == corev1.PersistentVolumeReclaimDelete && !r.Archive
+	r, err = h.makeVolume(ctx, claim, r, params)
+	if err != nil {
+		return nil, err
+	}
+	if params.GaveUpV4 {
+		h.cluster.Events.Warn(claim, "NFSv4Replaced", "The volume uses NFSv3, as the class asks for a version 4 "+
+			"that this server does not speak. Ask for vers=4.2, and leave the server's --nfs4 on.")
+	}
+	if unknown := mountopt.Unknown(params.MountOptions); len(unknown) > 0 {
+		h.cluster.Events.Warn(claim, "UnknownMountOption", fmt.Sprintf("The class has the mount options %q, which "+
+			"nestfs does not know. If mounts fail, remove them from the class and from the PV.", unknown))
+	}
+	h.warnIfOvercommitted(claim)
+
+	pv := pvs.New(r, h.self, here)
+	pv.Spec.PersistentVolumeReclaimPolicy = policy
+	if err := h.catalog.StandIn().Register(pv, r.RootSquash); err != nil {
+		return nil, err
+	}
+	return pv, nil
+}
+
+func newRecord(o controller.ProvisionOptions, params classes.Parameters) (catalog.Record, error) {
+	claim := o.PVC
+	size, err := requestedSize(claim)
+	block := ptr.Deref(claim.Spec.VolumeMode, "") == corev1.PersistentVolumeBlock
+	return catalog.Record{
+		Name:         o.PVName,
+		Claim:        catalog.Claim{Namespace: claim.Namespace, Name: claim.Name, UID: string(claim.UID)},
+		Size:         size,
+		Block:        block,
+		CSI:          params.CSI && !block,
+		Enforce:      params.Enforce,
+		RootSquash:   params.RootSquash && !block, // only the agent opens an image, as root
+		Devices:      params.Devices && !block,
+		Durability:   params.Durability,
+		Archive:      params.Archive,
+		Class:        o.StorageClass.Name,
+		AccessModes:  pvs.ConvertAll[string](claim.Spec.AccessModes),
+		MountOptions: params.MountOptions,
+	}, err
+}
+
+func (h *Handler) checkServable(
+	ctx context.Context, claim *corev1.PersistentVolumeClaim, r catalog.Record, root catalog.Root,
+) error {
+	switch {
+	case claim.Spec.Selector != nil:
+		return errors.New("a claim with a selector wants a PV that exists; remove the selector to have one made")
+	case ptr.Deref(claim.Spec.VolumeAttributesClassName, "") != "":
+		return errors.New("nestfs has no volume attributes; remove volumeAttributesClassName")
+	case r.Block:
+		return h.checkAgentInstalled(ctx, names.BlockDriver, "a Block claim")
+	case (root.UID >= 0 || root.GID >= 0) && !h.server.RealOwners():
+		return errors.New("the class sets uid or gid, but the server cannot change owners; " +
+			"give it the CHOWN, DAC_OVERRIDE, FOWNER and FSETID capabilities")
+	case r.Devices && !h.server.CanMakeDevices():
+		return errors.New("the class sets devices, but the server cannot make them; give it the MKNOD capability")
+	case r.CSI:
+		return h.checkAgentInstalled(ctx, names.FileDriver, "a class with csi")
+	}
+	return nil
+}
+
+func (h *Handler) checkAgentInstalled(ctx context.Context, driver, user string) error {
+	ctx, cancel := context.WithTimeout(ctx, cluster.APITimeout)
+	defer cancel()
+	if _, err := h.cluster.Client.StorageV1().CSIDrivers().Get(ctx, driver, metav1.GetOptions{}); err != nil {
+		return fmt.Errorf("%s needs the node agent; install the nestfs chart with node.enabled=true (%w)", user, err)
+	}
+	return nil
+}
+
+// makeVolume returns the volume's record, which is the old one if an earlier try made it.
+func (h *Handler) makeVolume(
+	ctx context.Context, claim *corev1.PersistentVolumeClaim, r catalog.Record, params classes.Parameters,
+) (catalog.Record, error) {
+	if v, _ := h.catalog.Get(r.Name); v.Served {
+		return v.Record, nil
+	}
+	if h.maxVolumes != nil {
+		if err := h.places.take(r.Name, h.catalog, *h.maxVolumes); err != nil {
+			return r, err
+		}
+		defer h.places.leave(r.Name)
+	}
+	from, err := h.findSource(ctx, claim, params.Template)
+	switch {
+	case err != nil:
+		return r, err
+	case from == nil:
+		return r, h.catalog.Create(ctx, r, params.Root)
+	}
+	// A copy has its source's root, except for what a class with a template says.
+	root := catalog.Root{UID: -1, GID: -1, KeepMode: true}
+	if dataSourceOf(claim) == nil {
+		root = params.Root
+		root.KeepMode = !params.ModeSet
+	}
+	return r, h.clone(ctx, claim, from, r, root)
+}
+
+// ShouldDelete reports whether a PV is ours, and released.
+func (h *Handler) ShouldDelete(ctx context.Context, pv *corev1.PersistentVolume) bool {
+	return pv.Status.Phase == corev1.VolumeReleased && h.self.Owns(ctx, pv)
+}
+
+// Delete deletes or archives a PV's volume.
+func (h *Handler) Delete(ctx context.Context, pv *corev1.PersistentVolume) error {
+	ctx, cancel := context.WithTimeout(ctx, cluster.APITimeout)
+	defer cancel()
+	// The cache may not yet show a restore that has just bound the PV anew.
+	current, err := h.cluster.Client.CoreV1().PersistentVolumes().Get(ctx, pv.Name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return &controller.IgnoredError{Reason: "the PV is gone"}
+	case err != nil:
+		return err
+	case current.Status.Phase != corev1.VolumeReleased,
+		current.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete:
+		return &controller.IgnoredError{Reason: "the PV has changed"}
+	}
+	if v, known := h.catalog.Get(pv.Name); known && (v.Archive || pvs.SettingsOf(pv).Archive) {
+		return h.catalog.Archive(ctx, pv.Name, time.Now())
+	}
+	return h.catalog.Delete(ctx, pv.Name)
+}

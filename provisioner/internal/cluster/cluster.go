@@ -1,0 +1,153 @@
+// Package cluster is what the provisioner's parts share of Kubernetes: clients,
+// caches, events, and the loop that acts on objects as they change.
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"time"
+
+	snapclient "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned/typed/volumesnapshot/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	expiring "k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	storagelisters "k8s.io/client-go/listers/storage/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
+)
+
+const (
+	// Resync is how soon an object is looked at again when nothing has changed,
+	// as when the server that was chosen for a claim has died.
+	Resync = 15 * time.Second
+	// APITimeout bounds one step that talks to the API server.
+	APITimeout = time.Minute
+)
+
+// A Cluster is the API server, with the caches that all parts share. A part
+// that needs further rights adds its own cache once it has them.
+type Cluster struct {
+	Client    kubernetes.Interface
+	Snapshots snapclient.SnapshotV1Interface
+	Informers informers.SharedInformerFactory
+	Volumes   corelisters.PersistentVolumeLister
+	Claims    corelisters.PersistentVolumeClaimLister
+	Classes   storagelisters.StorageClassLister
+	Events    Events
+	Log       *slog.Logger
+}
+
+// New does not talk to the API server.
+func New(client kubernetes.Interface, snapshots snapclient.SnapshotV1Interface, log *slog.Logger) *Cluster {
+	factory := informers.NewSharedInformerFactoryWithOptions(client, Resync, informers.WithTransform(trimForCache))
+	return &Cluster{
+		Client:    client,
+		Snapshots: snapshots,
+		Informers: factory,
+		Volumes:   factory.Core().V1().PersistentVolumes().Lister(),
+		Claims:    factory.Core().V1().PersistentVolumeClaims().Lister(),
+		Classes:   factory.Storage().V1().StorageClasses().Lister(),
+		Events:    Events{reported: expiring.NewLRUExpireCache(maxReported)},
+		Log:       log,
+	}
+}
+
+// Start sends events in a component's name, and fills the caches of claims and PVs. It fails only if ctx ends.
+func (c *Cluster) Start(ctx context.Context, component string) error {
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
+	broadcaster.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: c.Client.CoreV1().Events("")})
+	c.Events.EventRecorder = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: component})
+	core := c.Informers.Core().V1()
+	return c.Fill(ctx,
+		core.PersistentVolumes().Informer().HasSynced, core.PersistentVolumeClaims().Informer().HasSynced)
+}
+
+// Fill starts all caches, and waits for some. It fails only if ctx ends.
+func (c *Cluster) Fill(ctx context.Context, needed ...cache.InformerSynced) error {
+	c.Informers.Start(ctx.Done())
+	if !cache.WaitForCacheSync(ctx.Done(), needed...) {
+		return ctx.Err()
+	}
+	return nil
+}
+
+// Claim returns the cached claim that has this name and UID, or nil.
+func (c *Cluster) Claim(namespace, name string, uid types.UID) *corev1.PersistentVolumeClaim {
+	claim, err := c.Claims.PersistentVolumeClaims(namespace).Get(name)
+	if err != nil || claim.UID != uid {
+		return nil
+	}
+	return claim
+}
+
+// List returns all that a cache holds, which cannot fail.
+func List[T any](list func(labels.Selector) ([]T, error)) []T {
+	all, _ := list(labels.Everything())
+	return all
+}
+
+// Fields are the part of an object that a merge patch changes. A nil value removes its field.
+type Fields map[string]any
+
+type patcher[T any] interface {
+	Patch(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (T, error)
+}
+
+// Patch merges a change into an object. A uid or a resourceVersion in the change is a precondition.
+func Patch[T any](
+	ctx context.Context, api patcher[T], name string, change Fields, subresource ...string,
+) (patched T, err error) {
+	data, err := json.Marshal(change)
+	if err != nil {
+		return patched, err
+	}
+	return api.Patch(ctx, name, types.MergePatchType, data, metav1.PatchOptions{}, subresource...)
+}
+
+// trimForCache drops what we never read from the objects that we cache.
+func trimForCache(obj any) (any, error) {
+	switch o := obj.(type) {
+	case *corev1.Pod:
+		return trimPod(o), nil
+	case *corev1.Node:
+		o.ManagedFields, o.Status = nil, corev1.NodeStatus{}
+	case metav1.Object:
+		o.SetManagedFields(nil)
+	}
+	return obj, nil
+}
+
+func trimPod(whole *corev1.Pod) *corev1.Pod {
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:         whole.Namespace,
+			Name:              whole.Name,
+			UID:               whole.UID,
+			ResourceVersion:   whole.ResourceVersion,
+			DeletionTimestamp: whole.DeletionTimestamp,
+		},
+		Spec:   corev1.PodSpec{NodeName: whole.Spec.NodeName},
+		Status: corev1.PodStatus{Phase: whole.Status.Phase},
+	}
+	for _, v := range whole.Spec.Volumes {
+		if v.PersistentVolumeClaim != nil || v.Ephemeral != nil {
+			pod.Spec.Volumes = append(pod.Spec.Volumes, v)
+		}
+	}
+	if security := whole.Spec.SecurityContext; security != nil && security.FSGroup != nil && pod.Spec.Volumes != nil {
+		pod.Spec.SecurityContext = security
+		for _, c := range whole.Spec.Containers {
+			pod.Spec.Containers = append(pod.Spec.Containers,
+				corev1.Container{SecurityContext: c.SecurityContext, VolumeMounts: c.VolumeMounts})
+		}
+	}
+	return pod
+}

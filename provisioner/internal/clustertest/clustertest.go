@@ -1,0 +1,61 @@
+//go:build linux
+
+// Package clustertest gives the tests of the provisioner's parts a real disk in a fake cluster.
+package clustertest
+
+import (
+	"context"
+	"log/slog"
+	"testing"
+	"time"
+
+	snapfake "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned/fake"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/nestfs/nestfs/nfsserver"
+	"github.com/nestfs/nestfs/provisioner/internal/catalog"
+	"github.com/nestfs/nestfs/provisioner/internal/cluster"
+	"github.com/nestfs/nestfs/provisioner/internal/identity"
+	"github.com/nestfs/nestfs/test/must"
+)
+
+// A Server is the parts of one server that the others build on.
+type Server struct {
+	NFS     *nfsserver.Server
+	Catalog *catalog.Catalog
+	Cluster *cluster.Cluster
+	Self    *identity.Server
+	// Events brings each event as "Type Reason message".
+	Events chan string
+}
+
+// New returns a server with an empty disk, in a cluster that holds some objects. Its caches are full.
+func New(t *testing.T, objects ...runtime.Object) Server {
+	log := slog.New(slog.DiscardHandler)
+	server, err := nfsserver.Open(nfsserver.Config{Dir: t.TempDir(), Logger: log})
+	must.OK(t, err)
+	t.Cleanup(func() { must.OK(t, server.Shutdown(context.Background())) })
+	volumes, err := catalog.Open(server, false, log)
+	must.OK(t, err)
+	c := cluster.New(fake.NewClientset(objects...), snapfake.NewSimpleClientset().SnapshotV1(), log)
+	classes := c.Informers.Storage().V1().StorageClasses().Informer()
+	must.OK(t, c.Start(t.Context(), "test"), c.Fill(t.Context(), classes.HasSynced))
+	events := record.NewFakeRecorder(100)
+	c.Events.EventRecorder = events
+	self := &identity.Server{
+		Provisioner: "nestfs.io/test", Disk: volumes.Identity(), Fixed: identity.Endpoint{Host: "server.invalid"},
+	}
+	return Server{server, volumes, c, self, events.Events}
+}
+
+// Await ends the test unless something soon holds.
+func Await(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	poll := func(context.Context) (bool, error) { return holds(), nil }
+	if err := wait.PollUntilContextTimeout(t.Context(), 5*time.Millisecond, time.Minute, true, poll); err != nil {
+		t.Fatalf("waiting until %s: %v", what, err)
+	}
+}

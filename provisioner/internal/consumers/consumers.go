@@ -1,0 +1,91 @@
+//go:build linux
+
+// Package consumers knows which pods use a server's volumes, and how.
+package consumers
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	corelisters "k8s.io/client-go/listers/core/v1"
+
+	"github.com/nestfs/nestfs/provisioner/internal/catalog"
+	"github.com/nestfs/nestfs/provisioner/internal/cluster"
+	"github.com/nestfs/nestfs/provisioner/internal/objects"
+)
+
+// A Watch knows no pods until it runs.
+type Watch struct {
+	Cluster *cluster.Cluster
+	Catalog *catalog.Catalog
+
+	pods atomic.Pointer[corelisters.PodLister]
+}
+
+// Run follows the cluster's pods until ctx ends.
+func (w *Watch) Run(ctx context.Context) {
+	pods := w.Cluster.Informers.Core().V1().Pods()
+	if err := w.Cluster.Fill(ctx, pods.Informer().HasSynced); err != nil {
+		return
+	}
+	w.pods.Store(new(pods.Lister()))
+	wait.Until(w.checkGroups, groupCheckPeriod, ctx.Done())
+}
+
+func (w *Watch) podsIn(namespace string) []*corev1.Pod {
+	pods := w.pods.Load()
+	if pods == nil {
+		return nil
+	}
+	return cluster.List((*pods).Pods(namespace).List)
+}
+
+// List returns the pods that use our volumes, and those of them that are stopping.
+func (w *Watch) List() (all, stopping []string) {
+	for _, pod := range w.podsIn(metav1.NamespaceAll) {
+		if !slices.ContainsFunc(objects.Claims(pod), w.isServed) {
+			continue
+		}
+		name := pod.Namespace + "/" + pod.Name
+		all = append(all, name)
+		if pod.DeletionTimestamp != nil {
+			stopping = append(stopping, name)
+		}
+	}
+	slices.Sort(all)
+	return all, stopping
+}
+
+// isServed reports whether we serve a claim, given as namespace/name.
+func (w *Watch) isServed(key string) bool {
+	namespace, name, _ := strings.Cut(key, "/")
+	claim, err := w.Cluster.Claims.PersistentVolumeClaims(namespace).Get(name)
+	if err != nil {
+		return false
+	}
+	v, _ := w.Catalog.Get(claim.Spec.VolumeName)
+	return v.Served
+}
+
+// OnlyRead reports whether a node has pods with a claim, all of them read-only.
+func (w *Watch) OnlyRead(node string, claim catalog.Claim) bool {
+	hasReader := false
+	for _, pod := range w.podsIn(claim.Namespace) {
+		for _, v := range pod.Spec.Volumes {
+			use := v.PersistentVolumeClaim
+			if use == nil || use.ClaimName != claim.Name || pod.Spec.NodeName != node {
+				continue
+			}
+			if !use.ReadOnly {
+				return false
+			}
+			hasReader = true
+		}
+	}
+	return hasReader
+}

@@ -1,0 +1,80 @@
+//go:build linux
+
+package pvs
+
+import (
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nestfs/nestfs/nfsserver"
+	"github.com/nestfs/nestfs/provisioner/internal/catalog"
+	"github.com/nestfs/nestfs/provisioner/internal/ganesha"
+	"github.com/nestfs/nestfs/provisioner/internal/identity"
+	"github.com/nestfs/nestfs/provisioner/internal/names"
+	"github.com/nestfs/nestfs/test/must"
+)
+
+func TestARecordCanBeMadeAgainFromItsPV(t *testing.T) {
+	want := catalog.Record{
+		Name: "pvc-1", Claim: catalog.Claim{Namespace: "ns", Name: "data", UID: "u"}, Size: 5 << 30,
+		Enforce: true, RootSquash: true, Archive: true, Durability: nfsserver.Strict, Published: true,
+		Class: "fast", AccessModes: []string{"ReadWriteMany"},
+		MountOptions: []string{"vers=3", "tcp", "mountvers=3", "noatime"},
+	}
+	pv := New(want, &identity.Server{}, identity.Endpoint{Host: "10.0.0.1", NFSPort: 2049, MountPort: 20048})
+	pv.Spec.ClaimRef = &corev1.ObjectReference{Namespace: "ns", Name: "data", UID: "u"}
+	pv.Status.Phase = corev1.VolumeBound
+	adopted := catalog.Record{Name: "pvc-1", RootSquash: true, SquashGuessed: true}
+	// The second time must change nothing, or the auditor would write for ever.
+	for _, from := range []catalog.Record{adopted, want} {
+		if got := Complete(from, pv); !reflect.DeepEqual(got, want) {
+			t.Errorf("\n got %+v\nwant %+v", got, want)
+		}
+	}
+}
+
+func TestGaneshaIsToldOfFilesystemVolumesOnly(t *testing.T) {
+	file := filepath.Join(t.TempDir(), ganesha.ConfFile)
+	standIn, err := ganesha.NewStandIn(file, ganesha.Parse(""), nil, slog.New(slog.DiscardHandler))
+	must.OK(t, err)
+	for _, r := range []catalog.Record{{Name: "pvc-1", RootSquash: true}, {Name: "pvc-2", Block: true}} {
+		pv := New(r, &identity.Server{}, identity.Endpoint{})
+		must.OK(t, standIn.Register(pv, r.RootSquash))
+		if rootSquash, known := ganesha.RootSquash(pv); rootSquash != r.RootSquash || known == r.Block {
+			t.Errorf("%s has the annotations %v", r.Name, pv.Annotations)
+		}
+	}
+	text, err := os.ReadFile(file)
+	must.OK(t, err)
+	listed := slices.Sorted(maps.Keys(ganesha.Parse(string(text)).Exports()))
+	if !slices.Equal(listed, []string{"pvc-1"}) {
+		t.Errorf("vfs.conf lists %q", listed)
+	}
+}
+
+func TestABlockPVOffersVersion42BesideVersion3(t *testing.T) {
+	here := identity.Endpoint{Host: "10.0.0.1", NFSPort: 2049, MountPort: 20048}
+	const version3 = "vers=3,tcp,port=2049,mountport=20048,mountvers=3,addr=10.0.0.1,hard,nolock"
+	for _, c := range []struct {
+		asked      string
+		servesNFS4 bool
+		discard    string
+	}{
+		{"vers=4.2", true, "tcp,port=2049,addr=10.0.0.1,vers=4.2,hard,nolock"},
+		{"vers=4.1", true, ""},
+		{"vers=4.2", false, ""},
+	} {
+		r := catalog.Record{Block: true, MountOptions: []string{c.asked}}
+		got := New(r, &identity.Server{ServesNFS4: c.servesNFS4}, here).Spec.CSI.VolumeAttributes
+		if got[names.AttributeMountOptions] != version3 || got[names.AttributeDiscardOptions] != c.discard {
+			t.Errorf("%+v: got %v", c, got)
+		}
+	}
+}

@@ -1,0 +1,95 @@
+package inventory
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/nestfs/nestfs/provisioner/internal/names"
+	"github.com/nestfs/nestfs/provisioner/internal/objects"
+)
+
+// FindServers returns the pods of the servers in a namespace, or in all if that is "", as namespace/pod.
+func FindServers(ctx context.Context, client kubernetes.Interface, namespace string) ([]string, error) {
+	pods, err := client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("find the servers: %w", err)
+	}
+	var servers []string
+	for _, pod := range pods.Items {
+		if pod.Labels[names.Role] == names.RoleServer || slices.ContainsFunc(pod.Spec.Containers, replacesGanesha) {
+			servers = append(servers, pod.Namespace+"/"+pod.Name)
+		}
+	}
+	return servers, nil
+}
+
+// replacesGanesha reports whether a container is the old provisioner's, with our image. Its pod lacks our labels.
+func replacesGanesha(c corev1.Container) bool {
+	_, isProvisioner := objects.ProvisionerFlag(&c)
+	return isProvisioner && strings.Contains(c.Image, "nestfs")
+}
+
+// A FoundClaim says where a claim's files are.
+type FoundClaim struct {
+	// Server is the server's pod, as namespace/pod.
+	Server string
+	Volume string
+	// Subdirectory is not empty if the claim's PV was written by hand for a part of the volume.
+	Subdirectory string
+}
+
+// FindClaim fails unless the claim is bound, and its server is a pod of the cluster.
+func FindClaim(ctx context.Context, client kubernetes.Interface, namespace, name string) (FoundClaim, error) {
+	key := namespace + "/" + name
+	claim, err := client.CoreV1().PersistentVolumeClaims(namespace).Get(ctx, name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return FoundClaim{}, fmt.Errorf("there is no claim %s; kubectl get pvc -A lists the claims", key)
+	case err != nil:
+		return FoundClaim{}, err
+	case claim.Status.Phase != corev1.ClaimBound:
+		return FoundClaim{}, fmt.Errorf("the claim %s is not bound; its events say why", key)
+	}
+	pv, err := client.CoreV1().PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
+	if err != nil {
+		return FoundClaim{}, err
+	}
+	found := FoundClaim{Server: pv.Annotations[names.Server]}
+	found.Volume, found.Subdirectory = objects.Path(pv)
+	if found.Volume != "" && found.Server == "" {
+		found.Server, err = podAt(ctx, client, objects.Address(pv))
+	}
+	if err == nil && (found.Volume == "" || found.Server == "") {
+		err = fmt.Errorf("the claim %s is not on a nestfs server in this cluster; use a pod and kubectl cp", key)
+	}
+	return found, err
+}
+
+// podAt finds the server of a PV that names none, as those of the Ganesha provisioner do.
+// It returns "" if there is none.
+func podAt(ctx context.Context, client kubernetes.Interface, address string) (string, error) {
+	services, err := client.CoreV1().Services("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return "", err
+	}
+	for _, s := range services.Items {
+		if s.Spec.ClusterIP != address || len(s.Spec.Selector) == 0 {
+			continue
+		}
+		selected := metav1.ListOptions{LabelSelector: labels.SelectorFromSet(s.Spec.Selector).String()}
+		pods, err := client.CoreV1().Pods(s.Namespace).List(ctx, selected)
+		if err != nil || len(pods.Items) == 0 {
+			return "", err
+		}
+		return s.Namespace + "/" + pods.Items[0].Name, nil
+	}
+	return "", nil
+}
