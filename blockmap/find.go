@@ -69,22 +69,22 @@ func (q Query) String() string {
 	return "device " + q.Number
 }
 
-// A NotFoundError says which disks there were instead. It wraps ErrMissing.
-type NotFoundError struct {
-	Query Query
-	Seen  []Disk
+// A notFoundError says which disks there were instead. It wraps ErrMissing.
+type notFoundError struct {
+	query Query
+	seen  []Disk
 }
 
-func (e *NotFoundError) Error() string {
+func (e *notFoundError) Error() string {
 	var seen []string
-	for _, d := range e.Seen {
+	for _, d := range e.seen {
 		seen = append(seen, fmt.Sprintf("%s (serial %s)", d.Name, cmp.Or(d.Serial, "none")))
 	}
 	return fmt.Sprintf("%v did not appear; check that it is attached to this machine, which has: %s",
-		e.Query, cmp.Or(strings.Join(seen, ", "), "no disks"))
+		e.query, cmp.Or(strings.Join(seen, ", "), "no disks"))
 }
 
-func (*NotFoundError) Unwrap() error { return ErrMissing }
+func (*notFoundError) Unwrap() error { return ErrMissing }
 
 // Find waits for a device until ctx ends. It looks at least once.
 func Find(ctx context.Context, q Query) (Device, error) {
@@ -104,12 +104,12 @@ func Find(ctx context.Context, q Query) (Device, error) {
 	})
 	switch {
 	case err != nil && err == ctx.Err():
-		return Device{}, &NotFoundError{q, seen}
+		return Device{}, &notFoundError{q, seen}
 	case err != nil:
 		return Device{}, err
 	case len(found) > 1:
 		return Device{}, fmt.Errorf("find %v: %w: %s and %s; give them serials that differ in the first %d characters",
-			q, ErrAmbiguous, found[0].Name, found[1].Name, virtioSerial)
+			q, errAmbiguous, found[0].Name, found[1].Name, virtioSerial)
 	}
 	return found[0], nil
 }

@@ -70,14 +70,14 @@ func mount(ctx context.Context, d Device, dir string, o MountOptions) error {
 	case err != nil:
 		return err
 	case blank && (!o.Format || o.ReadOnly):
-		return ErrBlank
+		return errBlank
 	case blank:
 		found = cmp.Or(o.Type, "ext4")
 		if err := format(ctx, path, found); err != nil {
 			return err
 		}
 	case found == "" && o.Type == "":
-		return ErrNotBlank
+		return errNotBlank
 	}
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return err
@@ -89,7 +89,7 @@ func mount(ctx context.Context, d Device, dir string, o MountOptions) error {
 	err = unix.Mount(path, dir, cmp.Or(o.Type, found), flags, o.Data)
 	switch {
 	case err == unix.EINVAL && found == "":
-		return ErrNotBlank
+		return errNotBlank
 	case err == unix.EINVAL:
 		return fmt.Errorf("the kernel refuses this %s file system or its options; see dmesg", found)
 	case err == unix.ENODEV:

@@ -186,7 +186,7 @@ func TestASweepFreesOnlyDeadClientsLocksOnDeletedFiles(t *testing.T) {
 	must.OK(t, carol.Lock(f.file(f.root, "deleted", ""), alice, false))
 	must.OK(t, f.Remove(f.root, "deleted"))
 	sweep := func() []Lock {
-		f.server.version4.clients.SweepOnce(t.Context(), f.server.isDeleted)
+		f.server.clients.Sweep(t.Context(), f.server.isDeleted)
 		return f.server.Locks()
 	}
 	equal(t, "locks within the lease", len(sweep()), 2)

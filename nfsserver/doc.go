@@ -9,4 +9,11 @@
 //
 // File handles, directory listings and locks outlive the process, provided
 // that the next one has the same state directory and export paths.
+//
+// # Lock order
+//
+// Server.stopMu or Volume.mu comes first. Under them come the locks of the layers
+// below, each of which gives its own order: export, then nfs4/clients, and then
+// locks or volume. Neither of the last two calls the other. Server.mu and
+// agents.mu are never held while a layer below waits.
 package nfsserver

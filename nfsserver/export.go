@@ -49,7 +49,7 @@ func (v *Volume) Unexport(at string) {
 		delete(v.exportsByPath, at)
 		v.server.exports.Remove(e)
 		if v.server.ServesNFS4() {
-			v.server.version4.clients.ForgetExport(e.ID)
+			v.server.clients.ForgetExport(e.ID)
 		}
 		v.server.locks.Release(func(f locks.File, _ locks.Lock) bool { return f.Export == e.ID })
 	}

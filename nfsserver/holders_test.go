@@ -232,7 +232,7 @@ func TestALinuxClientIsKnownThoughAPowerCutTookItsLastNumbers(t *testing.T) {
 // passLease lets the leases of version 4 clients run out.
 func (f *fixture) passLease() {
 	for range DefaultLease/time.Second + 1 {
-		f.server.version4.clients.Advance()
+		f.server.clients.Advance()
 	}
 }
 

@@ -4,10 +4,7 @@ package nfsserver
 
 import (
 	"errors"
-	"net"
 	"strconv"
-
-	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 )
 
 // A Service is one of the things that a client looks for on a port. Every port
@@ -29,12 +26,12 @@ func (s *Server) Listen(service Service, host string, port int) (int, error) {
 	if s.programs[service] == nil {
 		return 0, errors.New("there is no service " + strconv.Quote(string(service)))
 	}
-	tcp, udp, err := rpc.Listen(host, port)
+	port, err := s.rpc.Listen(host, port)
 	if err != nil {
 		return 0, err
 	}
-	port = tcp.Addr().(*net.TCPAddr).Port
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.listening[service] = true
 	for other, programs := range s.programs {
 		if other == service || service == NFS && !s.listening[other] {
@@ -43,8 +40,5 @@ func (s *Server) Listen(service Service, host string, port int) (int, error) {
 			}
 		}
 	}
-	s.mu.Unlock()
-	s.rpc.ServeTCP(tcp)
-	s.rpc.ServeUDP(udp)
 	return port, nil
 }

@@ -103,7 +103,7 @@ func (s *Server) Locks() []Lock {
 func (s *Server) ReleaseLocks(client string) int {
 	leased := 0
 	if s.ServesNFS4() {
-		leased = s.version4.clients.Revoke(client)
+		leased = s.clients.Revoke(client)
 	}
 	return leased + s.locks.Release(func(_ locks.File, l locks.Lock) bool {
 		return l.Client == client && (!l.IsLeased() || !s.ServesNFS4())

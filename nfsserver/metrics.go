@@ -119,7 +119,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	held, waiting := m.server.locks.Counts()
 	if m.server.ServesNFS4() {
-		counts := m.server.version4.clients.Counts()
+		counts := m.server.clients.Counts()
 		waiting += counts.Waiters
 		report(clientsDesc, int64(counts.Clients))
 		report(statesDesc, int64(counts.States))

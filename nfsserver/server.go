@@ -19,6 +19,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
 	"github.com/nestfs/nestfs/nfsserver/internal/mount"
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs3"
+	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/clients"
 	"github.com/nestfs/nestfs/nfsserver/internal/portmap"
 	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
@@ -57,11 +58,12 @@ type Server struct {
 	receipts      *receipts.Book
 	repliesExpiry *time.Timer
 	locking
-	version4 *version4 // nil if it is off
-	exports  export.Table
-	ports    portmap.Registry
-	programs map[Service][]rpc.Program
-	rpc      *rpc.Server
+	clients    *clients.Table // nil if version 4 is off
+	stopLeases func()
+	exports    export.Table
+	ports      portmap.Registry
+	programs   map[Service][]rpc.Program
+	rpc        *rpc.Server
 
 	mu        sync.Mutex
 	volumes   map[*Volume]struct{}
@@ -87,8 +89,7 @@ func Open(c Config) (_ *Server, err error) {
 	}
 	defer func() {
 		if err != nil {
-			s.pool.Close()
-			s.state.close()
+			err = errors.Join(err, s.release())
 		}
 	}()
 	s.state, err = openState(c)
@@ -99,19 +100,9 @@ func Open(c Config) (_ *Server, err error) {
 	if err != nil {
 		return nil, stateDirError(err)
 	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, s.receipts.Close())
-		}
-	}()
 	if err := s.openLocks(); err != nil {
 		return nil, err
 	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, s.locks.Close())
-		}
-	}()
 	m := newMetrics(s)
 	s.programs = map[Service][]rpc.Program{
 		NFS:     {m.observe(nfs3.New(&s.exports, s.log), wire.StatusName)},
@@ -120,8 +111,7 @@ func Open(c Config) (_ *Server, err error) {
 		Locks:   s.lockPrograms(m),
 	}
 	if !c.NoNFS4 {
-		s.version4 = s.newVersion4(lease)
-		s.programs[NFS] = append(s.programs[NFS], m.observe(s.version4.program, wire.StatusName))
+		s.programs[NFS] = append(s.programs[NFS], m.observe(s.newVersion4(lease), wire.StatusName))
 	}
 	all := slices.Concat(s.programs[NFS], s.programs[Mount], s.programs[Locks], s.programs[Portmap])
 	s.rpc = rpc.NewServer(s.log, c.Allow, all...)
@@ -133,7 +123,7 @@ func Open(c Config) (_ *Server, err error) {
 	}
 	s.repliesExpiry = expireReplies(s.state)
 	if s.ServesNFS4() {
-		s.version4.start()
+		s.stopLeases = s.startLeases()
 	}
 	if !s.RealOwners() {
 		s.log.Warn("serving every client as this process's own user; " +
@@ -155,9 +145,9 @@ func (s *Server) RealOwners() bool { return s.pool.RealOwners() }
 
 // Clients counts the open connections from each address.
 func (s *Server) Clients() map[netip.Addr]int {
-	clients := s.rpc.Clients()
-	delete(clients, netip.Addr{}) // those of ServeLocal
-	return clients
+	counts := s.rpc.Clients()
+	delete(counts, netip.Addr{}) // those of ServeLocal
+	return counts
 }
 
 // ServeLocal answers calls on a connection, and returns when that has ended.
@@ -186,14 +176,23 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	}
 	s.stopped = true
 	if s.ServesNFS4() {
-		s.version4.stop()
+		s.stopLeases()
 	}
 	s.repliesExpiry.Stop()
-	err = s.locks.Close()
+	return s.release()
+}
+
+// release closes as much as Open has opened.
+func (s *Server) release() (err error) {
+	if s.locks != nil {
+		err = s.locks.Close()
+	}
 	for _, v := range s.Volumes() {
 		v.store.Close()
 	}
-	err = errors.Join(err, s.receipts.Close())
+	if s.receipts != nil {
+		err = errors.Join(err, s.receipts.Close())
+	}
 	s.pool.Close()
 	s.state.close()
 	return err

@@ -164,16 +164,10 @@ func (s *state) hiddenIn(root string) string {
 	return ""
 }
 
-// indexFile returns where the index of the volume in a subdirectory is stored.
-func (s *state) indexFile(dir string) string {
+// recordsOf returns where the index of the volume in a subdirectory is stored, and what stands for it in receipts.
+func (s *state) recordsOf(dir string) (indexFile string, id uint64) {
 	sum := sha256.Sum256([]byte(filepath.Clean(dir)))
-	return filepath.Join(s.dir, "index", hex.EncodeToString(sum[:16]))
-}
-
-// volumeID stands for the volume in a subdirectory, in receipts.
-func volumeID(dir string) uint64 {
-	sum := sha256.Sum256([]byte(filepath.Clean(dir)))
-	return binary.BigEndian.Uint64(sum[:])
+	return filepath.Join(s.dir, "index", hex.EncodeToString(sum[:16])), binary.BigEndian.Uint64(sum[:])
 }
 
 // exportID is the same in every process, and cannot be worked out from the path.

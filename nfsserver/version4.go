@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/locks"
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4"
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/clients"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
@@ -28,36 +27,25 @@ func checkLease(lease time.Duration) error {
 	return nil
 }
 
-// version4 is the part of a server that only NFSv4 needs.
-type version4 struct {
-	clients   *clients.Table
-	program   rpc.Program
-	isDeleted func(locks.File) bool
-	cancel    context.CancelFunc
-	running   sync.WaitGroup
-}
-
-func (s *Server) newVersion4(lease time.Duration) *version4 {
-	v := &version4{clients: clients.New(s.locks, lease, s.log), isDeleted: s.isDeleted}
-	v.clients.RestoreReplies(loadReplies[clients.SavedReply](s.state, slotRepliesFile, s.log))
+// newVersion4 makes the table of clients, whose clock stands still until startLeases.
+func (s *Server) newVersion4(lease time.Duration) rpc.Program {
+	s.clients = clients.New(s.locks, lease, s.log)
+	s.clients.RestoreReplies(loadReplies[clients.SavedReply](s.state, slotRepliesFile, s.log))
 	identity := s.state.exportID("server") // no export has this ID, as their paths are absolute
-	v.program = nfs4.New(nfs4.Config{
-		Exports: &s.exports, Clients: v.clients, Receipts: s.receipts, Identity: identity[:], Log: s.log,
+	return nfs4.New(nfs4.Config{
+		Exports: &s.exports, Clients: s.clients, Receipts: s.receipts, Identity: identity[:], Log: s.log,
 	})
-	return v
 }
 
-func (v *version4) start() {
+func (s *Server) startLeases() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	v.cancel = cancel
-	v.running.Go(func() { v.clients.Run(ctx) })
-	v.running.Go(func() { v.clients.Sweep(ctx, v.isDeleted) })
-}
-
-func (v *version4) stop() {
-	v.cancel()
-	v.running.Wait()
+	var running sync.WaitGroup
+	running.Go(func() { s.clients.Run(ctx, s.isDeleted) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
 }
 
 // ServesNFS4 reports whether clients can use versions 4.1 and 4.2.
-func (s *Server) ServesNFS4() bool { return s.version4 != nil }
+func (s *Server) ServesNFS4() bool { return s.clients != nil }

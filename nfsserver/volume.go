@@ -69,9 +69,7 @@ func (s *Server) OpenVolume(c VolumeConfig) (*Volume, error) {
 	config := volume.Config{
 		Dir:        dir,
 		Hidden:     s.state.hiddenIn(dir),
-		IndexFile:  s.state.indexFile(c.Dir),
 		Receipts:   s.receipts,
-		ID:         volumeID(c.Dir),
 		Source:     s.state.record.Generations,
 		Limit:      c.Limit,
 		RootSquash: c.RootSquash,
@@ -79,6 +77,7 @@ func (s *Server) OpenVolume(c VolumeConfig) (*Volume, error) {
 		Durability: durabilities[mode],
 		Log:        s.log.With("volume", v.Name()),
 	}
+	config.IndexFile, config.ID = s.state.recordsOf(c.Dir)
 	v.store, err = s.pool.Open(config)
 	if err != nil {
 		return nil, err

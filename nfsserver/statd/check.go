@@ -12,8 +12,8 @@ import (
 
 // What Check finds missing.
 var (
-	ErrNoPortmapper = errors.New("no port mapper answers on 127.0.0.1:111")
-	ErrNoStatd      = errors.New("the port mapper knows no statd that answers")
+	errNoPortmapper = errors.New("no port mapper answers on 127.0.0.1:111")
+	errNoStatd      = errors.New("the port mapper knows no statd that answers")
 )
 
 // Check reports whether this machine has what its kernel needs to take locks.
@@ -26,7 +26,7 @@ func Check(ctx context.Context) error {
 	defer monitor.Close()
 	err = monitor.Do(rpc.Request{Procedure: rpc.Procedure{Program: wire.NSMProgram, Version: wire.NSMVersion}})
 	if errors.Is(err, rpc.ErrNoProgram) {
-		return ErrNoStatd
+		return errNoStatd
 	}
 	return err
 }

@@ -20,7 +20,7 @@ import (
 func dialMonitor(ctx context.Context, host string) (*rpc.Client, error) {
 	mapper, err := dial(ctx, &net.Dialer{}, host, protocol.PortmapPort)
 	if errors.Is(err, unix.ECONNREFUSED) && host == loopback {
-		return nil, ErrNoPortmapper
+		return nil, errNoPortmapper
 	}
 	if err != nil {
 		return nil, err
@@ -31,11 +31,11 @@ func dialMonitor(ctx context.Context, host string) (*rpc.Client, error) {
 		return nil, err
 	}
 	if port == 0 {
-		return nil, ErrNoStatd
+		return nil, errNoStatd
 	}
 	monitor, err := dial(ctx, &net.Dialer{}, host, port)
 	if errors.Is(err, unix.ECONNREFUSED) {
-		return nil, ErrNoStatd
+		return nil, errNoStatd
 	}
 	return monitor, err
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
 )
 
 const (
@@ -87,11 +88,7 @@ func (n *notifier) monitor(ctx context.Context, server string) error {
 		if !n.mayHoldOldLocks(server) {
 			break
 		}
-		tryAgain := !time.Now().After(deadline)
-		if tryAgain {
-			tryAgain = sleep(ctx, time.Second)
-		}
-		if !tryAgain {
+		if time.Now().After(deadline) || wait.Sleep(ctx, time.Second) != nil {
 			n.log.Warn("refused a lock, as the server may still hold this node's old ones",
 				"server", server, "error", err)
 			return errors.Join(errors.New("the server has not heard of the restart"), err)
@@ -120,7 +117,7 @@ func (n *notifier) run(ctx context.Context, discover func(context.Context) []str
 				wg.Go(func() { n.keepInTouch(ctx, server) })
 			}
 		}
-		if !sleep(ctx, checkPeriod) {
+		if wait.Sleep(ctx, checkPeriod) != nil {
 			return
 		}
 	}
@@ -136,7 +133,7 @@ func (n *notifier) keepInTouch(ctx context.Context, server string) {
 		} else {
 			pause, retry = retry, min(2*retry, maxPause)
 		}
-		if !sleep(ctx, pause) {
+		if wait.Sleep(ctx, pause) != nil {
 			return
 		}
 	}
@@ -198,14 +195,4 @@ func (n *notifier) uptimeFor(server string, uptime time.Duration) time.Duration 
 		return math.MaxInt64
 	}
 	return uptime
-}
-
-// sleep reports false if ctx has ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

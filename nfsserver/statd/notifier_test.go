@@ -5,6 +5,7 @@ package statd
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"math"
 	"net"
@@ -41,12 +42,11 @@ func newPeer(t *testing.T, isNestfs bool) *peer {
 			return !p.unsettled.Load(), nil
 		}
 	}
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.ParseIP(loopback)})
-	must.OK(t, err)
 	server := rpc.NewServer(discard, nil, nsm.New(handlers))
-	server.ServeTCP(listener)
+	port, err := server.Listen(loopback, 0)
+	must.OK(t, err)
 	t.Cleanup(func() { must.OK(t, server.Shutdown(context.Background())) })
-	p.address = listener.Addr().String()
+	p.address = fmt.Sprint(loopback, ":", port)
 	return p
 }
 

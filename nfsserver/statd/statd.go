@@ -15,12 +15,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"time"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
 	"github.com/nestfs/nestfs/nfsserver/internal/portmap"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
 	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/protocol"
 )
@@ -68,7 +68,7 @@ func Run(ctx context.Context, c Config) error {
 	s := &standIn{log: log}
 	monitor := nsm.New(nsm.Handlers{Monitor: func(server string) error { return servers.monitor(ctx, server) }})
 	s.rpc = rpc.NewServer(log, nil, s.ports.Program(), monitor)
-	s.port, err = s.listen(0)
+	s.port, err = s.rpc.Listen(loopback, 0)
 	if err == nil {
 		s.ports.Set(monitor, s.port)
 		s.ports.Set(s.ports.Program(), protocol.PortmapPort)
@@ -87,16 +87,6 @@ type standIn struct {
 	port  int // of our status monitor
 }
 
-func (s *standIn) listen(port int) (int, error) {
-	tcp, udp, err := rpc.Listen(loopback, port)
-	if err != nil {
-		return 0, err
-	}
-	s.rpc.ServeTCP(tcp)
-	s.rpc.ServeUDP(udp)
-	return tcp.Addr().(*net.TCPAddr).Port, nil
-}
-
 func (s *standIn) watchDaemons(ctx context.Context) {
 	var last string
 	for {
@@ -107,7 +97,7 @@ func (s *standIn) watchDaemons(ctx context.Context) {
 			last = err.Error()
 			s.log.Warn("locks will not work on this node", "error", err)
 		}
-		if !sleep(ctx, checkPeriod) {
+		if wait.Sleep(ctx, checkPeriod) != nil {
 			return
 		}
 	}
@@ -116,12 +106,12 @@ func (s *standIn) watchDaemons(ctx context.Context) {
 // replaceMissingDaemon takes the place of whichever daemon is not running.
 func (s *standIn) replaceMissingDaemon(ctx context.Context) error {
 	switch err := Check(ctx); {
-	case errors.Is(err, ErrNoPortmapper):
-		if _, err := s.listen(protocol.PortmapPort); err != nil {
+	case errors.Is(err, errNoPortmapper):
+		if _, err := s.rpc.Listen(loopback, protocol.PortmapPort); err != nil {
 			return fmt.Errorf("stand in for the port mapper: %w", err)
 		}
 		s.log.Info("standing in for the port mapper and statd")
-	case errors.Is(err, ErrNoStatd):
+	case errors.Is(err, errNoStatd):
 		mapper, err := dialPrivileged(ctx)
 		if err != nil {
 			return err

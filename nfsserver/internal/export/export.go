@@ -2,6 +2,11 @@
 
 // Package export gives volumes the paths that clients mount, and turns their
 // files into handles and back.
+//
+// # Lock order
+//
+// Each call shares its Export.calls from Enter to Leave, and takes every lower
+// layer's locks under it. Table.mu is never held to wait for Export.calls.
 package export
 
 import (

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"net"
 	"strings"
@@ -27,17 +28,16 @@ type line struct {
 // listen runs the table's own work too. Its clock then moves, which the tests' renewals outrun.
 func (f *fixture) listen() (dial func() line) {
 	server := rpc.NewServer(quiet, nil, f.program)
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	port, err := server.Listen("127.0.0.1", 0)
 	must.OK(f.t, err)
-	server.ServeTCP(listener)
 	var running sync.WaitGroup
-	running.Go(func() { f.table.Run(f.t.Context()) })
+	running.Go(func() { f.table.Run(f.t.Context(), func(locks.File) bool { return false }) })
 	f.t.Cleanup(func() {
 		running.Wait()
 		must.OK(f.t, server.Shutdown(context.Background()))
 	})
 	return func() line {
-		conn, err := net.Dial("tcp", listener.Addr().String())
+		conn, err := net.Dial("tcp", fmt.Sprint("127.0.0.1:", port))
 		must.OK(f.t, err)
 		must.OK(f.t, conn.SetDeadline(time.Now().Add(time.Minute)))
 		f.t.Cleanup(func() { conn.Close() })

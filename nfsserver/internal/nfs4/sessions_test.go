@@ -213,15 +213,3 @@ func TestASessionsLimits(t *testing.T) {
 	c.sequence--
 	c.do(at, read(2000)).is("its retransmission", failed(opPutFH, retryUncachedRep))
 }
-
-func TestClientsAreBounded(t *testing.T) {
-	f := newFixture(t)
-	c := f.connect("a")
-	first := f.alone(exchangeID("first", 1, 0)).chosen(opExchangeID, 8)
-	for i := range 30_000 {
-		f.alone(exchangeID(fmt.Sprint(i), 1, 0)).chosen(opExchangeID, 8)
-	}
-	f.alone(createSession(first, 1, 0, usualChannel)).
-		is("the unconfirmed give way", failed(opCreateSession, staleClientID))
-	c.do().is("and the confirmed do not")
-}

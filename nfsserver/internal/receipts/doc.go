@@ -23,4 +23,9 @@
 // need a second flush for each change. After a power cut, the disk may thus have
 // a receipt and lack its change. So if the machine has restarted since a process
 // left the book open, the book starts empty.
+//
+// # Lock order
+//
+// A claimed receipt is a lock on its call, and comes before the store's locks.
+// Book.mu comes after them all.
 package receipts

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The limits that docs/limits.md states. None grows with RLIMIT_NOFILE, which
+// No limit grows with RLIMIT_NOFILE, which
 // can be near 10^9 in a nested node.
 const (
 	maxDatagram = 8 << 10

@@ -11,13 +11,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Listen opens one port for both TCP and UDP. Port 0 picks a free one.
-func Listen(host string, port int) (*net.TCPListener, *net.UDPConn, error) {
+// Listen starts answering on one port, over both TCP and UDP, and returns it. Port 0 picks a free one.
+func (s *Server) Listen(host string, port int) (int, error) {
 	tcp, udp, err := listen(host, port)
 	for tries := 0; port == 0 && errors.Is(err, unix.EADDRINUSE) && tries < 20; tries++ {
 		tcp, udp, err = listen(host, port) // that number was free only for TCP
 	}
-	return tcp, udp, err
+	if err != nil {
+		return 0, err
+	}
+	s.serveTCP(tcp)
+	s.serveUDP(udp)
+	return tcp.Addr().(*net.TCPAddr).Port, nil
 }
 
 func listen(host string, port int) (*net.TCPListener, *net.UDPConn, error) {

@@ -2,6 +2,12 @@
 
 // Package rpc is ONC RPC (RFC 5531): a server for TCP and UDP, and a client.
 // It knows no program, and bounds everything that a peer can make it hold.
+//
+// # Lock order
+//
+// A program runs with its cachedReply.running held, if it has one, and with
+// conn.running shared once it has detached. No other lock is held around a
+// program.
 package rpc
 
 import (
@@ -66,8 +72,8 @@ func newServer(log *slog.Logger, allow []netip.Prefix, programs []Program) *Serv
 	}
 }
 
-// ServeTCP starts accepting connections, until Shutdown closes l.
-func (s *Server) ServeTCP(l *net.TCPListener) {
+// serveTCP starts accepting connections, until Shutdown closes l.
+func (s *Server) serveTCP(l *net.TCPListener) {
 	s.start(l, func() error {
 		sock, err := l.AcceptTCP()
 		if err == nil {
@@ -90,8 +96,8 @@ func (s *Server) ServeLocal(sock *net.UnixConn) <-chan struct{} {
 	return c.ctx.Done()
 }
 
-// ServeUDP starts answering datagrams, one at a time, until Shutdown closes sock.
-func (s *Server) ServeUDP(sock *net.UDPConn) {
+// serveUDP starts answering datagrams, one at a time, until Shutdown closes sock.
+func (s *Server) serveUDP(sock *net.UDPConn) {
 	buf, local := make([]byte, maxDatagram), addrOf(sock.LocalAddr())
 	s.start(sock, func() error {
 		n, from, err := sock.ReadFromUDPAddrPort(buf)

@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -65,11 +66,9 @@ func newStillServer(t testing.TB) *testServer {
 			return nil
 		},
 	}})
-	tcp, udp, err := Listen("127.0.0.1", 0)
+	port, err := s.Listen("127.0.0.1", 0)
 	must.OK(t, err)
-	udp.Close()
-	s.ServeTCP(tcp)
-	s.addr = tcp.Addr().String()
+	s.addr = fmt.Sprint("127.0.0.1:", port)
 	t.Cleanup(func() { must.OK(t, s.Shutdown(context.Background())) })
 	return s
 }

@@ -76,20 +76,8 @@ func (t *Table) endedLeases() func(locks.Lock) bool {
 	}
 }
 
-// Sweep calls SweepOnce once in each lease, until ctx ends.
+// Sweep frees the locks on deleted files whose lease has ended, as nobody will ever ask for their ranges.
 func (t *Table) Sweep(ctx context.Context, isDeleted func(locks.File) bool) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Duration(t.lease) * Tick):
-			t.SweepOnce(ctx, isDeleted)
-		}
-	}
-}
-
-// SweepOnce frees the locks on deleted files whose lease has ended, as nobody will ever ask for their ranges.
-func (t *Table) SweepOnce(ctx context.Context, isDeleted func(locks.File) bool) {
 	hasEnded, deleted := t.endedLeases(), map[locks.File]bool{}
 	for _, held := range t.locks.List() {
 		if _, checked := deleted[held.File]; !checked && hasEnded(held.Lock) && ctx.Err() == nil {

@@ -9,7 +9,6 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
-// The limits that docs/limits.md states.
 const (
 	maxClients           = 1024
 	maxSessions          = 1024

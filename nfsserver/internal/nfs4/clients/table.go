@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/locks"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
 	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 
@@ -63,20 +64,18 @@ func New(manager *locks.Manager, lease time.Duration, log *slog.Logger) *Table {
 	return t
 }
 
-// Run keeps time, and tells waiting clients of free locks, until ctx ends.
-func (t *Table) Run(ctx context.Context) {
-	var waking sync.WaitGroup
-	defer waking.Wait()
-	waking.Go(func() { t.waiters.run(ctx) })
-	ticker := time.NewTicker(Tick)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			t.Advance()
+// Run keeps time, tells waiting clients of free locks, and sweeps once in each lease, until ctx ends.
+func (t *Table) Run(ctx context.Context, isDeleted func(locks.File) bool) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { t.waiters.run(ctx) })
+	running.Go(func() {
+		for wait.Sleep(ctx, time.Duration(t.lease)*Tick) == nil {
+			t.Sweep(ctx, isDeleted)
 		}
+	})
+	for wait.Sleep(ctx, Tick) == nil {
+		t.Advance()
 	}
 }
 
