@@ -118,25 +118,35 @@ func TestValuesAreObeyedAsTyped(t *testing.T) {
 
 func TestValuesThatCannotBeObeyedAreRefusedByName(t *testing.T) {
 	for values, want := range map[string]string{
-		"image: {tag: 1.10}":                                    "image.tag was read as the number 1.1",
-		"nfs4: {lease: 9s}":                                     "use 10s to 1h",
-		"nfs4: {lease: 1h1m}":                                   "use 10s to 1h",
-		"image: {digest: abc}":                                  "digest",
-		"storageClass: {parameters: {Mode: 0770}}":              "storageClass.parameters.Mode was read as the number",
-		"storageClass: {parameters: {mode: '0999'}}":            `parameters.mode is "0999"; use an octal mode`,
-		"storageClass: {parameters: {ondelete: archvie}}":       `parameters.ondelete is "archvie"; use delete`,
-		"storageClass: {parameters: {uid: -1}}":                 `parameters.uid is "-1"`,
-		"storageClass: {parameters: {gid: 1, GID: 2}}":          "parameters.gid repeats GID",
-		"storageClasses: [{name: b, parameters: {sqash: 'y'}}]": "storageClasses[0].parameters.sqash is unknown",
-		"storageClasses: [{name: nestfs}]":                      "both have the name nestfs",
-		"storageClasses: [{name: b, defaultClass: true}]":       "set persistence.storageClass",
-		"storageClass: {defaultClass: true}":                    "set persistence.storageClass",
-		"podLabels: {app: mine}":                                "podLabels sets app",
-		"enabled: false":                                        "condition of the parent chart",
+		"image: {tag: 1.10}":                              "image.tag was read as the number 1.1",
+		"nfs4: {lease: 9s}":                               "use 10s to 1h",
+		"nfs4: {lease: 1h1m}":                             "use 10s to 1h",
+		"image: {digest: abc}":                            "digest",
+		"storageClass: {parameters: {gid: 1, GID: 2}}":    "parameters.gid repeats GID",
+		"storageClasses: [{name: nestfs}]":                "both have the name nestfs",
+		"storageClasses: [{name: b, defaultClass: true}]": "set persistence.storageClass",
+		"storageClass: {defaultClass: true}":              "set persistence.storageClass",
+		"podLabels: {app: mine}":                          "podLabels sets app",
+		"enabled: false":                                  "condition of the parent chart",
 
 		"{storageClasses: [{name: b}], persistence: {storageClass: b}}": "would wait for itself",
 	} {
 		rig.Refused(t, want)(tryRender(t, values))
+	}
+}
+
+func TestAWrongParameterIsRefusedWithItsPlaceAndARemedy(t *testing.T) {
+	for parameter, want := range map[string]string{
+		"Mode: 0770":        `Mode': value must be 'an octal mode such as "2777", in quotes or given with --set-string`,
+		"mode: '0999'":      `mode': value must be 'an octal mode`,
+		"ondelete: archvie": `ondelete': value must be 'delete or archive`,
+		"uid: -1":           `uid': value must be 'a number from 0 to 4294967294, or none`,
+		"uid: 9999999999":   `uid': value must be 'a number from 0 to 4294967294, or none`,
+		"sqash: 'y'":        `sqash': value must be 'left out, as it is unknown`,
+	} {
+		class := "parameters: {" + parameter + "}"
+		rig.Refused(t, "/storageClass/parameters/"+want)(tryRender(t, "storageClass: {"+class+"}"))
+		rig.Refused(t, "/storageClasses/0/parameters/"+want)(tryRender(t, "storageClasses: [{name: b, "+class+"}]"))
 	}
 }
 
@@ -159,7 +169,7 @@ func TestTheChartKnowsTheServersParameters(t *testing.T) {
 	const lead = "the known ones are "
 	_, rest, _ := strings.Cut(r.AwaitOutput(lead, "get", "events"), lead)
 	known, _, _ := strings.Cut(rest, "\n")
-	rig.Refused(t, "the parameters are "+known+"\n")(tryRender(t, "storageClass: {parameters: {typo: x}}"))
+	rig.Refused(t, "the parameters are "+known+"'\n")(tryRender(t, "storageClass: {parameters: {typo: x}}"))
 }
 
 func TestAValueThatIsLeftEmptyIsAsIfUnset(t *testing.T) {

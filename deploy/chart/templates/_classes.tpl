@@ -88,30 +88,11 @@ The classes that the chart makes, as a JSON list. Each has every key of storageC
 {{- end -}}
 {{- end }}
 
-{{/* Refuses the parameters for which a server would refuse every claim. Takes a class. */}}
-{{- define "nestfs.checkParameters" -}}
-{{- $id := list `none|0*[0-9]{1,10}` "a number, or none" -}}
-{{- $boolean := list `true|false|t|f|1|0` "true or false" -}}
-{{- $rules := dict "uid" $id "gid" $id "rootsquash" $boolean "enforcecapacity" $boolean "devices" $boolean
-  "csi" $boolean "template" (list `[a-z0-9-]+/[a-z0-9.-]+` "a claim, as namespace/name")
-  "mode" (list `(0o)?0*[0-7]{1,4}` `an octal mode such as "2777"`)
-  "durability" (list `standard|strict|none` "strict or none")
-  "ondelete" (list `delete|archive` "delete or archive")
-  "mountoptions" (list `(?s).*` "") -}}
-{{- $known := "csi, devices, durability, enforceCapacity, gid, mode, mountOptions, onDelete, rootSquash, template, uid" -}}
+{{/* Refuses a parameter that a class has twice, in different letter case. A schema cannot say that. Takes a class. */}}
+{{- define "nestfs.checkRepeats" -}}
 {{- $seen := dict -}}
 {{- range $key, $text := include "nestfs.stringMap" (list .parameters) | fromYaml -}}
-  {{- $name := printf "%s.parameters.%s" $.where $key -}}
-  {{- $rule := get $rules (lower $key) -}}
-  {{- if not $rule -}}
-    {{- fail (printf "%s is unknown; the parameters are %s" $name $known) -}}
-  {{- else if hasKey $seen (lower $key) -}}
-    {{- fail (printf "%s repeats %s; remove one" $name (get $seen (lower $key))) -}}
-  {{- else if and (eq (lower $key) "mode") (not (kindIs "string" (get $.parameters $key))) -}}
-    {{- fail (printf "%s was read as the number %s; put the octal mode in quotes, or use --set-string" $name $text) -}}
-  {{- else if not (regexMatch (printf "^(%s)$" (first $rule)) ($text | trim | lower)) -}}
-    {{- fail (printf "%s is %q; use %s" $name $text (last $rule)) -}}
-  {{- end -}}
+  {{- with get $seen (lower $key) }}{{ fail (printf "%s.parameters.%s repeats %s; remove one" $.where $key .) }}{{ end -}}
   {{- $_ := set $seen (lower $key) $key -}}
 {{- end -}}
 {{- end }}

@@ -8,7 +8,7 @@
   {{- fail (printf "%s and %s both have the name %s; rename one" (get $seen .name) .where .name) }}
 {{- end }}
 {{- $_ := set $seen .name .where }}
-{{- include "nestfs.checkParameters" . }}
+{{- include "nestfs.checkRepeats" . }}
 {{- $live := lookup "storage.k8s.io/v1" "StorageClass" "" .name }}
 {{- $fixed := include "nestfs.fixedFields" (list $ .) | fromJson }}
 {{- /* Whoever changes storageClass may not know of its twin, which therefore fails no upgrade. The notes tell. */}}
