@@ -41,7 +41,8 @@ func words(values ...uint32) []byte {
 func TestARetransmissionGetsItsFirstAnswer(t *testing.T) {
 	f := serve(t, &fixture{})
 	remove := func(xid uint32) string {
-		call := message(xid, rpc.Procedure{Program: wire.NFSProgram, Version: 3, Number: 12}, texts(string(f.root), "f"))
+		procedure := rpc.Procedure{Program: wire.NFSProgram, Version: 3, Number: 12}
+		call := message(xid, procedure, texts(string(f.root), "f"))
 		return string(f.server.rpc.Answer(call, loopback, loopback, false)[4:])
 	}
 	f.file(f.root, "f", "")
