@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/capture"
 )
 
 // Copied says how far a copy has come.
@@ -51,7 +52,7 @@ func (s *Server) copyStore(ctx context.Context, from *volume.Volume, to string, 
 	if err != nil {
 		return Copied{}, err
 	}
-	copied, err := from.CopyTo(ctx, dir, func(c volume.Copied) {
+	copied, err := from.CopyTo(ctx, dir, func(c capture.Copied) {
 		if progress != nil {
 			progress(Copied(c))
 		}

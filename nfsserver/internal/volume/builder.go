@@ -7,10 +7,11 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/tree"
 )
 
 // A builder makes one file. If the kernel would not make it right in one step,
-// it is finished under stagingName. Its caller holds the namespace lock.
+// it is finished under StagingName. Its caller holds the namespace lock.
 type builder struct {
 	self     *identity
 	dirFD    int
@@ -91,9 +92,9 @@ func (b *builder) lackingAccess(a *inode.Attr) (rest inode.Settings) {
 
 // stage makes the file, gives it the rest of its settings, and only then its name.
 func (b *builder) stage(name string, rest inode.Settings) (int, disk.Stat, error) {
-	fd, err := b.make(stagingName)
-	if err == unix.EEXIST && removeStaging(b.dirFD) {
-		fd, err = b.make(stagingName)
+	fd, err := b.make(tree.StagingName)
+	if err == unix.EEXIST && tree.RemoveStaging(b.dirFD) {
+		fd, err = b.make(tree.StagingName)
 	}
 	if err != nil {
 		return -1, disk.Stat{}, err
@@ -108,10 +109,10 @@ func (b *builder) stage(name string, rest inode.Settings) (int, disk.Stat, error
 		_, _, err = b.verify(fd)
 	}
 	if err == nil {
-		err = renameNoReplace(b.dirFD, stagingName, name)
+		err = renameNoReplace(b.dirFD, tree.StagingName, name)
 	}
 	if err != nil {
-		b.discard(fd, stagingName)
+		b.discard(fd, tree.StagingName)
 		return -1, disk.Stat{}, err
 	}
 	st, err := disk.StatAt(fd, "") // the rename has changed its ctime

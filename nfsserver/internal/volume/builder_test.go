@@ -17,7 +17,9 @@ import (
 // the file needs a chown, which the kernel then refuses.
 func TestAFileThatFailsVerificationIsNotLeftBehind(t *testing.T) {
 	other := Cred{UID: uint32(os.Geteuid()) + 1, GID: uint32(os.Getegid())}
-	for way, mtime := range map[string]inode.Option[inode.Time]{"made in place": {}, "staged": inode.Some(inode.Time{Sec: 1})} {
+	for way, mtime := range map[string]inode.Option[inode.Time]{
+		"made in place": {}, "staged": inode.Some(inode.Time{Sec: 1}),
+	} {
 		for kind, spec := range map[string]Spec{
 			"a file":      {Type: unix.S_IFREG},
 			"a directory": {Type: unix.S_IFDIR},
@@ -31,7 +33,7 @@ func TestAFileThatFailsVerificationIsNotLeftBehind(t *testing.T) {
 					self: &identity{Cred: other, privileged: true}, dirFD: dirFD, dir: &inode.Attr{}, spec: &spec,
 					settings: inode.Settings{UID: inode.Some(other.UID), GID: inode.Some(other.GID), Mtime: mtime},
 				}
-				built := withoutPrivilege(func() error { return check.ErrOf2(b.build("new")) })
+				built := check.WithoutPrivilege(func() error { return check.ErrOf2(b.build("new")) })
 				check.Is(t, "building", check.Within(t, "the builder", built), unix.EPERM)
 				check.Equal(t, "names left", len(check.Get(os.ReadDir(dir))(t)), 0)
 			})

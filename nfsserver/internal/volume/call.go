@@ -3,7 +3,11 @@
 package volume
 
 import (
+	"sync/atomic"
+
 	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/descriptors"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
 )
 
@@ -40,8 +44,7 @@ type Call struct {
 
 // Enter returns a Call, which holds nothing and need not be ended.
 func (v *Volume) Enter(t Terms) Call {
-	v.firstUse.Do(v.countAfresh)
-	v.pool.contention.note(v, v.pool.clock.epoch.Load())
+	v.use()
 	c := Call{
 		volume:     v,
 		caller:     v.pool.self.callerFor(t.Cred, v.rootSquash.Load() && !t.NoSquash),
@@ -56,4 +59,41 @@ func (v *Volume) Enter(t Terms) Call {
 		c.caller = caller{v.pool.self.Cred, v.pool.self.privileged}
 	}
 	return c
+}
+
+// openAndStat opens a file, which the caller releases, and returns its attributes.
+func (c Call) openAndStat(ref inode.Ref) (*descriptors.File, inode.Attr, error) {
+	f, err := c.volume.tree.Open(ref, c.patience)
+	if err != nil {
+		return nil, inode.Attr{}, err
+	}
+	attr, err := c.volume.tree.Attr(f)
+	if err != nil {
+		f.Release()
+		return nil, inode.Attr{}, err
+	}
+	return f, attr, nil
+}
+
+// contention knows whether several of a pool's volumes are in use just now.
+type contention struct {
+	last  atomic.Pointer[Volume]
+	until atomic.Int64 // the first epoch in which that no longer holds
+}
+
+func (s *contention) note(v *Volume, epoch int64) {
+	if s.last.Load() != v && s.last.Swap(v) != nil {
+		s.until.Store(epoch + 2)
+	}
+}
+
+// willBeSlow says that the call will take a good part of a millisecond. A few such
+// calls would hold up those to other volumes on the same connection. So the call
+// detaches, but only while another volume is in use: detaching costs small files
+// a tenth of their speed.
+func (c Call) willBeSlow() {
+	p := c.volume.pool
+	if p.clock.Epoch.Load() < p.contention.until.Load() {
+		c.patience.WillWait()
+	}
 }

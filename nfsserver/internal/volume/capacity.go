@@ -3,6 +3,8 @@
 package volume
 
 import (
+	"context"
+
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
@@ -22,22 +24,29 @@ func (c Call) Capacity() (disk.Capacity, error) {
 	u := v.Usage()
 	free := uint64(max(0, u.Limit-u.Bytes))
 	available := free
-	if v.pool.fullDisks.has(v.root.id.Load().device) {
+	if v.diskWasFull() {
 		whole, err := v.diskCapacity()
 		if err != nil {
 			return disk.Capacity{}, err
 		}
 		available = min(free, whole.AvailableBytes)
 	}
-	return disk.Capacity{Bytes: uint64(u.Limit), FreeBytes: free, AvailableBytes: available, Files: uint64(u.Files) + free/inode.BlockSize, FreeFiles: free / inode.BlockSize}, nil
+	return disk.Capacity{
+		Bytes: uint64(u.Limit), FreeBytes: free, AvailableBytes: available,
+		Files: uint64(u.Files) + free/inode.BlockSize, FreeFiles: free / inode.BlockSize,
+	}, nil
 }
 
 func (v *Volume) diskCapacity() (disk.Capacity, error) {
-	whole, err := disk.CapacityOf(v.root.dir)
+	whole, err := disk.CapacityOf(v.tree.Dir)
 	if err != nil {
 		return disk.Capacity{}, err
 	}
-	whole.AvailableBytes = v.pool.fullDisks.usable(v.root.id.Load().device, whole.FreeBytes)
+	if whole.FreeBytes > ampleRoom {
+		v.pool.fullDisks.Delete(v.tree.Device())
+	} else if whole.FreeBytes <= unusableRoom && v.diskWasFull() {
+		whole.AvailableBytes = 0
+	}
 	return whole, nil
 }
 
@@ -48,9 +57,74 @@ func (c Call) MaxFileSize() uint64 {
 	if size := v.maxFileSize.Load(); size > 0 {
 		return uint64(size)
 	}
-	size, known := disk.MaxFileSize(v.root.dir)
+	size, known := disk.MaxFileSize(v.tree.Dir)
 	if known {
 		v.maxFileSize.Store(size)
 	}
 	return uint64(size)
 }
+
+// awaitCountBriefly gives the first walk a moment to end, so that an estimate is
+// relied on only where counting is slow.
+func (c Call) awaitCountBriefly() {
+	if t := c.volume.tree; !t.Ledger.IsCounted() && t.Usage().Limit > 0 {
+		if walk := t.Counting(); walk != nil {
+			c.patience.Briefly(walk)
+		}
+	}
+}
+
+// awaitCount waits until the ledger is exact.
+func (c Call) awaitCount() error {
+	if walk := c.volume.tree.Counting(); walk != nil {
+		return c.patience.For(walk, nil)
+	}
+	return nil
+}
+
+// recount has the volume counted again, unless it was lately. It reports
+// whether that was quick enough to wait for.
+func (c Call) recount() bool {
+	w := c.volume.tree.Walker.Recount()
+	if w == nil {
+		return false
+	}
+	w.Hurry()
+	return c.patience.Briefly(&w.Task)
+}
+
+// Count waits until a walk has counted the volume, so that Usage is exact.
+func (v *Volume) Count(ctx context.Context) error {
+	v.firstUse.Do(v.tree.CountAfresh)
+	walk := v.tree.Counting()
+	if walk == nil {
+		return nil
+	}
+	select {
+	case <-walk.Done:
+		return walk.Err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Refresh has the volume counted again in the background, unless it was lately.
+func (v *Volume) Refresh() { v.tree.Walker.Refresh() }
+
+// A disk that refuses a write can still report this much free: the rest of the
+// write did not fit, or the file system keeps some for itself.
+const unusableRoom = 2 << 20
+
+// diskWasFull reports whether the disk has refused a write, and has not had ample
+// room since. Volumes are thin, so only then does a disk's room bound theirs.
+func (v *Volume) diskWasFull() bool {
+	_, full := v.pool.fullDisks.Load(v.tree.Device())
+	return full
+}
+
+func (v *Volume) diskIsNearlyFull() bool {
+	whole, err := v.diskCapacity()
+	return err == nil && whole.FreeBytes <= unusableRoom
+}
+
+func (v *Volume) noteFullDisk() { v.pool.fullDisks.Store(v.tree.Device(), true) }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/walker"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/ledger"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -35,17 +37,17 @@ func TestWhatIsPutOnTheDiskBeforeTheFirstUseIsCounted(t *testing.T) {
 	must.OK(t, os.WriteFile(dir+"/grown", nil, 0o600))
 	v := check.Get(f.pool.Open(Config{Dir: dir}))(t)
 	defer v.Close()
-	check.Within(t, "the first walk", v.walker.join().Done)
+	check.Within(t, "the first walk", v.tree.Walker.Join().Done)
 	for _, name := range []string{"/grown", "/new"} {
 		must.OK(t, os.WriteFile(dir+name, make([]byte, 4*inode.BlockSize), 0o600))
 	}
 	must.OK(t, v.Count(t.Context()))
-	check.Equal(t, "use", v.Usage(), Usage{Bytes: 8 * inode.BlockSize, Files: 2, Counted: true})
+	check.Equal(t, "use", v.Usage(), ledger.Usage{Bytes: 8 * inode.BlockSize, Files: 2, Counted: true})
 }
 
 func TestAttributesCountAndLeaveNoRoomToCreep(t *testing.T) {
 	f := open(t, &fixture{config: Config{Limit: 8 * inode.BlockSize}})
-	if f.volume.traits.RoomForXattrs() == inode.BlockSize && os.Getenv("CI") != "true" {
+	if f.volume.tree.Traits.RoomForXattrs() == inode.BlockSize && os.Getenv("CI") != "true" {
 		t.Skip("this test needs a temporary directory on ext4 or XFS")
 	}
 	file := f.file(inode.Root, "f")
@@ -66,12 +68,12 @@ func TestAttributesCountAndLeaveNoRoomToCreep(t *testing.T) {
 func TestARecountDoesNotQueueBehindOtherVolumesWalks(t *testing.T) {
 	f := open(t, &fixture{})
 	// The first use may have asked for a count, and no recount starts during one or soon after.
-	check.Within(t, "the first walks", f.volume.walker.request(namesOnly).Done)
+	check.Within(t, "the first walks", f.volume.tree.Walker.Request(walker.NamesOnly).Done)
 	f.ahead.Add(int64(maxRecountPause))
-	for range maxBackgroundWalks {
+	for range walker.MaxBackground {
 		f.pool.walkTurns <- struct{}{}
 	}
-	queued := f.volume.walker.request(namesOnly) // the recount takes this walk over
+	queued := f.volume.tree.Walker.Request(walker.NamesOnly) // the recount takes this walk over
 	f.recount()
 	check.Within(t, "the recount", queued.Done)
 }

@@ -5,8 +5,13 @@ package volume
 import (
 	"golang.org/x/sys/unix"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/capture"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/descriptors"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/index"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/listing"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/ledger"
 )
 
 // A plan says what a change will touch.
@@ -21,8 +26,8 @@ type plan struct {
 
 // An edit is one file's part in a change.
 type edit struct {
-	*file // nil if the change has no such part
-	ref   inode.Ref
+	*descriptors.File // nil if the change has no such part
+	ref               inode.Ref
 	inode.Change
 	charge       int64  // before the change
 	failedBefore uint64 // the file's count of failed syncs, before the change
@@ -31,8 +36,8 @@ type edit struct {
 	// attrsOnly says that the file differs only if its attributes do.
 	attrsOnly bool
 	// deleted says that the file was seen to be gone. An unknown After does not prove that.
-	deleted        bool
-	added, removed string // names, in a directory
+	deleted          bool
+	listing.Renaming // in a directory
 }
 
 // A change is the only way to alter a volume. Begin takes its locks. The
@@ -46,8 +51,8 @@ type change struct {
 	victim                victim
 	written               disk.Span
 	reserved              int64
-	captures              []*capture // that began before this change did
-	disk                  int        // a descriptor on the volume's file system, if the change syncs
+	captures              capture.Set // that began before this change did
+	disk                  int         // a descriptor on the volume's file system, if the change syncs
 
 	// alteredAfterNaming says that a new target was put right only once it had its name.
 	alteredAfterNaming bool
@@ -65,13 +70,13 @@ func (c Call) attemptWithRoom(p plan, operation func(*change) error) (*change, e
 	c.awaitCountBriefly()
 	ch, err := c.attempt(p, operation)
 	// Space may have been freed directly on the disk.
-	if err == errOverLimit {
+	if err == ledger.ErrOverLimit {
 		recounted := c.recount()
 		if recounted {
 			ch, err = c.attempt(p, operation)
 		}
 	}
-	for err == errUncounted {
+	for err == ledger.ErrUncounted {
 		if err := c.awaitCount(); err != nil {
 			return ch, err
 		}
@@ -80,7 +85,7 @@ func (c Call) attemptWithRoom(p plan, operation func(*change) error) (*change, e
 	switch err {
 	case unix.ENOSPC:
 		c.volume.noteFullDisk()
-	case errOverLimit:
+	case ledger.ErrOverLimit:
 		err = unix.ENOSPC
 	}
 	return ch, err
@@ -107,7 +112,7 @@ func (c Call) newChange(p plan) *change {
 // edits yields the parts that the change has.
 func (ch *change) edits(yield func(*edit) bool) {
 	for _, e := range [...]*edit{&ch.dir, &ch.otherDir, &ch.target} {
-		if e.file != nil && !yield(e) {
+		if e.File != nil && !yield(e) {
 			return
 		}
 	}
@@ -125,31 +130,30 @@ func (ch *change) begin(p plan) error {
 	if err := ch.openPart(&ch.target, p.target); err != nil {
 		return err
 	}
-	if err := v.gate.enter(ch.patience.WillWait); err != nil {
+	if err := v.gate.Enter(ch.patience); err != nil {
 		return err
 	}
-	ch.entered, ch.captures = true, v.captures.load()
+	ch.entered, ch.captures = true, v.origin.Active()
 	ch.lockedTarget = p.target.Set
 	if ch.lockedTarget {
-		ch.target.mu.Lock()
+		ch.target.Changing.Lock()
 	}
-	ch.lockedNames = p.dir.Set || ch.target.node.dir
+	ch.lockedNames = p.dir.Set || ch.target.Node.Dir
 	if ch.lockedNames {
 		ch.willBeSlow()
-		v.namespace.Lock()
+		v.tree.Namespace.Lock()
 	}
 	for e := range ch.edits {
-		st, err := e.stat()
+		attr, err := v.tree.Attr(e.File)
 		if err != nil {
 			return err
 		}
-		e.Before = v.shownAttr(&st)
-		e.After = e.Before
-		ch.preserveAttrs(e.file)
-		e.failedBefore = e.syncsFailed.Load()
+		e.Before, e.After = attr, attr
+		ch.captures.SaveAttrs(e.File)
+		e.failedBefore = e.SyncsFailed.Load()
 		// The file may have been changed directly on the disk.
-		e.charge = e.chargeFor(&st.Attr)
-		v.ledger.correct(&e.node.account, e.charge, nil)
+		e.charge = v.tree.ChargeFor(e.File, &e.Before)
+		v.tree.Ledger.Correct(&e.Node.Account, e.charge, nil)
 	}
 	if ch.syncs() {
 		return ch.holdDisk()
@@ -158,11 +162,11 @@ func (ch *change) begin(p plan) error {
 }
 
 func (ch *change) openPart(e *edit, ref inode.Option[inode.Ref]) (err error) {
-	if !ref.Set || e.file != nil {
+	if !ref.Set || e.File != nil {
 		return nil
 	}
 	e.ref = ref.Value
-	e.file, err = ch.open(e.ref)
+	e.File, err = ch.volume.tree.Open(e.ref, ch.patience)
 	return err
 }
 
@@ -175,7 +179,7 @@ func (ch *change) commit(err error) error {
 		}
 	}
 	if ch.reserved > 0 {
-		v.ledger.cancel(ch.reserved)
+		v.tree.Ledger.Cancel(ch.reserved)
 	}
 	ch.conclude(err)
 	needsSync := err == nil && ch.syncs() && ch.needsSync()
@@ -183,13 +187,13 @@ func (ch *change) commit(err error) error {
 		ch.owe(1)
 	}
 	if ch.lockedNames {
-		v.namespace.Unlock()
+		v.tree.Namespace.Unlock()
 	}
 	if ch.lockedTarget {
-		ch.target.mu.Unlock()
+		ch.target.Changing.Unlock()
 	}
 	if ch.entered {
-		v.gate.leave()
+		v.gate.Leave()
 	}
 	ch.releaseVictim()
 	switch {
@@ -203,7 +207,7 @@ func (ch *change) commit(err error) error {
 		unix.Close(ch.disk)
 	}
 	for e := range ch.edits {
-		e.release()
+		e.Release()
 	}
 	return err
 }
@@ -211,7 +215,7 @@ func (ch *change) commit(err error) error {
 // finish returns once the change is on the disk.
 func (ch *change) finish(needsSync bool) error {
 	if !needsSync {
-		return ch.volume.syncInheritedThrough(ch.disk, ch.patience.WillWait)
+		return ch.syncInheritedThrough(ch.disk)
 	}
 	if err := ch.makeDurable(); err != nil {
 		ch.concludeFailed()
@@ -224,15 +228,14 @@ func (ch *change) finish(needsSync bool) error {
 // account tells the change counter, the ledger and the listing what a file has become.
 func (ch *change) account(e *edit) {
 	v := ch.volume
-	v.changes.touch(e.node.ino) // before the ledger hears of it; see Volume.correctCharge
-	st, err := e.stat()
-	e.After, e.deleted = inode.Attr{}, err == unix.ESTALE
+	v.tree.Changes.Touch(e.Node.Ino) // before the ledger hears of it; see tree.Tree.CorrectCharge
+	after, err := v.tree.Attr(e.File)
+	e.After, e.deleted = after, err == unix.ESTALE
 	if err == nil {
-		e.After = v.shownAttr(&st)
-		ch.settle(e.node, e.chargeFor(&e.After))
+		ch.settle(e.Node, v.tree.ChargeFor(e.File, &e.After))
 	}
-	if e.node.dir {
-		v.pool.listings.update(e)
+	if e.Node.Dir {
+		v.pool.listings.Update(e.Node, e.Renaming, e.Before.Ctime, e.After.Ctime)
 	}
 }
 
@@ -242,61 +245,45 @@ func (ch *change) reserve(bytes int64) error {
 	if ch.unlimited {
 		return nil
 	}
-	err := ch.volume.ledger.reserve(bytes)
+	err := ch.volume.tree.Ledger.Reserve(bytes)
 	if err == nil {
 		ch.reserved += bytes
 	}
 	return err
 }
 
-func (ch *change) settle(n *node, charge int64) {
-	ch.volume.ledger.settle(&n.account, charge, ch.reserved)
+func (ch *change) settle(n *index.Node, charge int64) {
+	ch.volume.tree.Ledger.Settle(&n.Account, charge, ch.reserved)
 	ch.reserved = 0
 }
 
 // created says that a new file has a name in ch.dir, and takes over its descriptor unless it fails.
 func (ch *change) created(name string, fd int, st *disk.Stat) error {
 	v := ch.volume
-	s := sighting{link: link{ch.dir.node, name}, Stat: *st, made: true}
-	n, err := v.record(&s, fd, "")
+	n, err := v.tree.RecordNew(ch.dir.Node.Link(name), fd, st)
 	if err != nil {
 		return err
 	}
-	ch.dir.added = name
-	ch.excludeNew(n)
-	v.changes.touch(n.ino)
-	ch.settle(n, v.traits.Charge(&st.Attr, disk.Extras{}))
-	ch.target.file = v.pool.descriptors.insert(v, n, fd, st.IsRegular())
-	ch.target.ref, ch.target.After = n.ref(), v.shownAttr(st)
+	ch.dir.Added = name
+	ch.captures.Exclude(n.Ref())
+	v.tree.Changes.Touch(n.Ino)
+	ch.settle(n, v.tree.Traits.Charge(&st.Attr, disk.Extras{}))
+	ch.target.File = v.tree.Files.Insert(n, fd, st.IsRegular())
+	ch.target.ref, ch.target.After = n.Ref(), v.tree.ShownAttr(st)
 	return nil
 }
 
 // linked says that the target has a further name in ch.dir.
 func (ch *change) linked(name string) {
-	ch.volume.index.addLink(ch.target.node, link{ch.dir.node, name})
+	ch.volume.tree.Index.AddLink(ch.target.Node, ch.dir.Node.Link(name))
 	ch.target.modified = true
-	ch.dir.modified, ch.dir.added = true, name
-}
-
-// unlinked says that the victim has lost its name in a directory.
-func (ch *change) unlinked(dir *edit) {
-	v, n := ch.volume, ch.victim.file.node
-	v.changes.touch(n.ino)
-	dir.modified, dir.removed = true, ch.victim.name
-	if n.dir || ch.victim.stat.Nlink <= 1 {
-		v.forgetDeleted(n)
-		return
-	}
-	named := v.index.removeLink(n, link{dir.node, ch.victim.name})
-	if !named {
-		v.walker.request(namesOnly) // its other names may be outside the volume
-	}
+	ch.dir.modified, ch.dir.Added = true, name
 }
 
 // moved says that n has gone from a name in ch.dir to one in ch.toDir.
-func (ch *change) moved(n *node, from, to string) {
-	ch.volume.changes.touch(n.ino)
-	ch.volume.index.move(n, link{ch.dir.node, from}, link{ch.toDir.node, to})
-	ch.dir.modified, ch.dir.removed = true, from
-	ch.toDir.modified, ch.toDir.added = true, to
+func (ch *change) moved(n *index.Node, from, to string) {
+	ch.volume.tree.Changes.Touch(n.Ino)
+	ch.volume.tree.Index.Move(n, ch.dir.Node.Link(from), ch.toDir.Node.Link(to))
+	ch.dir.modified, ch.dir.Removed = true, from
+	ch.toDir.modified, ch.toDir.Added = true, to
 }

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
-	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -22,6 +21,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/capture"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
@@ -117,9 +117,9 @@ func copyAmidChanges(t *testing.T, seed uint64, savingOff bool) (got, want strin
 	f := open(t, &fixture{config: Config{Durability: None}})
 	m, to := f.newMutator(seed, "top"), t.TempDir()+"/copy"
 	want = describeTree(t, f.config.Dir)
-	_, err := f.volume.CopyTo(t.Context(), to, func(Copied) {
+	_, err := f.volume.CopyTo(t.Context(), to, func(capture.Copied) {
 		if savingOff {
-			f.volume.captures.edit(func([]*capture) []*capture { return nil })
+			f.volume.origin = &capture.Origin{}
 		}
 		for range 8 {
 			m.step()
@@ -182,7 +182,7 @@ func TestCopiesBesideConcurrentWritersAreEachOneInstant(t *testing.T) {
 	for some := range slices.Chunk(copies, 6) {
 		copiers.Go(func() {
 			for _, to := range some {
-				if _, err := f.volume.CopyTo(t.Context(), to, func(Copied) { runtime.Gosched() }); err != nil {
+				if _, err := f.volume.CopyTo(t.Context(), to, func(capture.Copied) { runtime.Gosched() }); err != nil {
 					t.Error(err)
 				}
 			}
@@ -206,6 +206,11 @@ func TestCopiesBesideConcurrentWritersAreEachOneInstant(t *testing.T) {
 	}
 }
 
+// scratchName returns where a file's data is saved for the copy at a path.
+func scratchName(to string, ref inode.Ref) string {
+	return fmt.Sprintf("%s.scratch/%x-%x", to, ref.Ino, ref.Gen)
+}
+
 func TestAWriteSavesOnlyItsOwnPartOfALargeFile(t *testing.T) {
 	f := open(t, &fixture{config: Config{Durability: None}})
 	file, to := f.file(inode.Root, "f"), t.TempDir()+"/copy"
@@ -214,10 +219,10 @@ func TestAWriteSavesOnlyItsOwnPartOfALargeFile(t *testing.T) {
 	write := sync.OnceFunc(func() {
 		must.OK(t, f.write(file, 5*copiedPiece, 1, false))
 		var st unix.Stat_t
-		must.OK(t, unix.Stat(to+".scratch/"+copyName(file), &st))
+		must.OK(t, unix.Stat(scratchName(to, file), &st))
 		check.Equal(t, "bytes that were saved", st.Blocks*512, savedPiece)
 	})
-	copied := check.Get(f.volume.CopyTo(t.Context(), to, func(Copied) { write() }))(t)
+	copied := check.Get(f.volume.CopyTo(t.Context(), to, func(capture.Copied) { write() }))(t)
 	check.Equal(t, "bytes that the copier had left, holes apart", copied.Bytes, 8*copiedPiece-savedPiece)
 	check.Equal(t, "the copy's size", check.Get(os.Stat(to+"/f"))(t).Size(), 1<<40)
 }
@@ -231,7 +236,7 @@ func TestARemovalThatFailsDuringACopyLeavesNoLink(t *testing.T) {
 		must.OK(t, unix.Stat(f.path("f"), &st))
 		check.Equal(t, "links", st.Nlink, 1)
 	})
-	check.Get(f.volume.CopyTo(t.Context(), t.TempDir()+"/copy", func(Copied) { try() }))(t)
+	check.Get(f.volume.CopyTo(t.Context(), t.TempDir()+"/copy", func(capture.Copied) { try() }))(t)
 }
 
 func TestARemovedFileReachesACopyOnAnotherDisk(t *testing.T) {
@@ -243,7 +248,7 @@ func TestARemovedFileReachesACopyOnAnotherDisk(t *testing.T) {
 	f := open(t, &fixture{})
 	must.OK(t, f.write(f.file(inode.Root, "f"), 0, 5000, false))
 	remove := sync.OnceFunc(func() { check.Get(f.Remove(inode.Root, "f", false))(t) })
-	check.Get(f.volume.CopyTo(t.Context(), other+"/copy", func(Copied) { remove() }))(t)
+	check.Get(f.volume.CopyTo(t.Context(), other+"/copy", func(capture.Copied) { remove() }))(t)
 	check.Equal(t, "the copy's size", len(check.Get(os.ReadFile(other+"/copy/f"))(t)), 5000)
 }
 
@@ -252,38 +257,15 @@ func TestWhatCannotBeSavedFailsTheCopyAndNotTheWrite(t *testing.T) {
 	file := f.file(inode.Root, "f")
 	must.OK(t, f.write(file, 0, 1, false))
 	to := t.TempDir() + "/copy"
-	_, err := f.volume.CopyTo(t.Context(), to, func(Copied) {
-		f.volume.captures.load()[0].scratch.spare = math.MaxInt64
+	_, err := f.volume.CopyTo(t.Context(), to, func(capture.Copied) {
+		must.OK(t, os.MkdirAll(scratchName(to, file), 0o700)) // it cannot be opened for writing
 		must.OK(t, f.write(file, 0, 1, false))
 	})
-	check.Is(t, "the copy", err, errNoRoom)
-	check.Equal(t, "captures that are left", len(f.volume.captures.load()), 0)
+	check.Is(t, "the copy", err, unix.EISDIR)
+	check.Equal(t, "captures that are left", len(f.volume.origin.Active()), 0)
 	check.Is(t, "the scratch directory", check.ErrOf(os.Stat(to+".scratch")), os.ErrNotExist)
 
 	ended, cancel := context.WithCancel(t.Context())
-	_, err = f.volume.CopyTo(ended, to+"2", func(Copied) { cancel() })
+	_, err = f.volume.CopyTo(ended, to+"2", func(capture.Copied) { cancel() })
 	check.Is(t, "a copy that is cancelled", err, context.Canceled)
-}
-
-func TestSpans(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 1))
-	for range 200 {
-		var set spans
-		var member [64]bool
-		for range 12 {
-			s := disk.Span{Offset: random.Int64N(56), Length: 1 + random.Int64N(8)}
-			want := disk.Span{Offset: s.Offset, Length: 0}
-			for ; want.Offset < s.End() && member[want.Offset]; want.Offset++ {
-			}
-			for ; want.End() < s.End() && !member[want.End()]; want.Length++ {
-			}
-			if got := set.firstGap(s); got != want && (got.Length > 0 || want.Length > 0) {
-				t.Fatalf("the first gap of %v in %v: got %v, want %v", s, set, got, want)
-			}
-			set.add(s)
-			for i := s.Offset; i < s.End(); i++ {
-				member[i] = true
-			}
-		}
-	}
 }

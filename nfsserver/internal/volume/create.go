@@ -47,7 +47,7 @@ func (c Call) Create(dir inode.Ref, name string, spec Spec) (inode.Entry, inode.
 		return inode.Entry{}, ch.dir.Change, err
 	}
 	entry := inode.Entry{Ref: ch.target.ref, Attr: ch.target.After}
-	if ch.repeated || ch.dir.added != "" || !spec.Settings.Size.Set {
+	if ch.repeated || ch.dir.Added != "" || !spec.Settings.Size.Set {
 		return entry, ch.dir.Change, nil
 	}
 	// A file's lock comes before the namespace's, so an old file's size is a change of its own.
@@ -70,10 +70,10 @@ func (ch *change) create(name string, spec *Spec) error {
 	if err := ch.caller.checkDir(&dir.Before, MayExec); err != nil {
 		return err
 	}
-	if err := v.checkNewName(dir.node, name); err != nil {
+	if err := v.checkNewName(dir.Node, name); err != nil {
 		return err
 	}
-	n, st, err := v.observeLocked(dir.file, name)
+	n, st, err := v.tree.ObserveLocked(dir.File, name)
 	switch {
 	case err == unix.ENOENT:
 		return ch.createNew(name, spec)
@@ -82,10 +82,10 @@ func (ch *change) create(name string, spec *Spec) error {
 	case !spec.accepts(&st.Attr):
 		return unix.EEXIST
 	default:
-		ch.target.ref, ch.target.After = n.ref(), v.shownAttr(&st)
-		ch.target.file, err = v.openChild(dir.file, name, n)
+		ch.target.ref, ch.target.After = n.Ref(), v.tree.ShownAttr(&st)
+		ch.target.File, err = v.tree.OpenChild(dir.File, name, n)
 		if err == nil {
-			ch.target.failedBefore = ch.target.syncsFailed.Load()
+			ch.target.failedBefore = ch.target.SyncsFailed.Load()
 		}
 		return err
 	}
@@ -103,16 +103,17 @@ func (ch *change) createNew(name string, spec *Spec) error {
 	if err != nil {
 		return err
 	}
-	if err := ch.reserve(v.traits.Charge(&inode.Attr{Mode: spec.Type, Size: s.Size.Value}, disk.Extras{})); err != nil {
+	charge := v.tree.Traits.Charge(&inode.Attr{Mode: spec.Type, Size: s.Size.Value}, disk.Extras{})
+	if err := ch.reserve(charge); err != nil {
 		return err
 	}
-	ch.preserveName(dir, name, nil)
+	ch.captures.SaveName(dir.File, name, nil)
 	dir.modified = true
-	b := builder{self: &v.pool.self, dirFD: dir.fd, dir: &dir.Before, spec: spec, settings: s}
+	b := builder{self: &v.pool.self, dirFD: dir.FD, dir: &dir.Before, spec: spec, settings: s}
 	ch.intend(intent{kind: nameAppears, file: dir.ref, name: name})
 	fd, st, err := b.build(name)
 	if err != nil {
-		return v.pool.descriptors.freeIfExhausted(err)
+		return v.pool.descriptors.FreeIfExhausted(err)
 	}
 	ch.alteredAfterNaming = b.alteredAfterNaming
 	if err := ch.created(name, fd, &st); err != nil {

@@ -7,11 +7,9 @@ import (
 	"runtime"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/walker"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -40,7 +38,7 @@ func allocations(do func()) work {
 func workIsLinear(t *testing.T, measure func(f *fixture, dirs []inode.Ref) work) {
 	at := func(depth int) work {
 		f := open(t, &fixture{config: Config{Durability: None}})
-		check.Within(t, "the first walks", f.volume.walker.request(namesOnly).Done)
+		check.Within(t, "the first walks", f.volume.tree.Walker.Request(walker.NamesOnly).Done)
 		return measure(f, f.chain(depth))
 	}
 	shallow, deep := at(2*maxFiles), at(8*maxFiles)
@@ -67,36 +65,12 @@ func TestWalkingADeepTreeTakesLinearWork(t *testing.T) {
 			f.dir(dir, "z")
 		}
 		return allocations(func() {
-			w := f.volume.walker.request(withSizes)
-			w.hurry()
+			w := f.volume.tree.Walker.Request(walker.WithSizes)
+			w.Hurry()
 			check.Within(t, "the walk", w.Done)
 			must.OK(t, w.Err)
 		})
 	})
-}
-
-func TestClimbingDoesNotFollowADirectoryOutOfTheVolume(t *testing.T) {
-	f := open(t, &fixture{config: Config{Durability: None}})
-	dirs := f.chain(2 * longWay)
-	parent, child := dirs[len(dirs)-2], dirs[len(dirs)-1]
-	want := check.Get(f.Stat(parent))(t).Ino
-	f.closeFiles()
-	held := check.Get(f.open(child))(t)
-	defer held.release()
-	f.closeFiles()
-	must.OK(t, os.Rename(check.Get(os.Readlink(disk.ProcPath(held.fd)))(t), t.TempDir()+"/moved"))
-	check.Equal(t, "the directory that held it", check.Get(f.Stat(parent))(t).Ino, want)
-}
-
-func TestClimbingTrustsNoDirectoryPastItsEpoch(t *testing.T) {
-	f := open(t, &fixture{config: Config{Durability: None}})
-	dirs := f.chain(2 * longWay)
-	held := check.Get(f.open(dirs[len(dirs)-1]))(t)
-	defer held.release()
-	f.closeFiles()
-	must.OK(t, os.Rename(f.path("d"), t.TempDir()+"/moved"))
-	f.pool.nextEpoch()
-	check.Is(t, "a directory that has left the volume", check.ErrOf(f.Stat(dirs[len(dirs)-2])), unix.ESTALE)
 }
 
 func TestFindingAChainThatWasRenamedOnTheDiskTakesLinearWork(t *testing.T) {

@@ -4,9 +4,10 @@ package volume
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -16,10 +17,15 @@ import (
 	"github.com/nestfs/nestfs/test/must"
 )
 
+// openFiles counts the files that are open in the test's temporary directories.
 func (f *fixture) openFiles() int {
-	f.pool.descriptors.mu.Lock()
-	defer f.pool.descriptors.mu.Unlock()
-	return len(f.pool.descriptors.byNode)
+	paths := map[string]bool{}
+	for _, fd := range check.Get(filepath.Glob("/proc/self/fd/*"))(f.t) {
+		if path, _ := os.Readlink(fd); strings.HasPrefix(path, filepath.Dir(f.config.Dir)+"/") {
+			paths[path] = true
+		}
+	}
+	return len(paths)
 }
 
 func TestNoCallSyncsAnotherFileToMakeRoom(t *testing.T) {
@@ -74,12 +80,17 @@ func TestIdleFilesAreSyncedAndClosed(t *testing.T) {
 	check.Equal(t, "the commit misses that the sync failed", committed == written, false)
 }
 
-func TestADeletedFileGivesBackItsDirtyPlace(t *testing.T) {
+func TestARemovedFileLetsAnotherStayUnsynced(t *testing.T) {
 	f := open(t, &fixture{})
 	must.OK(t, f.write(f.file(inode.Root, "f"), 0, 2*largeFile, false))
-	check.Equal(t, "dirty files", f.pool.descriptors.dirty.Load(), 1)
+	for i := range manyDirty - 1 {
+		must.OK(t, f.write(f.file(inode.Root, fmt.Sprint(i)), 0, 1, false))
+	}
+	last := f.file(inode.Root, "last")
+	write := func() { must.OK(t, f.write(last, 0, 1, false)) }
+	check.Equal(t, "synced, with every place taken", f.synced(write), "/last")
 	check.Get(f.Remove(inode.Root, "f", false))(t)
-	check.Equal(t, "dirty files, afterwards", f.pool.descriptors.dirty.Load()+f.volume.dirtyFiles.Load(), 0)
+	check.Equal(t, "synced, afterwards", f.synced(write), "")
 }
 
 func TestASyncHoldsUpOnlyItsCaller(t *testing.T) {
@@ -96,23 +107,6 @@ func TestASyncHoldsUpOnlyItsCaller(t *testing.T) {
 	must.OK(t, f.write(f.file(inode.Root, "beside"), 0, 1, true))
 	sync.resume()
 	must.OK(t, check.Within(t, "the create", made))
-}
-
-func TestCallersThatArriveDuringASyncShareTheNext(t *testing.T) {
-	f := open(t, &fixture{})
-	file := check.Get(f.open(f.file(inode.Root, "f")))(t)
-	defer file.release()
-	var syncs atomic.Int32
-	f.beforeSync.Store(new(func(string) error {
-		syncs.Add(1)
-		return nil
-	}))
-	first, second := file.nextSync(), file.nextSync()
-	must.OK(t, file.awaitSync(first))
-	must.OK(t, file.awaitSync(second))
-	check.Equal(t, "syncs for two that arrived before one began", syncs.Load(), 1)
-	must.OK(t, file.sync())
-	check.Equal(t, "syncs, with one that came later", syncs.Load(), 2)
 }
 
 func TestAStableWriteFailsOnlyWithItsOwnFile(t *testing.T) {

@@ -41,6 +41,8 @@ func (f *fixture) synced(do func()) string {
 	return strings.Join(names, " ")
 }
 
+var mode640 = inode.Settings{Mode: inode.Some[uint32](0o640)}
+
 func (f *fixture) chmod(ref inode.Ref, mode uint32) error {
 	return check.ErrOf(f.SetAttr(ref, inode.Settings{Mode: inode.Some(mode)}, nil))
 }
@@ -48,7 +50,7 @@ func (f *fixture) chmod(ref inode.Ref, mode uint32) error {
 func TestEachChangeMakesOnlyTheSyncsThatItsDiskNeeds(t *testing.T) {
 	for _, ordered := range []bool{true, false} {
 		f := open(t, &fixture{})
-		f.volume.traits.OrderedLog, f.volume.traits.SyncsChildren = ordered, ordered
+		f.volume.tree.Traits.OrderedLog, f.volume.tree.Traits.SyncsChildren = ordered, ordered
 		d, e := f.dir(inode.Root, "d"), f.dir(inode.Root, "e")
 		var file, fifo inode.Ref
 		for _, c := range []struct {
@@ -87,7 +89,7 @@ func TestAChangeThatChangesNothingWaitsForASyncThatIsOwed(t *testing.T) {
 	check.Within(t, "the first sync", stalled.reached)
 	w := newWaiter()
 	second := check.Background(func() error {
-		return check.ErrOf(f.volume.Enter(Terms{Waiter: w}).SetAttr(file, inode.Settings{Mode: inode.Some[uint32](0o640)}, nil))
+		return check.ErrOf(f.volume.Enter(Terms{Waiter: w}).SetAttr(file, mode640, nil))
 	})
 	select {
 	case <-w.detached:
@@ -122,7 +124,7 @@ func TestNoAnswerRestsOnWhatAKilledProcessMayNotHaveSynced(t *testing.T) {
 		f.withReceipts(book)
 		file := f.file(inode.Root, "f")
 		chmod := func(key byte) func() {
-			return func() { check.Get(f.once(key).SetAttr(file, inode.Settings{Mode: inode.Some[uint32](0o640)}, nil))(t) }
+			return func() { check.Get(f.once(key).SetAttr(file, mode640, nil))(t) }
 		}
 		chmod(1)()
 		f.withReceipts(book)
@@ -136,7 +138,8 @@ func TestARepeatOfAChangeWhoseSyncFailedFailsToo(t *testing.T) {
 	f.withReceipts(t.TempDir() + "/receipts")
 	f.file(inode.Root, "f")
 	f.beforeSync.Store(new(func(string) error { return unix.ENOMEM }))
-	check.Is(t, "the removal, which must not be tried again", check.ErrOf(f.once(1).Remove(inode.Root, "f", false)), unix.EIO)
+	check.Is(t, "the removal, which must not be tried again",
+		check.ErrOf(f.once(1).Remove(inode.Root, "f", false)), unix.EIO)
 	f.beforeSync.Store(nil)
 	f.file(inode.Root, "f")
 	check.Is(t, "its repeat", check.ErrOf(f.once(1).Remove(inode.Root, "f", false)), unix.EIO)
@@ -199,7 +202,9 @@ func TestTryAgainMeansThatNothingWasDone(t *testing.T) {
 			"mkdir":  making(unix.S_IFDIR),
 			"mknod":  making(unix.S_IFIFO),
 			"link":   func(f *fixture, dir, file inode.Ref) error { return check.ErrOf2(f.Link(file, dir, "new")) },
-			"rename": func(f *fixture, dir, _ inode.Ref) error { return check.ErrOf2(f.Rename(inode.Root, "f", dir, "new")) },
+			"rename": func(f *fixture, dir, _ inode.Ref) error {
+				return check.ErrOf2(f.Rename(inode.Root, "f", dir, "new"))
+			},
 			"remove": func(f *fixture, _, _ inode.Ref) error { return check.ErrOf(f.Remove(inode.Root, "f", false)) },
 			"setattr": func(f *fixture, _, file inode.Ref) error {
 				return check.ErrOf(f.SetAttr(file, grow, nil))
@@ -211,7 +216,7 @@ func TestTryAgainMeansThatNothingWasDone(t *testing.T) {
 				f.kill()
 				f.start() // now no name is known to be on the disk
 				f.count()
-				f.volume.traits.OrderedLog, f.volume.traits.SyncsChildren = ordered, ordered
+				f.volume.tree.Traits.OrderedLog, f.volume.tree.Traits.SyncsChildren = ordered, ordered
 				f.closeFiles()
 				restore := exhaustDescriptors(t, spare)
 				err = change(f, dir, file)

@@ -17,7 +17,17 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/descriptors"
 	"github.com/nestfs/nestfs/test/must"
+)
+
+// These are the limits of the packages below that the tests push against.
+const (
+	maxFiles, manyDirty, dirtyShare = 200, 128, 8
+	maxPasses, passTime             = 16, time.Second
+	maxRecountPause                 = time.Minute
+	pageSize, maxRuns               = 4096, 256
+	savedPiece, copiedPiece         = 128 << 10, 1 << 20
 )
 
 // A fixture is a volume on a real directory, in a pool whose chores the test
@@ -93,7 +103,11 @@ func (f *fixture) neighbour() *fixture {
 }
 
 // closeFiles makes the next call find its file by name.
-func (f *fixture) closeFiles() { f.pool.descriptors.syncAndEvict(func(*file) bool { return true }) }
+func (f *fixture) closeFiles() { f.volume.tree.Files.CloseAll() }
+
+func (f *fixture) openFile(ref inode.Ref) (*descriptors.File, error) {
+	return f.volume.tree.Open(ref, f.patience)
+}
 
 func (f *fixture) path(name string) string { return filepath.Join(f.config.Dir, name) }
 

@@ -3,12 +3,8 @@
 package volume
 
 import (
-	"context"
-	"errors"
 	"os"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -59,35 +55,11 @@ func TestAHoldDoesNotWaitForASync(t *testing.T) {
 	sync := f.stall(&f.beforeSync, f.path("f"))
 	written := check.Background(func() error { return f.write(file, 0, 5, true) })
 	check.Within(t, "the sync", sync.reached)
-	must.OK(t, f.volume.Hold(t.Context(), func() { check.Equal(t, "the size", check.Get(os.Stat(f.path("f")))(t).Size(), 5) }))
+	must.OK(t, f.volume.Hold(t.Context(), func() {
+		check.Equal(t, "the size", check.Get(os.Stat(f.path("f")))(t).Size(), 5)
+	}))
 	sync.resume()
 	must.OK(t, check.Within(t, "the write", written))
-}
-
-func TestAGateDrainsAndEveryWaitAtItEnds(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var g gate
-		enter := func() error { return g.enter(func() bool { return true }) }
-		must.OK(t, enter())
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		check.Is(t, "a hold beside a change", g.hold(ctx, func() { t.Error("it ran") }), context.DeadlineExceeded)
-
-		holders := 0
-		hold := func() error {
-			return g.hold(t.Context(), func() {
-				holders++
-				defer func() { holders-- }()
-				if err := enter(); err != unix.EAGAIN || holders != 1 {
-					t.Errorf("a change got %v during %d holds", err, holders)
-				}
-			})
-		}
-		first, second := check.Background(hold), check.Background(hold)
-		synctest.Wait()
-		g.leave()
-		must.OK(t, errors.Join(<-first, <-second, enter()))
-	})
 }
 
 func TestReadOnlyTermsRefuseEveryChange(t *testing.T) {

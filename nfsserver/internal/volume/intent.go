@@ -63,7 +63,8 @@ func (i intent) encode() []byte {
 func decodeIntent(body []byte) (intent, error) {
 	d := new(xdr.NewDecoder(body))
 	i := intent{
-		kind: intentKind(d.Enum(uint32(attrsChange))), file: readRef(d), name: d.Text(inode.MaxName), sumBefore: d.Uint64(),
+		kind: intentKind(d.Enum(uint32(attrsChange))), file: readRef(d),
+		name: d.Text(inode.MaxName), sumBefore: d.Uint64(),
 	}
 	s := &i.settings
 	for _, o := range [...]*inode.Option[uint32]{&s.Mode, &s.UID, &s.GID} {

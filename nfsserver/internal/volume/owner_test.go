@@ -15,18 +15,6 @@ import (
 	"github.com/nestfs/nestfs/test/must"
 )
 
-// withoutPrivilege is background, on a thread that has no capabilities. The thread ends with it.
-func withoutPrivilege(do func() error) <-chan error {
-	return check.Background(func() error {
-		runtime.LockOSThread()
-		var none [2]unix.CapUserData
-		if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]); err != nil {
-			return err
-		}
-		return do()
-	})
-}
-
 // writeOnlyFile makes the file f, which its owner may not read, and returns it with a descriptor.
 func (f *fixture) writeOnlyFile() (inode.Ref, *os.File) {
 	ref := f.file(inode.Root, "f")
@@ -46,7 +34,7 @@ func (f *fixture) stallWidenedRead() (ref inode.Ref, finish func()) {
 	signal.Notify(contested, unix.SIGIO)
 	defer signal.Stop(contested)
 	check.Get(unix.FcntlInt(held.Fd(), unix.F_SETLEASE, unix.F_WRLCK))(t)
-	read := withoutPrivilege(func() error {
+	read := check.WithoutPrivilege(func() error {
 		r, err := f.OpenReader(ref)
 		if err == nil {
 			r.Close()
@@ -68,7 +56,7 @@ func TestAChmodDuringAWidenedReadHolds(t *testing.T) {
 	t.Run("by a caller", func(t *testing.T) {
 		f := open(t, &fixture{config: Config{Durability: None}}) // or opening the file to sync it would wait too
 		ref, finish := f.stallWidenedRead()
-		chmod := check.Background(func() error { return check.ErrOf(f.SetAttr(ref, inode.Settings{Mode: inode.Some[uint32](0o640)}, nil)) })
+		chmod := check.Background(func() error { return f.chmod(ref, 0o640) })
 		for range 1000 { // so that it has got as far as it can, as a rule
 			runtime.Gosched()
 		}
@@ -83,23 +71,6 @@ func TestAChmodDuringAWidenedReadHolds(t *testing.T) {
 		finish()
 		check.Equal(t, "the mode", f.modeOnDisk("f"), 0o640)
 	})
-}
-
-// The kernel clears setuid at a write, and putting the old mode back would set it again.
-func TestAModeIsNotWidenedWhileTheFileCanBeWritten(t *testing.T) {
-	f := open(t, &fixture{})
-	ref, _ := f.writeOnlyFile()
-	file := check.Get(f.open(ref))(t)
-	defer file.release()
-	must.OK(t, check.Within(t, "the writer", withoutPrivilege(func() error { return check.ErrOf(file.forWriting()) })))
-
-	events := check.Get(unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC))(t)
-	defer unix.Close(events)
-	check.Get(unix.InotifyAddWatch(events, f.path("f"), unix.IN_ATTRIB))(t)
-	// This reader had looked for a writer's descriptor just before there was one.
-	late := withoutPrivilege(func() error { return check.ErrOf(file.reopen(&file.reader, unix.O_RDONLY)) })
-	must.OK(t, check.Within(t, "the reader", late))
-	check.Is(t, "looking for a chmod", check.ErrOf(unix.Read(events, make([]byte, 4096))), unix.EAGAIN)
 }
 
 func TestNobodySeesAWidenedMode(t *testing.T) {

@@ -14,6 +14,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/clock"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/descriptors"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/listing"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/walker"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
 )
 
@@ -27,16 +31,15 @@ const (
 // A Pool holds what all volumes of a process share.
 type Pool struct {
 	self        identity
-	clock       clock
+	clock       clock.Clock
 	kernel      disk.SlowCalls
-	descriptors descriptors
-	listings    listings
-	fullDisks   fullDisks
+	descriptors *descriptors.Cache
+	listings    *listing.Cache
+	fullDisks   sync.Map // by device
 	contention  contention
 	seats       *semaphore.Weighted // for calls that wait long
 	walkTurns   chan struct{}       // a token for each walk that no call waits for
-	// failureLog keeps a full disk from filling the log as well.
-	failureLog rate.Sometimes
+	failureLog  rate.Sometimes
 
 	stop   chan struct{}
 	chores sync.WaitGroup
@@ -52,8 +55,8 @@ func NewPool() (*Pool, error) {
 		return nil, err
 	}
 	// The last two can wait for the disk, so each has a goroutine of its own.
-	p.every(epochLength, p.nextEpoch)
-	p.every(epochLength, p.closeIdleFiles)
+	p.every(clock.EpochLength, p.nextEpoch)
+	p.every(clock.EpochLength, p.closeIdleFiles)
 	p.every(saveInterval, p.saveIndexes)
 	return p, nil
 }
@@ -68,13 +71,13 @@ func newPool(now func() time.Time, kernel disk.SlowCalls) (*Pool, error) {
 		self:      self,
 		kernel:    kernel,
 		seats:     semaphore.NewWeighted(wait.MaxSeats),
-		walkTurns: make(chan struct{}, maxBackgroundWalks),
+		walkTurns: make(chan struct{}, walker.MaxBackground),
 		stop:      make(chan struct{}),
 		volumes:   map[*Volume]struct{}{},
 	}
-	p.clock.now = now
-	p.descriptors.init(&p.clock)
-	p.listings.init(&p.clock)
+	p.clock.Now = now
+	p.descriptors = descriptors.New(&p.clock, &p.kernel)
+	p.listings = listing.New(&p.clock)
 	p.failureLog.Interval = 10 * time.Second
 	return p, nil
 }
@@ -107,22 +110,16 @@ func (p *Pool) every(interval time.Duration, chore func()) {
 	})
 }
 
-func (p *Pool) nextEpoch() {
-	old := p.clock.epoch.Add(1) - idleEpochs
-	p.listings.evict(func(l *listing) bool { return l.used < old && l.Ended() })
-}
+func (p *Pool) nextEpoch() { p.listings.DropIdle(p.clock.Epoch.Add(1) - idleEpochs) }
 
-func (p *Pool) closeIdleFiles() {
-	old := p.clock.epoch.Load() - idleEpochs
-	p.descriptors.syncAndEvict(func(f *file) bool { return f.used < old })
-}
+func (p *Pool) closeIdleFiles() { p.descriptors.CloseIdle(p.clock.Epoch.Load() - idleEpochs) }
 
 func (p *Pool) saveIndexes() {
 	p.mu.Lock()
 	volumes := slices.Collect(maps.Keys(p.volumes))
 	p.mu.Unlock()
 	for _, v := range volumes {
-		v.saver.save()
+		v.tree.Saver.Save()
 	}
 }
 

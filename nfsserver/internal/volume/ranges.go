@@ -60,7 +60,7 @@ func (c Call) Copy(from inode.Ref, r Range, to inode.Ref, offset uint64) (copied
 	defer source.Close()
 	length := min(r.Length, source.Attr.Size-r.Offset, maxCopy)
 	_, err = c.change(plan{target: inode.Some(to), unstable: true}, func(ch *change) error {
-		verifier = c.volume.verifier.Load()
+		verifier = c.volume.tree.Files.Verifier.Load()
 		if err := ch.caller.checkData(&ch.target.Before, MayWrite); err != nil || length == 0 {
 			return err
 		}
@@ -86,7 +86,7 @@ func (c Call) Clone(from inode.Ref, r Range, to inode.Ref, offset uint64) (inode
 			return err
 		}
 		adds := r.Length
-		if c.volume.traits.CountsBlocks {
+		if c.volume.tree.Traits.CountsBlocks {
 			adds = min(adds, max(source.Attr.Used, 1)) // its holes stay holes
 		}
 		return ch.alterData(Range{offset, r.Length}, adds, func(fd int) error {

@@ -7,13 +7,14 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/descriptors"
 )
 
 // Stat returns a file's attributes.
 func (c Call) Stat(ref inode.Ref) (inode.Attr, error) {
 	f, attr, err := c.openAndStat(ref)
 	if err == nil {
-		f.release()
+		f.Release()
 	}
 	return attr, err
 }
@@ -42,11 +43,11 @@ func (c Call) Readlink(ref inode.Ref) (string, inode.Attr, error) {
 	if err != nil {
 		return "", attr, err
 	}
-	defer f.release()
+	defer f.Release()
 	if !attr.IsSymlink() {
 		return "", attr, unix.EINVAL
 	}
-	target, err := disk.Readlink(f.fd)
+	target, err := disk.Readlink(f.FD)
 	return target, attr, err
 }
 
@@ -55,7 +56,7 @@ type Reader struct {
 	Attr inode.Attr
 	FD   int // for splice; valid until Close
 	call Call
-	file *file
+	file *descriptors.File
 }
 
 // OpenReader checks that the caller may read a file, or execute it, which a
@@ -68,10 +69,10 @@ func (c Call) OpenReader(ref inode.Ref) (Reader, error) {
 	r := Reader{Attr: attr, call: c, file: f}
 	err = c.caller.checkData(&attr, MayRead|MayExec)
 	if err == nil {
-		r.FD, err = f.forReading()
+		r.FD, err = f.ForReading()
 	}
 	if err != nil {
-		f.release()
+		f.Release()
 	}
 	return r, err
 }
@@ -114,4 +115,4 @@ func (r *Reader) Seek(offset int64, whence int) (int64, error) {
 }
 
 // Close releases the file.
-func (r *Reader) Close() { r.file.release() }
+func (r *Reader) Close() { r.file.Release() }

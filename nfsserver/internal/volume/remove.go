@@ -9,6 +9,9 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/descriptors"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/index"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/tree"
 )
 
 const (
@@ -21,7 +24,7 @@ const (
 // A victim is a file that is about to lose a name. It is held open, so that
 // the slow part of deleting it comes after the namespace lock is released.
 type victim struct {
-	file *file // nil if there is none
+	file *descriptors.File // nil if there is none
 	name string
 	stat disk.Stat
 }
@@ -44,18 +47,18 @@ func (ch *change) remove(name string, isDir bool) error {
 		flags = unix.AT_REMOVEDIR
 	}
 	ch.intend(intent{kind: nameGoes, file: ch.dir.ref, name: name})
-	return ch.takeName(&ch.dir, func() error { return unix.Unlinkat(ch.dir.fd, name, flags) })
+	return ch.takeName(&ch.dir, func() error { return unix.Unlinkat(ch.dir.FD, name, flags) })
 }
 
 // inspect checks that the caller may take a name out of a directory.
-func (ch *change) inspect(dir *edit, name string) (*node, disk.Stat, error) {
+func (ch *change) inspect(dir *edit, name string) (*index.Node, disk.Stat, error) {
 	if inode.IsDot(name) {
 		return nil, disk.Stat{}, unix.EINVAL
 	}
 	if err := inode.CheckName(name); err != nil {
 		return nil, disk.Stat{}, err
 	}
-	n, st, err := ch.volume.observeLocked(dir.file, name)
+	n, st, err := ch.volume.tree.ObserveLocked(dir.File, name)
 	if err == nil {
 		err = ch.caller.checkSticky(&dir.Before, &st.Attr)
 	}
@@ -67,7 +70,7 @@ func (ch *change) findVictim(dir *edit, name string) error {
 	if err != nil {
 		return err
 	}
-	f, err := ch.volume.openChild(dir.file, name, n)
+	f, err := ch.volume.tree.OpenChild(dir.File, name, n)
 	ch.victim = victim{f, name, st}
 	return err
 }
@@ -77,19 +80,22 @@ func (ch *change) takeName(dir *edit, call func() error) error {
 	if ch.victim.file == nil {
 		return call()
 	}
-	ch.preserveVictim(dir)
+	victim, n := &ch.victim, ch.victim.file.Node
+	ch.captures.SaveName(dir.File, victim.name, n)
+	ch.captures.SaveVictim(victim.file, &victim.stat.Attr, ch.patience)
 	err := call()
 	if err == unix.EEXIST {
 		err = unix.ENOTEMPTY // POSIX allows either
 	}
-	if err == unix.ENOTEMPTY && removeStaging(ch.victim.file.fd) {
+	if err == unix.ENOTEMPTY && tree.RemoveStaging(victim.file.FD) {
 		return ch.takeName(dir, call)
 	}
 	if err != nil {
-		ch.undoPreserveVictim()
+		ch.captures.SpareVictim(n.Ref())
 		return err
 	}
-	ch.unlinked(dir)
+	dir.modified, dir.Removed = true, victim.name
+	ch.volume.tree.Unlinked(n, dir.Node.Link(victim.name), n.Dir || victim.stat.Nlink <= 1)
 	return nil
 }
 
@@ -97,15 +103,15 @@ func (ch *change) releaseVictim() {
 	v, f, st := ch.volume, ch.victim.file, &ch.victim.stat
 	switch {
 	case f == nil:
-	case v.source == disk.FromBirth && v.pool.clock.since(st.Birth.Time()).Abs() < birthTick:
+	case v.tree.Source == disk.FromBirth && v.pool.clock.Since(st.Birth.Time()).Abs() < birthTick:
 		// Keep a young file's inode number from a successor with the same birth.
-		time.AfterFunc(birthTick, f.release)
+		time.AfterFunc(birthTick, f.Release)
 	case st.Used > largeFile:
 		ch.patience.WillWait()
-		f.release()
+		f.Release()
 	case st.Used == 0:
-		f.release()
+		f.Release()
 	default:
-		v.pool.descriptors.releaseInBackground(f)
+		v.pool.descriptors.ReleaseInBackground(f)
 	}
 }

@@ -11,6 +11,9 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/index"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/indexfile"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/ledger"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -26,7 +29,8 @@ func TestAfterAKillWhatWasStoredIsAnsweredBeforeTheWalk(t *testing.T) {
 
 	walk := f.stallWalk()
 	c := f.impatient()
-	check.Equal(t, "use", f.volume.Usage(), Usage{10 * inode.BlockSize, 5 * inode.BlockSize, 5, true})
+	check.Equal(t, "use", f.volume.Usage(),
+		ledger.Usage{Limit: 10 * inode.BlockSize, Bytes: 5 * inode.BlockSize, Files: 5, Counted: true})
 	check.Get(c.Stat(stored))(t)
 	check.Get(c.Stat(renamed))(t)
 	check.Equal(t, "a directory to mount", check.Get(c.FindDir([]string{"a", "b"}))(t), dir)
@@ -36,7 +40,8 @@ func TestAfterAKillWhatWasStoredIsAnsweredBeforeTheWalk(t *testing.T) {
 	check.Is(t, "a file removed since", check.ErrOf(c.Stat(removed)), unix.ESTALE)
 
 	check.Is(t, "a file that was not stored", check.ErrOf(c.Stat(late)), unix.EAGAIN)
-	check.Is(t, "a write that may not fit", check.ErrOf2(c.Write(stored, 0, make([]byte, 9*inode.BlockSize), false)), unix.EAGAIN)
+	check.Is(t, "a write that may not fit",
+		check.ErrOf2(c.Write(stored, 0, make([]byte, 9*inode.BlockSize), false)), unix.EAGAIN)
 	walk.resume()
 	check.Get(f.Stat(late))(t)
 	check.Is(t, "that write, once counted", f.write(stored, 0, 9*inode.BlockSize, false), unix.ENOSPC)
@@ -107,7 +112,18 @@ func TestALoopInTheStoredIndexIsLeftToTheWalk(t *testing.T) {
 	f := open(t, &fixture{})
 	file := f.file(inode.Root, "f")
 	f.kill()
-	f.volume.saver.file().mustAppend(t, 0, storedEntry{file.Ino, file.Ino, "f"})
+	loop := indexfile.Saver{
+		Path: f.config.IndexFile, RootSalt: f.volume.tree.Saver.RootSalt,
+		Index: index.New(true), Ledger: &ledger.Ledger{}, Clock: &f.pool.clock,
+	}
+	itself := index.Sighting{Link: (&index.Node{Ino: file.Ino}).Link("f")}
+	itself.Ino = file.Ino
+	must.OK(t, check.ErrOf2(loop.Index.Record(&itself, 0)))
+	loop.Save()
+	stored := check.Get(loop.Reader())(t)
+	defer stored.Close()
+	entry, _ := stored.Find(file.Ino)
+	check.Equal(t, "the stored entry", entry, index.Entry{Ino: file.Ino, Parent: file.Ino, Name: "f"})
 	walk := f.stallWalk()
 	check.Is(t, "before the walk", check.ErrOf(f.impatient().Stat(file)), unix.EAGAIN)
 	walk.resume()

@@ -33,7 +33,7 @@ func (ch *change) setAttr(s inode.Settings) error {
 	if err != nil {
 		return err
 	}
-	if !v.pool.self.privileged && f.node == v.index.root && v.hidden != "" {
+	if !v.pool.self.privileged && f.Node == v.tree.Index.Root && v.tree.Hidden != "" {
 		s.Mode.Value |= 0o700 // or the server would be locked out of its own records
 	}
 	ch.intend(intent{kind: attrsChange, file: f.ref, settings: s})
@@ -51,14 +51,12 @@ func (ch *change) setAttr(s inode.Settings) error {
 func (ch *change) applySettings(s inode.Settings) error {
 	v, f := ch.volume, &ch.target
 	f.modified, f.attrsOnly = true, true
-	f.openMu.Lock() // OpenAsOwner may have widened the mode for a moment
-	err := disk.Apply(f.fd, s)
-	f.openMu.Unlock()
+	err := f.Apply(s)
 	const readAndSearch = unix.S_IRUSR | unix.S_IXUSR
 	gained := s.Mode.Value &^ f.Before.Mode
-	if !v.pool.self.privileged && f.node.dir && s.Mode.Set && gained&readAndSearch != 0 {
+	if !v.pool.self.privileged && f.Node.Dir && s.Mode.Set && gained&readAndSearch != 0 {
 		// The last walk may have been unable to read this directory.
-		v.walker.invalidate(func() { v.index.setComplete(false) })
+		v.tree.FindAgain()
 	}
 	return err
 }
@@ -113,16 +111,17 @@ func (c Call) permit(a *inode.Attr, s inode.Settings) (inode.Settings, error) {
 
 // resize sets the target's size.
 func (ch *change) resize(size uint64) error {
-	fd, err := ch.target.forWriting()
+	fd, err := ch.target.ForWriting()
 	if err != nil {
 		return err
 	}
-	if growth := disk.RoundUp(int64(size)) - ch.target.charge; growth > 0 && !ch.volume.traits.CountsBlocks {
+	if growth := disk.RoundUp(int64(size)) - ch.target.charge; growth > 0 && !ch.volume.tree.Traits.CountsBlocks {
 		if err := ch.reserve(growth); err != nil {
 			return err
 		}
 	}
-	ch.preserveData(disk.Between(min(int64(size), disk.LargestFile), disk.LargestFile))
-	ch.volume.traits.FreeBeforeResize(fd, &ch.target.Before, size)
+	cut := disk.Between(min(int64(size), disk.LargestFile), disk.LargestFile)
+	ch.captures.SaveData(ch.target.File, cut, ch.patience)
+	ch.volume.tree.Traits.FreeBeforeResize(fd, &ch.target.Before, size)
 	return disk.Truncate(fd, size)
 }

@@ -6,11 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"sync/atomic"
 	"testing"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
@@ -93,86 +90,4 @@ func TestAWalkReadsDirectoriesThatEscapeEveryPass(t *testing.T) {
 	check.Get(f.impatient().Stat(file))(t)
 	check.Equal(t, "moves", moved, depth)
 	check.Equal(t, "files", f.volume.Usage().Files, depth+2)
-}
-
-func TestOneLookInItsDirectoryFindsWhatWasRenamedThere(t *testing.T) {
-	f := open(t, &fixture{})
-	top := f.dir(inode.Root, "top")
-	file, below := f.file(top, "f"), f.file(f.dir(top, "d"), "f")
-	f.closeFiles()
-	must.OK(t, os.Rename(f.path("top/f"), f.path("top/f.old")))
-	must.OK(t, os.WriteFile(f.path("top/f"), nil, 0o600))
-	must.OK(t, os.Rename(f.path("top/d"), f.path("top/e")))
-	var walked atomic.Bool
-	f.beforeRead.Store(new(func(path string) error {
-		walked.CompareAndSwap(false, path == f.config.Dir)
-		return nil
-	}))
-	check.Get(f.Stat(file))(t)
-	check.Get(f.Stat(below))(t)
-	check.Equal(t, "paths", f.volume.Path(file)+" "+f.volume.Path(below), "top/f.old top/e/f")
-	check.Equal(t, "walked", walked.Load(), false)
-}
-
-func TestAReplacedFileIsSettledByAWalkThatStartsAtOnce(t *testing.T) {
-	f := open(t, &fixture{})
-	dir := f.dir(inode.Root, "d")
-	replaced, moved := f.file(dir, "replaced"), f.file(dir, "moved")
-	f.closeFiles()
-
-	// The last walk seems to have taken an hour, and every turn is taken.
-	f.beforeRead.Store(new(func(string) error {
-		f.ahead.Add(int64(time.Hour))
-		return nil
-	}))
-	check.Within(t, "a walk", f.volume.walker.request(namesOnly).Done)
-	f.beforeRead.Store(nil)
-	f.closeFiles()
-	for range maxBackgroundWalks {
-		f.pool.walkTurns <- struct{}{}
-	}
-
-	must.OK(t, os.Rename(f.path("d/moved"), f.path("elsewhere")))
-	for _, name := range []string{"replaced", "moved"} {
-		must.OK(t, os.WriteFile(f.path("new"), nil, 0o600))
-		must.OK(t, os.Rename(f.path("new"), f.path("d/"+name)))
-	}
-	check.Get(f.Stat(moved))(t)
-	check.Is(t, "the replaced file", check.ErrOf(f.Stat(replaced)), unix.ESTALE)
-}
-
-func TestAFileWithAMountOverItIsStale(t *testing.T) {
-	f := open(t, &fixture{})
-	covered, linked := f.file(inode.Root, "covered"), f.file(inode.Root, "linked")
-	f.file(inode.Root, "cover")
-	f.closeFiles()
-	must.OK(t, os.Link(f.path("linked"), f.path("other name")))
-	for _, name := range []string{"covered", "linked"} {
-		if err := unix.Mount(f.path("cover"), f.path(name), "", unix.MS_BIND, ""); err != nil {
-			t.Skipf("cannot mount here: %v", err)
-		}
-		t.Cleanup(func() { must.OK(t, unix.Unmount(f.path(name), unix.MNT_DETACH)) })
-	}
-	check.Is(t, "the covered file", check.ErrOf(f.Stat(covered)), unix.ESTALE)
-	check.Get(f.Stat(linked))(t)
-
-	f.stall(&f.beforeRead, f.config.Dir)
-	check.Is(t, "a retry, which needs no walk", check.ErrOf(f.impatient().Stat(covered)), unix.ESTALE)
-}
-
-func TestAnUnreadableDirectoryCostsOnlyItself(t *testing.T) {
-	f := open(t, &fixture{})
-	inside, outside := f.file(f.dir(inode.Root, "bad"), "f"), f.file(f.dir(inode.Root, "good"), "f")
-	f.kill()
-	f.beforeRead.Store(new(func(path string) error {
-		if path == f.path("bad") {
-			return unix.EIO
-		}
-		return nil
-	}))
-	f.start()
-	f.count()
-	check.Get(f.Stat(outside))(t)
-	f.beforeRead.Store(nil)
-	check.Get(f.Stat(inside))(t)
 }

@@ -9,6 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/descriptors"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/index"
 )
 
 // earlyWriteback is the size from which a write is sent on to the disk at once,
@@ -25,7 +27,7 @@ func (ch *change) holdDisk() (err error) {
 		if !e.canSync() {
 			continue
 		}
-		ch.disk, err = e.forReading()
+		ch.disk, err = e.ForReading()
 		if err == nil || err == unix.EAGAIN {
 			return err
 		}
@@ -37,29 +39,29 @@ func (ch *change) holdDisk() (err error) {
 
 // openDisk returns a new descriptor on the volume's file system.
 func (v *Volume) openDisk() (int, error) {
-	fd, err := unix.Open(v.root.dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	return fd, v.pool.descriptors.freeIfExhausted(err)
+	fd, err := unix.Open(v.tree.Dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	return fd, v.pool.descriptors.FreeIfExhausted(err)
 }
 
 // syncDisk syncs the volume's whole file system. Without a journal, ext4 writes its
 // last blocks after it has flushed the drive's cache, so it is asked a second time.
 func (v *Volume) syncDisk(fd int) error {
 	err := v.pool.kernel.Syncfs(fd)
-	if err == nil && !v.traits.OrderedLog {
+	if err == nil && !v.tree.Traits.OrderedLog {
 		err = v.pool.kernel.Syncfs(fd)
 	}
 	return err
 }
 
 // canSync is false for a symlink, a FIFO, a socket or a device, none of which can be opened for that.
-func (e *edit) canSync() bool { return e.node.dir || e.Before.IsRegular() || e.After.IsRegular() }
+func (e *edit) canSync() bool { return e.Node.Dir || e.Before.IsRegular() || e.After.IsRegular() }
 
 // needsSync reports whether the change has altered anything, or rests on
 // something that has yet to be synced. Its locks are held.
 func (ch *change) needsSync() bool {
 	for e := range ch.edits {
 		altered := e.modified && (!e.attrsOnly || !sameButForCtime(e.Before, e.After))
-		if altered || e.syncsOwed.Load() > 0 || ch.lockedTarget && e.dirty.Load() {
+		if altered || e.SyncsOwed.Load() > 0 || ch.lockedTarget && e.IsDirty() {
 			return true
 		}
 	}
@@ -74,7 +76,7 @@ func sameButForCtime(a, b inode.Attr) bool {
 // owe counts a sync that the change's files are waiting for, or have had.
 func (ch *change) owe(step int32) {
 	for e := range ch.edits {
-		e.syncsOwed.Add(step)
+		e.SyncsOwed.Add(step)
 	}
 }
 
@@ -88,7 +90,7 @@ func (ch *change) makeDurable() error {
 	}
 	for e := range ch.edits {
 		// Another caller's sync may have met, and used up, this change's failure.
-		if e.syncsFailed.Load() != e.failedBefore {
+		if e.SyncsFailed.Load() != e.failedBefore {
 			err = cmp.Or(err, error(unix.EIO))
 		}
 	}
@@ -98,21 +100,20 @@ func (ch *change) makeDurable() error {
 	return unix.EIO // a client would take some others for "try again"
 }
 
-// startWriteback hastens a large write that is not synced yet.
+// StartWriteback hastens a large write that is not synced yet.
 func (ch *change) startWriteback() {
 	if w := ch.written; w.Length >= earlyWriteback && ch.volume.durability != None {
-		// Only a hint. Failures are kept for the next fsync.
-		_ = unix.SyncFileRange(int(ch.target.writer.Load()), w.Offset, w.Length, unix.SYNC_FILE_RANGE_WRITE)
+		ch.target.StartWriteback(w)
 	}
 }
 
 // syncEdits makes the fewest syncs that store the change on this file system.
 func (ch *change) syncEdits() error {
-	t, target := &ch.volume.traits, &ch.target
-	hasDir, hasTarget := ch.dir.file != nil, target.file != nil && !target.deleted
+	t, target := &ch.volume.tree.Traits, &ch.target
+	hasDir, hasTarget := ch.dir.File != nil, target.File != nil && !target.deleted
 	switch {
 	case t.OrderedLog && hasDir && !ch.alteredAfterNaming:
-		return ch.toDir.sync()
+		return ch.toDir.Sync()
 	case !hasTarget:
 		return ch.syncDirs()
 	case !target.canSync() && hasDir && t.SyncsChildren && !ch.alteredAfterNaming:
@@ -120,11 +121,11 @@ func (ch *change) syncEdits() error {
 	case !target.canSync():
 		return ch.syncUnopenable()
 	case t.OrderedLog || !hasDir:
-		return ch.syncWithNames(target.file)
+		return ch.syncWithNames(target.File)
 	}
-	err := sideBySide(target.sync, ch.syncDirs)
+	err := sideBySide(target.Sync, ch.syncDirs)
 	if err == nil {
-		ch.volume.index.markSynced(target.node, []link{{ch.dir.node, ch.dir.added}})
+		ch.volume.tree.Index.MarkSynced(target.Node, []index.Link{{Parent: ch.dir.Node, Name: ch.dir.Added}})
 	}
 	return err
 }
@@ -132,16 +133,16 @@ func (ch *change) syncEdits() error {
 // syncDirs syncs the directories whose names have changed.
 func (ch *change) syncDirs() error {
 	switch {
-	case ch.dir.file == nil:
+	case ch.dir.File == nil:
 		return nil
 	case ch.toDir == &ch.dir:
-		return ch.syncWithNames(ch.dir.file)
+		return ch.syncWithNames(ch.dir.File)
 	}
 	// In this order, a power cut cannot leave a file that is being moved with neither name.
-	if err := ch.syncWithNames(ch.toDir.file); err != nil {
+	if err := ch.syncWithNames(ch.toDir.File); err != nil {
 		return err
 	}
-	return ch.dir.sync()
+	return ch.dir.Sync()
 }
 
 func sideBySide(first, second func() error) error {
@@ -158,8 +159,8 @@ func sideBySide(first, second func() error) error {
 // synced in its place. That spares a wait for all the data on the disk.
 func (ch *change) syncUnopenable() error {
 	v := ch.volume
-	if v.traits.OrderedLog {
-		if fd, err := unix.Open(v.root.dir, unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0); err == nil {
+	if v.tree.Traits.OrderedLog {
+		if fd, err := unix.Open(v.tree.Dir, unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0); err == nil {
 			defer unix.Close(fd)
 			return v.pool.kernel.Fsync(fd)
 		}
@@ -168,17 +169,17 @@ func (ch *change) syncUnopenable() error {
 }
 
 // syncWithNames syncs a file and, the first time, the directories above it.
-func (c Call) syncWithNames(f *file) error {
-	if err := f.sync(); err != nil || c.volume.traits.OrderedLog {
+func (c Call) syncWithNames(f *descriptors.File) error {
+	if err := f.Sync(); err != nil || c.volume.tree.Traits.OrderedLog {
 		return err
 	}
-	return c.syncNames(f.node)
+	return c.syncNames(f.Node)
 }
 
-func (c Call) syncNames(n *node) error {
-	links := c.volume.index.unsyncedLinks(n)
+func (c Call) syncNames(n *index.Node) error {
+	links := c.volume.tree.Index.UnsyncedLinks(n)
 	for _, l := range links {
-		dir, err := c.open(l.parent.ref())
+		dir, err := c.volume.tree.Open(l.Parent.Ref(), c.patience)
 		if err == unix.ESTALE {
 			continue // that name is gone
 		}
@@ -186,11 +187,11 @@ func (c Call) syncNames(n *node) error {
 			return err
 		}
 		err = c.syncWithNames(dir)
-		dir.release()
+		dir.Release()
 		if err != nil {
 			return err
 		}
 	}
-	c.volume.index.markSynced(n, links)
+	c.volume.tree.Index.MarkSynced(n, links)
 	return nil
 }

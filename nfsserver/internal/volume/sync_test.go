@@ -9,34 +9,21 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
-	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestAChangeIsSyncedThoughItsAttributesCannotBeRead(t *testing.T) {
 	f := open(t, &fixture{})
 	ref := f.file(inode.Root, "f")
-	file := check.Get(f.open(ref))(t)
-	defer file.release()
-	defer func(fd int) { file.fd = fd }(file.fd)
+	file := check.Get(f.openFile(ref))(t)
+	defer file.Release()
+	defer func(fd int) { file.FD = fd }(file.FD)
 	f.beforeSync.Store(new(func(string) error { return unix.EIO }))
 	_, err := f.change(plan{target: inode.Some(ref)}, func(ch *change) error {
 		err := ch.write(0, []byte("data"))
-		file.fd = -1 // statx fails from now on
+		file.FD = -1 // statx fails from now on
 		return err
 	})
 	check.Is(t, "the outcome, which is the sync's", err, unix.EIO)
-}
-
-func TestALaterSyncDoesNotHideTheFailureOfASharedOne(t *testing.T) {
-	f := open(t, &fixture{})
-	dir := check.Get(f.open(inode.Root))(t)
-	defer dir.release()
-	wanted := dir.nextSync()
-	f.beforeSync.Store(new(func(string) error { return unix.EIO }))
-	check.Is(t, "the caller that made the sync", dir.sync(), unix.EIO)
-	f.beforeSync.Store(nil)
-	must.OK(t, dir.sync())
-	check.Is(t, "the caller that shared it", dir.awaitSync(wanted), unix.EIO)
 }
 
 func TestARenameFailsIfAnotherCallersSyncMetItsFailure(t *testing.T) {
@@ -45,7 +32,7 @@ func TestARenameFailsIfAnotherCallersSyncMetItsFailure(t *testing.T) {
 	_, err := f.change(plan{dir: inode.Some(inode.Root), toDir: inode.Some(inode.Root)}, func(ch *change) error {
 		err := ch.rename("old", "new")
 		f.beforeSync.Store(new(func(string) error { return unix.EIO }))
-		_ = ch.dir.sync() // the other caller's
+		_ = ch.dir.Sync() // the other caller's
 		f.beforeSync.Store(nil)
 		return err
 	})

@@ -4,15 +4,18 @@ package volume
 
 import (
 	"cmp"
-	"fmt"
+	"context"
 	"log/slog"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/capture"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/gate"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/tree"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/ledger"
 )
 
 // Durability says what is on disk when a method returns.
@@ -50,31 +53,16 @@ type Config struct {
 // An idle one holds no descriptor and no goroutine.
 type Volume struct {
 	pool       *Pool
-	hidden     string
 	durability Durability
-	log        *slog.Logger
-	source     disk.Source
-	traits     disk.Traits
 	receipts   *receipts.Book
 	id         uint64
-
-	root     root
-	gate     gate
-	index    index
-	ledger   ledger
-	changes  changeCounter
-	walker   walker
-	saver    indexSaver
-	captures captureList
-
-	// namespace makes a change of names and its update of the index one step.
-	namespace sync.Mutex
+	tree       *tree.Tree
+	gate       gate.Gate
+	origin     *capture.Origin
 
 	firstUse    sync.Once
 	rootSquash  atomic.Bool
 	devices     atomic.Bool
-	verifier    atomic.Uint64
-	dirtyFiles  atomic.Int32
 	maxFileSize atomic.Int64 // 0 until it is known
 	noNowait    atomic.Bool  // the file system refuses RWF_NOWAIT
 
@@ -92,36 +80,23 @@ func (p *Pool) Open(c Config) (*Volume, error) {
 	return p.open(c, t, source)
 }
 
-func (p *Pool) open(c Config, t disk.Traits, source disk.Source) (*Volume, error) {
-	v := &Volume{
-		pool:       p,
-		hidden:     c.Hidden,
-		durability: c.Durability,
-		log:        cmp.Or(c.Log, slog.Default()),
-		source:     source,
-		traits:     t,
-		receipts:   c.Receipts,
-		id:         c.ID,
+func (p *Pool) open(c Config, traits disk.Traits, source disk.Source) (*Volume, error) {
+	t, err := tree.New(tree.Config{
+		Dir: c.Dir, Hidden: c.Hidden, IndexFile: c.IndexFile, Source: source, Traits: traits, Limit: c.Limit,
+		Log: cmp.Or(c.Log, slog.Default()), FailureLog: &p.failureLog,
+		Clock: &p.clock, Descriptors: p.descriptors, Listings: p.listings, WalkTurns: p.walkTurns,
+	})
+	if err != nil {
+		return nil, err
 	}
+	v := &Volume{pool: p, durability: c.Durability, receipts: c.Receipts, id: c.ID, tree: t}
+	v.origin = &capture.Origin{Tree: t, Gate: &v.gate, Privileged: p.self.privileged}
 	if c.Receipts != nil {
 		v.hasDoubts.Store(len(c.Receipts.Doubts(c.ID)) > 0)
 		v.inheritsUnsynced.Store(c.Receipts.IsUnsynced(c.ID))
 	}
-	if err := v.root.init(c.Dir, source); err != nil {
-		return nil, fmt.Errorf("identify %s: %w", c.Dir, err)
-	}
 	v.rootSquash.Store(c.RootSquash)
 	v.devices.Store(c.Devices)
-	v.verifier.Store(rand.Uint64())
-	v.ledger.setLimit(c.Limit)
-	v.index.init(c.IndexFile != "")
-	v.walker.init(v.survey, v.walked, &p.clock, p.walkTurns)
-	stored := v.saver.init(v, c.IndexFile)
-	if stored.Set {
-		v.ledger.setEstimate(stored.Value)
-	} else {
-		v.walker.join()
-	}
 	p.add(v)
 	return v, nil
 }
@@ -130,14 +105,14 @@ func (p *Pool) open(c Config, t disk.Traits, source disk.Source) (*Volume, error
 // date. No Call may be running.
 func (v *Volume) Close() {
 	if v.shut() {
-		v.saver.close()
+		v.tree.Saver.Close()
 	}
 }
 
 // Discard is Close for a volume that is not expected back. It removes the stored index.
 func (v *Volume) Discard() {
 	if v.shut() {
-		v.saver.discard()
+		v.tree.Saver.Discard()
 	}
 }
 
@@ -146,15 +121,15 @@ func (v *Volume) shut() bool {
 	if !v.pool.remove(v) {
 		return false
 	}
-	v.walker.stop()
+	v.tree.Walker.Stop()
 	_ = Call{volume: v}.syncInherited() // a failure leaves it to the next process
-	v.pool.descriptors.syncAndEvict(func(f *file) bool { return f.volume == v })
-	v.pool.listings.evict(func(l *listing) bool { return l.volume == v })
+	v.tree.Files.CloseAll()
+	v.pool.listings.DropAll(v.tree.Index.Root)
 	return true
 }
 
 // Source returns where the volume's generations come from.
-func (v *Volume) Source() disk.Source { return v.source }
+func (v *Volume) Source() disk.Source { return v.tree.Source }
 
 // Durability returns the volume's mode.
 func (v *Volume) Durability() Durability { return v.durability }
@@ -166,10 +141,25 @@ func (v *Volume) SetRootSquash(on bool) { v.rootSquash.Store(on) }
 func (v *Volume) SetDevices(on bool) { v.devices.Store(on) }
 
 // SetLimit changes the limit; 0 removes it. What is over a new limit stays.
-func (v *Volume) SetLimit(bytes int64) { v.ledger.setLimit(bytes) }
+func (v *Volume) SetLimit(bytes int64) { v.tree.Ledger.SetLimit(bytes) }
 
 // Usage returns the volume's use without waiting for anything.
-func (v *Volume) Usage() Usage { return v.ledger.usage(v.index.len()) }
+func (v *Volume) Usage() ledger.Usage { return v.tree.Usage() }
 
 // Path returns a path from the root to a file, or "" if the index has none.
-func (v *Volume) Path(ref inode.Ref) string { return v.index.path(ref) }
+func (v *Volume) Path(ref inode.Ref) string { return v.tree.Index.Path(ref) }
+
+// CopyTo makes a new directory that holds the volume as it is at one instant; see capture.Origin.CopyTo.
+func (v *Volume) CopyTo(ctx context.Context, dir string, progress func(capture.Copied)) (capture.Copied, error) {
+	v.use()
+	return v.origin.CopyTo(ctx, dir, progress)
+}
+
+// Hold runs do, which must be quick, while changes wait at the gate and all other calls go on.
+func (v *Volume) Hold(ctx context.Context, do func()) error { return v.gate.Hold(ctx, do) }
+
+// use says that a call or a copy is about to use the volume.
+func (v *Volume) use() {
+	v.firstUse.Do(v.tree.CountAfresh)
+	v.pool.contention.note(v, v.pool.clock.Epoch.Load())
+}

@@ -11,10 +11,10 @@ import (
 
 // Write writes all of p, and syncs it if stable is set. The verifier that it
 // returns differs from a later Commit's if the data may have been lost.
-func (c Call) Write(ref inode.Ref, offset uint64, p []byte, stable bool) (after inode.Attr, verifier uint64, err error) {
+func (c Call) Write(ref inode.Ref, offset uint64, p []byte, stable bool) (_ inode.Attr, verifier uint64, _ error) {
 	c.patience.Payload = len(p)
 	ch, err := c.change(plan{target: inode.Some(ref), unstable: !stable}, func(ch *change) error {
-		verifier = c.volume.verifier.Load()
+		verifier = c.volume.tree.Files.Verifier.Load()
 		return ch.write(offset, p)
 	})
 	return ch.target.After, verifier, err
@@ -37,7 +37,7 @@ func (ch *change) write(offset uint64, p []byte) error {
 		ch.written = r.span()
 		err := disk.WriteAll(fd, p, int64(offset))
 		if err != nil && err != unix.EFBIG {
-			ch.volume.lostData("write", err)
+			ch.volume.tree.Files.LostData("write", err)
 		}
 		return err
 	})
@@ -50,7 +50,7 @@ func (ch *change) alterData(r Range, adds uint64, call func(fd int) error) error
 	if !r.isValid() {
 		return unix.EFBIG
 	}
-	fd, err := f.forWriting()
+	fd, err := f.ForWriting()
 	if err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func (ch *change) alterData(r Range, adds uint64, call func(fd int) error) error
 			return err
 		}
 	}
-	ch.preserveData(r.span())
+	ch.captures.SaveData(ch.target.File, r.span(), ch.patience)
 	f.modified = true
 	if mode := withoutSetID(f.Before.Mode); mode != f.Before.Mode && !ch.caller.super && v.pool.self.privileged {
 		if err := unix.Fchmod(fd, mode&0o7777); err != nil {
@@ -67,12 +67,12 @@ func (ch *change) alterData(r Range, adds uint64, call func(fd int) error) error
 		}
 	}
 	// With too many files unsynced, a write waits for its own data rather than for another's.
-	if !v.pool.descriptors.mayStayDirty(f.file) {
+	if !f.MayStayDirty() {
 		ch.unstable, ch.disk = false, fd
 	}
-	v.traits.FreeBeforeWrite(fd, &f.Before, r.Offset)
+	v.tree.Traits.FreeBeforeWrite(fd, &f.Before, r.Offset)
 	err = call(fd)
-	f.setDirty(v.durability != None)
+	f.SetDirty(v.durability != None)
 	return err
 }
 
@@ -83,7 +83,7 @@ func (c Call) Commit(ref inode.Ref) (after inode.Attr, verifier uint64, err erro
 	if err != nil {
 		return inode.Attr{}, 0, err
 	}
-	defer f.release()
+	defer f.Release()
 	// A client commits everyone's writes with one user's credentials, and
 	// syncing gives nothing away: so only the file's type is checked.
 	if err := (caller{super: true}).checkData(&attr, MayWrite); err != nil {
@@ -97,10 +97,42 @@ func (c Call) Commit(ref inode.Ref) (after inode.Attr, verifier uint64, err erro
 		v.noteFullDisk()
 	}
 	// Allocation was delayed until now, and may have taken more blocks.
-	moment := v.changes.now()
-	after = f.attr()
+	moment := v.tree.Changes.Now()
+	after, _ = v.tree.Attr(f) // they may stay unknown
 	if after.Known() {
-		v.correctCharge(f.node, f.chargeFor(&after), moment)
+		v.tree.CorrectCharge(f.Node, v.tree.ChargeFor(f, &after), moment)
 	}
-	return after, v.verifier.Load(), err
+	return after, v.tree.Files.Verifier.Load(), err
+}
+
+// ampleRoom is more than all running writes can have reserved in excess.
+const ampleRoom = 256 << 20
+
+// growth returns how much the target's charge can grow when a range gets at most
+// so many bytes. Near the limit it is exact, so that a full volume still takes overwrites.
+func (ch *change) growth(fd int, w disk.Span, adds uint64) int64 {
+	v, a, charge := ch.volume, &ch.target.Before, ch.target.charge
+	start, end := w.Offset&^(inode.BlockSize-1), disk.RoundUp(w.Offset+w.Length)
+	most := end - start
+	switch {
+	case adds == 0:
+		return 0
+	case !v.tree.Traits.CountsBlocks:
+		return max(0, end-charge)
+	case adds < uint64(w.Length):
+		most = disk.RoundUp(int64(adds))
+	}
+	if v.tree.Ledger.Room() > ampleRoom+most {
+		return most
+	}
+	size := disk.RoundUp(int64(a.Size))
+	held := min(size, disk.RoundUp(int64(a.Used)), charge)
+	added := max(0, end-max(start, size))
+	if held < size {
+		added += min(disk.Holes(fd, start, min(end, size)), size-held) // allocated but unwritten blocks pass for holes
+	}
+	if held == 0 {
+		added -= inode.BlockSize // which an empty file is charged for already
+	}
+	return min(max(0, added), most)
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // HasXattrs reports whether the disk keeps extended attributes.
-func (v *Volume) HasXattrs() bool { return v.traits.HasXattrs }
+func (v *Volume) HasXattrs() bool { return v.tree.Traits.HasXattrs }
 
 // Xattr returns the value of an extended attribute, or ENODATA.
 func (c Call) Xattr(ref inode.Ref, name string) (value []byte, err error) {
@@ -37,11 +37,11 @@ func (c Call) readXattrs(ref inode.Ref, read func(path string) error) error {
 	if err != nil {
 		return err
 	}
-	defer f.release()
+	defer f.Release()
 	if c.caller.granted(&attr)&MayRead == 0 {
 		return unix.EACCES
 	}
-	return read(disk.ProcPath(f.fd))
+	return read(disk.ProcPath(f.FD))
 }
 
 // SetXattr gives an extended attribute a value. Flags are those of setxattr(2).
@@ -53,7 +53,7 @@ func (c Call) SetXattr(ref inode.Ref, name string, value []byte, flags int) (ino
 			return err
 		}
 		size := disk.XattrSize(name, len(value))
-		if size > old && others+size > ch.volume.traits.RoomForXattrs() {
+		if size > old && others+size > ch.volume.tree.Traits.RoomForXattrs() {
 			return unix.E2BIG
 		}
 		if size > old {
@@ -98,7 +98,7 @@ func (c Call) changeXattrs(ref inode.Ref, edit func(ch *change, path string) err
 		case c.caller.granted(a)&MayWrite == 0:
 			return unix.EACCES
 		}
-		return edit(ch, disk.ProcPath(ch.target.fd))
+		return edit(ch, disk.ProcPath(ch.target.FD))
 	})
 	return ch.target.Change, err
 }

@@ -5,8 +5,11 @@ package check
 
 import (
 	"errors"
+	"runtime"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/test/must"
 )
@@ -59,4 +62,16 @@ func Background(do func() error) <-chan error {
 	outcome := make(chan error, 1)
 	go func() { outcome <- do() }()
 	return outcome
+}
+
+// WithoutPrivilege is Background, on a thread that has no capabilities. The thread ends with it.
+func WithoutPrivilege(do func() error) <-chan error {
+	return Background(func() error {
+		runtime.LockOSThread()
+		var none [2]unix.CapUserData
+		if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]); err != nil {
+			return err
+		}
+		return do()
+	})
 }

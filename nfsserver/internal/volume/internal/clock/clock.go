@@ -1,0 +1,21 @@
+//go:build linux
+
+// Package clock gives the store one time, which tests can set.
+package clock
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// EpochLength bounds how late a change made directly on the disk shows up.
+const EpochLength = time.Second
+
+// A Clock tells the time, and counts epochs for callers that need no more than that.
+type Clock struct {
+	Now   func() time.Time
+	Epoch atomic.Int64
+}
+
+// Since returns how long ago t was.
+func (c *Clock) Since(t time.Time) time.Duration { return c.Now().Sub(t) }

@@ -1,0 +1,15 @@
+//go:build linux
+
+package clock
+
+import (
+	"testing"
+	"time"
+
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
+)
+
+func TestAClockMeasuresByItsOwnTime(t *testing.T) {
+	c := Clock{Now: func() time.Time { return time.Unix(100, 0) }}
+	check.Equal(t, "the time since", c.Since(time.Unix(40, 0)), time.Minute)
+}
