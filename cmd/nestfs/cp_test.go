@@ -3,51 +3,35 @@
 package main
 
 import (
+	"archive/tar"
 	"bytes"
 	"errors"
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"syscall"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/copytest"
 	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestATreeGoesInAndComesOutTheSame(t *testing.T) {
 	for _, version := range []string{"--nfs4=true", "--nfs4=false"} {
 		t.Run(version, func(t *testing.T) {
-			s, tree, out := startRestartable(t, version), oddTree(t), t.TempDir()
+			s, tree, out := startRestartable(t, version), copytest.OddTree(t), t.TempDir()
 			for range 2 {
 				succeed(t, "cp", tree, s.url(""))
-				sameTree(t, s.dir+"/tree", tree)
+				copytest.SameTree(t, s.dir+"/tree", tree)
 				succeed(t, "cp", s.url("tree"), out)
-				sameTree(t, out+"/tree", tree)
+				copytest.SameTree(t, out+"/tree", tree)
 			}
 			succeed(t, "cp", s.url("tree"), s.url("second"))
-			sameTree(t, s.dir+"/second", tree)
-			pipe(t, pipe(t, nil, command("cp", s.url("tree/."), "-")), command("cp", "-", s.url("third")))
-			sameTree(t, s.dir+"/third", tree)
+			copytest.SameTree(t, s.dir+"/second", tree)
+			copytest.Pipe(t, copytest.Pipe(t, nil, command("cp", s.url("tree/."), "-")), command("cp", "-", s.url("third")))
+			copytest.SameTree(t, s.dir+"/third", tree)
 		})
-	}
-}
-
-func TestGNUTarReadsAndWritesOurStreams(t *testing.T) {
-	needProgram(t, "GNU tar", "tar", "--version")
-	s, tree, out := startRestartable(t), oddTree(t), t.TempDir()
-	hasXattrs := unix.Setxattr(tree+"/sparse", "user.a=b", []byte("\x00value"), 0) == nil
-	pipe(t, pipe(t, nil, exec.Command("tar", "-czS", "--xattrs", "--format=posix", "-C", tree, ".")),
-		command("cp", "-", s.url("tree")))
-	sameTree(t, s.dir+"/tree", tree)
-	archive := pipe(t, nil, command("cp", s.url("tree"), "-"))
-	if len(archive) > 4<<20 {
-		t.Fatalf("the archive has %d bytes, and so the holes too", len(archive))
-	}
-	pipe(t, archive, exec.Command("tar", "-xp", "--xattrs", "-C", out))
-	sameTree(t, out+"/tree", tree)
-	if size, err := unix.Getxattr(out+"/tree/sparse", "user.a=b", nil); hasXattrs && size != 6 {
-		t.Fatalf("the attribute has %d bytes: %v", size, err)
 	}
 }
 
@@ -62,10 +46,10 @@ func TestACopyLandsWhereCpWouldPutIt(t *testing.T) {
 		succeed(t, "cp", here+"/"+c[0], s.url(c[1]))
 		must.OK(t, os.Remove(s.dir+"/"+c[2]))
 	}
-	contains(t, describeTree(t, s.dir), `"" drwxrwxrwx`)
+	copytest.Contains(t, copytest.DescribeTree(t, s.dir), `"" drwxrwxrwx`)
 	if os.Geteuid() == 0 {
 		succeed(t, "cp", here+"/d", s.url(""), "--chown", "7:8")
-		contains(t, succeed(t, "ls", s.url("d")), "-rw-------  7:8    4 ")
+		copytest.Contains(t, succeed(t, "ls", s.url("d")), "-rw-------  7:8    4 ")
 	}
 	refuses(t, nil, "no such directory", "cp", here+"/d/f", s.url("missing/"))
 	refuses(t, nil, "no such file", "cp", here+"/d/f", s.url("missing/a/f"))
@@ -77,7 +61,7 @@ func TestACopyLandsWhereCpWouldPutIt(t *testing.T) {
 }
 
 func TestACopyCarriesOnAcrossAKill(t *testing.T) {
-	s, tree, out := startRestartable(t), oddTree(t), t.TempDir()
+	s, tree, out := startRestartable(t), copytest.OddTree(t), t.TempDir()
 	succeed(t, "cp", tree, s.url(""))
 	restart := func() { s.kill(); s.start() }
 
@@ -101,5 +85,57 @@ func TestACopyCarriesOnAcrossAKill(t *testing.T) {
 	_, err = io.Copy(input, &archive)
 	must.OK(t, errors.Join(err, input.Close(), writing.Wait()))
 	succeed(t, "cp", s.url("second"), out)
-	sameTree(t, out+"/second", tree)
+	copytest.SameTree(t, out+"/second", tree)
+}
+
+func TestADirectoryReplacesNoFileOrLink(t *testing.T) {
+	s, here := startRestartable(t), t.TempDir()
+	for _, top := range []string{s.dir, here} {
+		must.OK(t, errors.Join(
+			os.MkdirAll(top+"/from/file/d", 0o755), os.MkdirAll(top+"/from/link/d", 0o755),
+			os.MkdirAll(top+"/to/real", 0o755), os.WriteFile(top+"/to/file", []byte("precious"), 0o644),
+			os.Symlink("real", top+"/to/link"),
+		))
+	}
+	for name, want := range map[string]string{"file": "a file is in the way", "link": "a symbolic link is in the way"} {
+		archive := copytest.ArchiveOf(t, tar.Header{Name: name + "/", Typeflag: tar.TypeDir})
+		for how, args := range map[string][]string{
+			"in":         {"cp", here + "/from/" + name, s.url("to")},
+			"in by name": {"cp", here + "/from/" + name, s.url("to/" + name)},
+			"out":        {"cp", s.url("from/" + name), here + "/to"},
+			"across":     {"cp", s.url("from/" + name), s.url("to")},
+			"unpacked":   {"cp", "-", s.url("to")},
+			"restored":   {"restore", "--overwrite", s.url("to"), "-"},
+		} {
+			t.Run(name+" "+how, func(t *testing.T) {
+				defer copytest.Unchanged(t, s.dir+"/to")()
+				defer copytest.Unchanged(t, here+"/to")()
+				refuses(t, archive, want, args...)
+			})
+		}
+	}
+}
+
+// asOrdinaryUser returns a command that does not run as root.
+func asOrdinaryUser(args ...string) *exec.Cmd {
+	cmd := command(args...)
+	if os.Geteuid() == 0 {
+		cmd.Path = "/proc/self/exe" // the test's own directory is closed to others
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
+	}
+	return cmd
+}
+
+func TestAnOrdinaryUserCanRepeatACopyAndIsToldOfOwners(t *testing.T) {
+	s, out := startRestartable(t), t.TempDir()
+	must.OK(t, errors.Join(os.Chmod(out, 0o777), os.Chmod(filepath.Dir(out), 0o755)))
+	must.OK(t, errors.Join(os.Mkdir(s.dir+"/d", 0o755), os.WriteFile(s.dir+"/d/f", nil, 0o644)))
+	must.OK(t, os.Chmod(s.dir+"/d", 0o555))
+	defer func() { must.OK(t, errors.Join(os.Chmod(s.dir+"/d", 0o755), os.Chmod(out+"/d", 0o755))) }()
+	for range 2 {
+		copytest.Pipe(t, nil, asOrdinaryUser("cp", s.url("d"), out))
+	}
+	copytest.Contains(t, copytest.DescribeTree(t, out), `"/d" dr-xr-xr-x`)
+	said, _ := asOrdinaryUser("cp", s.url("d/f"), out, "--chown=7:8").CombinedOutput()
+	copytest.Contains(t, string(said), "only root may change its owner")
 }

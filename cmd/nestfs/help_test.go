@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/spf13/cobra"
+
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/copytest"
 )
 
 func TestEachCommandHasExamplesThatItAccepts(t *testing.T) {
@@ -35,5 +37,5 @@ func TestEachCommandHasExamplesThatItAccepts(t *testing.T) {
 func TestTheBinaryIsAKubectlPlugin(t *testing.T) {
 	cmd := command("cp", "--help")
 	cmd.Args[0] = "kubectl-nestfs"
-	contains(t, string(pipe(t, nil, cmd)), "kubectl nestfs cp FROM TO", "kubectl nestfs cp ./fixtures data:")
+	copytest.Contains(t, string(copytest.Pipe(t, nil, cmd)), "kubectl nestfs cp FROM TO", "kubectl nestfs cp ./fixtures data:")
 }

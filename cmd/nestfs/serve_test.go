@@ -19,53 +19,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/copytest"
 	"github.com/nestfs/nestfs/nfsserver"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 	"github.com/nestfs/nestfs/test/must"
 )
-
-// The test binary is also the command, so that tests see real exits and signals.
-func TestMain(m *testing.M) {
-	if os.Getenv("BE_NESTFS") != "" {
-		main()
-		return
-	}
-	os.Exit(m.Run())
-}
-
-func command(args ...string) *exec.Cmd {
-	self, _ := os.Executable()
-	cmd := exec.Command(self, args...)
-	cmd.Env = []string{"BE_NESTFS=1", "HOME=/nonexistent"}
-	return cmd
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Fatalf("no %q in:\n%s", part, text)
-		}
-	}
-}
-
-func succeed(t *testing.T, args ...string) string {
-	t.Helper()
-	out, err := command(args...).CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v: %v\n%s", args, err, out)
-	}
-	return string(out)
-}
-
-func freePort(t *testing.T) string {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must.OK(t, err)
-	defer l.Close()
-	return fmt.Sprint(l.Addr().(*net.TCPAddr).Port)
-}
-
-var onePort = []string{"serve", "--mount-port=0", "--lock-port=0", "--portmap-port=0"}
 
 type server struct{ dir, port, web string }
 
@@ -101,7 +59,7 @@ func (s server) run(t *testing.T, cmd *exec.Cmd, printed ...string) {
 		if err := cmd.Wait(); err != nil {
 			t.Errorf("%v:\n%s", err, &out)
 		}
-		contains(t, out.String(), printed...)
+		copytest.Contains(t, out.String(), printed...)
 	})
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
 		body, err := s.get(t, "/readyz")
@@ -170,10 +128,10 @@ func TestWhatAnOperatorSees(t *testing.T) {
 
 	page, err := s.get(t, "/")
 	must.OK(t, err)
-	contains(t, page, "512Ki of 1Mi", "width: 50%", "&lt;script&gt;", "127.0.0.1")
+	copytest.Contains(t, page, "512Ki of 1Mi", "width: 50%", "&lt;script&gt;", "127.0.0.1")
 	metrics, err := s.get(t, "/metrics")
 	must.OK(t, err)
-	contains(t, metrics, `nestfs_volume_used_bytes{volume="/"} 524288`, "nestfs_locks_held 1",
+	copytest.Contains(t, metrics, `nestfs_volume_used_bytes{volume="/"} 524288`, "nestfs_locks_held 1",
 		"nestfs_nfs4_clients 1", `nestfs_calls_total{procedure="getattr",program="nfs4",status="ok"} 1`,
 		`nestfs_transferred_bytes_total{procedure="write"} 524288`)
 	if problems, err := promlint.New(strings.NewReader(metrics)).Lint(); err != nil || len(problems) > 0 {
@@ -183,10 +141,10 @@ func TestWhatAnOperatorSees(t *testing.T) {
 		t.Error("a path is given away over HTTP")
 	}
 
-	contains(t, succeed(t, "volumes", "--dir", s.dir), "live", "1Mi", "512Ki")
-	contains(t, succeed(t, "locks", "--dir", s.dir), "secret-name", `"<script>\x1b"`, "exclusive, whole file")
-	contains(t, succeed(t, "locks", "release", "<script>\x1b", "--dir", s.dir), "Freed 1 ")
-	contains(t, succeed(t, "locks", "-o", "json", "--dir", s.dir), "[]")
+	copytest.Contains(t, succeed(t, "volumes", "--dir", s.dir), "live", "1Mi", "512Ki")
+	copytest.Contains(t, succeed(t, "locks", "--dir", s.dir), "secret-name", `"<script>\x1b"`, "exclusive, whole file")
+	copytest.Contains(t, succeed(t, "locks", "release", "<script>\x1b", "--dir", s.dir), "Freed 1 ")
+	copytest.Contains(t, succeed(t, "locks", "-o", "json", "--dir", s.dir), "[]")
 }
 
 // leaveLocks leaves a journal in a data directory, with a lock for each client.
@@ -221,7 +179,7 @@ func TestAStartThatFailsDoesNotHideADamagedJournal(t *testing.T) {
 	must.OK(t, err)
 	args := append(onePort[:4:4], "--dir", s.dir, "--http-addr", s.web, "--listen=127.0.0.1", "--nfs-port", s.port)
 	out, _ := command(args...).CombinedOutput() // judged by what it says
-	contains(t, string(out), "choose another with --nfs-port", "the lock journal is damaged")
+	copytest.Contains(t, string(out), "choose another with --nfs-port", "the lock journal is damaged")
 	must.OK(t, busy.Close())
 	s.run(t, command(args...), "the lock journal is damaged")
 }

@@ -4,8 +4,11 @@ package daemon
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestEveryNetworkOfAllowCounts(t *testing.T) {
@@ -30,4 +33,24 @@ func TestEveryNetworkOfAllowCounts(t *testing.T) {
 			t.Errorf("%q: got %s, want %s", value, got, want)
 		}
 	}
+}
+
+func TestWhereAServerListens(t *testing.T) {
+	for _, c := range []struct{ listen, provisioner, want string }{
+		{"", "", "127.0.0.1 2049"},
+		{"", "a/b", "0.0.0.0 2049"},
+		{":12049", "", "0.0.0.0 12049"},
+		{"[::1]", "", "::1 2049"},
+		{"[::1]:12049", "a/b", "::1 12049"},
+	} {
+		o := Options{Listen: c.listen, Provisioner: c.provisioner, NFSPort: 2049, Given: given("dir")}
+		must.OK(t, o.complete())
+		if got := fmt.Sprintf("%s %d", o.Listen, o.NFSPort); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
+
+func given(flags ...string) func(string) bool {
+	return func(flag string) bool { return slices.Contains(flags, flag) }
 }

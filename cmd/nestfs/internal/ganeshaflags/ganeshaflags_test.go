@@ -1,6 +1,7 @@
 package ganeshaflags
 
 import (
+	"log/slog"
 	"strings"
 	"testing"
 
@@ -24,5 +25,33 @@ func TestTheGaneshaRuleForTheServersAddress(t *testing.T) {
 		if o.ServerHostname != c.want || !Match(strings.Fields(c.args)) {
 			t.Errorf("%+v: got %q", c, o.ServerHostname)
 		}
+	}
+}
+
+func TestOurOwnCommandLinesDoNotMatch(t *testing.T) {
+	for _, line := range []string{"", "-v", "--version", "--help", "serve --provisioner=a/b"} {
+		if Match(strings.Fields(line)) {
+			t.Errorf("%q matches", line)
+		}
+	}
+}
+
+func TestMaxExportsCountsThePseudoRoot(t *testing.T) {
+	for exports, want := range map[string]*int{"-1": nil, "0": new(0), "1": new(0), "3": new(2)} {
+		g, err := Parse([]string{"-server-hostname=here", "-max-exports", exports})
+		must.OK(t, err)
+		if (g.MaxVolumes == nil) != (want == nil) || want != nil && *g.MaxVolumes != *want {
+			t.Errorf("-max-exports=%s gives the wrong limit", exports)
+		}
+	}
+}
+
+func TestOnlyTheFlagsThatHaveNoEffectAreLogged(t *testing.T) {
+	g, err := Parse([]string{"-server-hostname=here", "-grace-period=0"})
+	must.OK(t, err)
+	var out strings.Builder
+	g.LogIgnored(slog.New(slog.NewTextHandler(&out, nil)))
+	if got := out.String(); strings.Count(got, "\n") != 1 || !strings.Contains(got, "ignoring -grace-period") {
+		t.Error(got)
 	}
 }

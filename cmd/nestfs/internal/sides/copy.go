@@ -85,7 +85,7 @@ func (c *Copy) prepare(from, to Side, source, target Opened) (transfer.Source, t
 	case to == Tar:
 		sink = c.Job.ToTar(c.Out)
 	case target.imageSize > 0:
-		sink, err = target.session.OverImage(target.Place, target.imageSize)
+		sink, err = transfer.OverImage(target.Place, target.imageSize)
 	case target.isDir():
 		sink, err = c.Job.Into(target.Place, c.Restoring)
 	case kind.IsDir():

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/admin"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/cluster"
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/redial"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/transfer"
 	"github.com/nestfs/nestfs/provisioner/inventory"
 )
@@ -18,7 +19,7 @@ import (
 // An Opened is a side that is ready to be read or written.
 type Opened struct {
 	transfer.Place
-	session *transfer.Session // nil on this machine
+	session *redial.Session // nil on this machine
 	// fullPath is the volume or the server's address, and the path in it. It is "" on this machine.
 	fullPath string
 	// imageSize is not 0 for a Block claim, whose place is its image.
@@ -61,12 +62,12 @@ func (c Claims) Open(ctx context.Context, job *transfer.Job, s Side, a Access) (
 	case s.claim != "":
 		return c.openClaim(ctx, job, s, a)
 	}
-	e.session, err = job.Connect(ctx, func(ctx context.Context) (net.Conn, error) {
+	e.session, err = redial.Connect(ctx, func(ctx context.Context) (net.Conn, error) {
 		return (&net.Dialer{Timeout: cluster.Timeout}).DialContext(ctx, "tcp", s.address)
 	})
 	if err == nil {
 		e.fullPath = path.Join(s.address, path.Clean("/"+s.path))
-		e.Place, err = e.session.Remote(s.path)
+		e.Place, err = job.Remote(e.session, s.path)
 	}
 	if err != nil {
 		return e, fmt.Errorf("%s: %w", s.text, err)
@@ -86,13 +87,13 @@ func (c Claims) openClaim(ctx context.Context, job *transfer.Job, s Side, a Acce
 	server := admin.InPod(api, found.Server)
 	o := admin.Opening{Volume: found.Volume, Token: rand.Text(), ReadOnly: a != Write, Instant: a == ReadInstant}
 	var opened admin.Opened
-	e.session, err = job.Connect(ctx, func(ctx context.Context) (net.Conn, error) {
+	e.session, err = redial.Connect(ctx, func(ctx context.Context) (net.Conn, error) {
 		if o.Instant && opened.Path != "" {
-			return nil, transfer.Final(errors.New("the server has restarted or is cut off; run the backup again"))
+			return nil, redial.Final(errors.New("the server has restarted or is cut off; run the backup again"))
 		}
 		conn, now, err := server.Open(ctx, o)
 		if _, isRefusal := errors.AsType[admin.Refusal](err); isRefusal {
-			return nil, transfer.Final(err)
+			return nil, redial.Final(err)
 		} else if err == nil && opened.Path == "" {
 			opened = now
 		}
@@ -106,6 +107,6 @@ func (c Claims) openClaim(ctx context.Context, job *transfer.Job, s Side, a Acce
 		return e, fmt.Errorf("%s is a Block claim, which is copied whole; leave out the path", s.claim)
 	}
 	e.fullPath, e.imageSize, e.sync = path.Join(found.Volume, within), opened.ImageSize, server.Sync
-	e.Place, err = e.session.Remote(path.Join(opened.Path, within, opened.Image))
+	e.Place, err = job.Remote(e.session, path.Join(opened.Path, within, opened.Image))
 	return e, err
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // The page covers about the last minute.
@@ -36,22 +37,18 @@ type history struct {
 	metrics prometheus.Gatherer
 
 	mu      sync.Mutex
-	samples []sample
+	samples []sample // never empty
 }
 
+// keep samples the metrics until ctx ends.
 func (h *history) keep(ctx context.Context) {
-	s := sample{at: time.Now()}
-	for {
+	_ = wait.PollUntilContextCancel(ctx, samplePeriod, false, func(context.Context) (bool, error) {
+		s := h.take()
 		h.mu.Lock()
+		defer h.mu.Unlock()
 		h.samples = append(h.samples[max(0, len(h.samples)+1-samplesKept):], s)
-		h.mu.Unlock()
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(samplePeriod):
-			s = h.take()
-		}
-	}
+		return false, nil
+	})
 }
 
 func (h *history) take() sample {
@@ -91,11 +88,9 @@ type activity struct {
 }
 
 func (h *history) recent() activity {
-	now, then := h.take(), sample{at: time.Now().Add(-samplePeriod)}
+	now := h.take()
 	h.mu.Lock()
-	if len(h.samples) > 0 {
-		then = h.samples[0]
-	}
+	then := h.samples[0]
 	h.mu.Unlock()
 	span, calls := max(now.at.Sub(then.at).Seconds(), 1), now.calls-then.calls
 	a := activity{

@@ -53,7 +53,8 @@ type handler struct {
 
 // New returns the page. It samples the metrics until ctx ends.
 func New(ctx context.Context, c Config) http.Handler {
-	h := &handler{Config: c, history: &history{metrics: c.Metrics}, started: time.Now()}
+	h := &handler{Config: c, started: time.Now()}
+	h.history = &history{metrics: c.Metrics, samples: []sample{{at: h.started}}}
 	functions := template.FuncMap{"bytes": units.Bytes, "range_": units.Range}
 	h.page = template.Must(template.New("").Funcs(functions).Parse(pageText))
 	go h.history.keep(ctx)

@@ -1,8 +1,12 @@
 package transfer
 
 import (
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -41,6 +45,8 @@ var (
 	errIsLink       = errors.New("a symbolic link is in the way of a directory, and links are not followed; " +
 		"remove it, or copy to where it leads")
 	errIsSpecial = errors.New("a link or a special file is in the way; remove it, or choose another destination")
+	errTooDeep   = fmt.Errorf("the tree is more than %d directories deep", maxDepth)
+	errOutside   = errors.New("that name leads outside the destination, so it is refused")
 )
 
 // checkIsDir says why an entry cannot be opened as a directory.
@@ -73,3 +79,24 @@ func (p Place) Source(as string) Source { return p.Dir.source(p.Name, as) }
 
 // Close lets go of the directory.
 func (p Place) Close() { p.Dir.close() }
+
+const temporariesStay = "unfinished files could not be removed, and are yours to delete"
+
+// temporaryName is for a file until it is whole.
+func temporaryName() string { return ".nestfs-cp-" + rand.Text() }
+
+func namesIn(path string) []string {
+	return strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
+}
+
+// isPlainName reports whether a name can only mean an entry of its own directory.
+func isPlainName(name string) bool {
+	return name != "" && name != "." && name != ".." && !strings.ContainsAny(name, "/\x00")
+}
+
+// isInside reports whether a path is "." or leads down from it.
+func isInside(path string) bool {
+	return path == "." || !slices.ContainsFunc(strings.Split(path, "/"), func(name string) bool {
+		return !isPlainName(name)
+	})
+}

@@ -10,16 +10,17 @@ import (
 
 // An imageSink writes one file over a Block volume's image, which keeps its size and its attributes.
 type imageSink struct {
-	*Session
+	server
 	image   nfsclient.Handle
 	size    int64
 	written bool
 }
 
 // OverImage returns a sink for the image at a place on a server.
-func (s *Session) OverImage(p Place, size int64) (Sink, error) {
-	image, _, err := p.Dir.(remoteDir).lookup(p.Name)
-	return &imageSink{Session: s, image: image, size: size}, err
+func OverImage(p Place, size int64) (Sink, error) {
+	d := p.Dir.(remoteDir)
+	image, _, err := d.lookup(p.Name)
+	return &imageSink{server: d.server, image: image, size: size}, err
 }
 
 func (s *imageSink) put(e *Entry) error {

@@ -1,7 +1,6 @@
 package transfer
 
 import (
-	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -11,47 +10,37 @@ import (
 	"syscall"
 )
 
-type localSource struct {
-	job      *Job
-	path, as string
-	links    hardLinks
-}
-
 func (d localDir) source(name, as string) Source {
-	return &localSource{d.job, filepath.Join(d.root.Name(), name), as, hardLinks{job: d.job}}
-}
-
-func (*localSource) isStream() bool { return false }
-
-func (s *localSource) walk(_ context.Context, visit func(*Entry) error) error {
-	info, err := os.Stat(s.path + string(filepath.Separator)) // a directory may be named through a link
-	if err != nil {
-		info, err = os.Lstat(s.path)
-	}
-	if err != nil {
-		return err
-	}
-	return s.visitTree(s.path, s.as, info, 0, visit)
-}
-
-func (s *localSource) visitTree(at, as string, info fs.FileInfo, depth int, visit func(*Entry) error) error {
-	e, id, names := describe(info)
-	e.Path = as
-	s.links.mark(e, id, names)
-	if e.SameAs == "" {
-		e.load = func() error { return s.load(at, e) }
-		if e.Mode.IsRegular() {
-			e.live = localFile{path: at, listed: info}
+	at := filepath.Join(d.root.Name(), name)
+	return &treeSource{job: d.job, top: func() (found, error) {
+		info, err := os.Stat(at + string(filepath.Separator)) // a directory may be named through a link
+		if err != nil {
+			info, err = os.Lstat(at)
 		}
+		if err != nil {
+			return found{}, err
+		}
+		return d.found(at, as, info), nil
+	}}
+}
+
+func (d localDir) found(at, as string, info fs.FileInfo) found {
+	e, id, names := describe(info)
+	e.Path, e.load = as, func() error { return d.load(at, e) }
+	if e.Mode.IsRegular() {
+		e.live = localFile{path: at, listed: info}
 	}
-	if err := visit(e); err != nil || !info.IsDir() {
-		return err
-	} else if depth == maxDepth {
-		return failedAt(as, errTooDeep)
-	}
-	dir, err := openListed(at, info)
+	return found{e, id, names, func(visit func(found) error) error {
+		return listLocal(at, info, func(child fs.FileInfo) error {
+			return visit(d.found(filepath.Join(at, child.Name()), path.Join(as, child.Name()), child))
+		})
+	}}
+}
+
+func listLocal(at string, listed fs.FileInfo, visit func(fs.FileInfo) error) error {
+	dir, err := openListed(at, listed)
 	if err != nil {
-		return failedAt(as, err)
+		return err
 	}
 	defer dir.Close()
 	for {
@@ -59,18 +48,17 @@ func (s *localSource) visitTree(at, as string, info fs.FileInfo, depth int, visi
 		if err == io.EOF {
 			return nil
 		} else if err != nil {
-			return failedAt(as, err)
+			return err
 		}
 		for _, child := range children {
-			err := s.visitTree(filepath.Join(at, child.Name()), path.Join(as, child.Name()), child, depth+1, visit)
-			if err != nil {
+			if err := visit(child); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-func (s *localSource) load(at string, e *Entry) (err error) {
+func (d localDir) load(at string, e *Entry) (err error) {
 	switch {
 	case e.Mode&fs.ModeSymlink != 0:
 		e.Target, err = os.Readlink(at)
@@ -79,7 +67,7 @@ func (s *localSource) load(at string, e *Entry) (err error) {
 		var hasOthers bool
 		e.Xattrs, hasOthers, err = readXattrs(at)
 		if hasOthers {
-			s.job.warn(e.Path, otherXattrsDropped)
+			d.job.warn(e.Path, otherXattrsDropped)
 		}
 	}
 	return err

@@ -13,29 +13,39 @@ import (
 
 	gonfs "github.com/willscott/go-nfs"
 
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/redial"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 )
 
+// maxTries bounds how often a step is repeated that a server has not done.
+const maxTries = 10
+
+// A server is a session, as one job uses it.
+type server struct {
+	*redial.Session
+	job *Job
+}
+
 // A remoteDir is a directory on a server.
 type remoteDir struct {
-	*Session
+	server
 	handle nfsclient.Handle
 }
 
-// Remote returns the place at a path on the server. It follows no symbolic link.
-func (s *Session) Remote(at string) (Place, error) {
+// Remote returns the place at a path on a server. It follows no symbolic link.
+func (j *Job) Remote(session *redial.Session, at string) (Place, error) {
 	names := namesIn(path.Clean("/" + at))
 	// A server may show nothing above an export, so this starts as far down as it can.
 	for mounted := len(names); mounted >= 0; mounted-- {
-		h, err := ask(s, func(c *nfsclient.Client) (nfsclient.Handle, error) {
+		h, err := redial.Ask(session, func(c *nfsclient.Client) (nfsclient.Handle, error) {
 			return c.Mount("/" + path.Join(names[:mounted]...))
 		})
-		if _, isRefusal := err.(syscall.Errno); err != nil && !isRefusal { //nolint:errorlint // as in do
+		if err != nil && !redial.IsRefusal(err) {
 			return Place{}, err
 		} else if err != nil {
 			continue
 		}
-		dir := remoteDir{s, h}
+		dir := remoteDir{server{session, j}, h}
 		if e, err := dir.stat("."); err != nil || !e.Mode.IsDir() {
 			continue
 		}
@@ -72,7 +82,7 @@ func entryOf(a nfsclient.Attr) *Entry {
 func (remoteDir) close() {}
 
 func (d remoteDir) lookup(name string) (h nfsclient.Handle, a nfsclient.Attr, err error) {
-	err = d.do(func(c *nfsclient.Client) (err error) {
+	err = d.Do(func(c *nfsclient.Client) (err error) {
 		if name == "." {
 			h = d.handle
 			a, err = c.GetAttr(h)
@@ -94,21 +104,21 @@ func (d remoteDir) open(name string) (Dir, error) {
 	if err == nil {
 		err = checkIsDir(entryOf(a))
 	}
-	return remoteDir{d.Session, h}, err
+	return remoteDir{d.server, h}, err
 }
 
 func (d remoteDir) mkdir(name string, perm fs.FileMode) (Dir, error) {
-	h, err := ask(d.Session, func(c *nfsclient.Client) (nfsclient.Handle, error) {
+	h, err := redial.Ask(d.Session, func(c *nfsclient.Client) (nfsclient.Handle, error) {
 		return c.Mkdir(d.handle, name, nfsclient.Settings{Mode: new(unixMode(perm))})
 	})
-	return remoteDir{d.Session, h}, err
+	return remoteDir{d.server, h}, err
 }
 
 func (d remoteDir) rmdir(name string) error {
 	if _, err := d.open(name); err != nil {
 		return err // version 4 would remove a file too
 	}
-	return d.do(func(c *nfsclient.Client) error { return c.Rmdir(d.handle, name) })
+	return d.Do(func(c *nfsclient.Client) error { return c.Rmdir(d.handle, name) })
 }
 
 // private is how a file starts, until it has its own mode.
@@ -147,7 +157,7 @@ func (d remoteDir) put(name string, e *Entry) error {
 func (d remoteDir) create(
 	temporary string, call func(*nfsclient.Client) (nfsclient.Handle, error),
 ) (nfsclient.Handle, error) {
-	h, err := ask(d.Session, call)
+	h, err := redial.Ask(d.Session, call)
 	if err == syscall.EEXIST {
 		h, _, err = d.lookup(temporary)
 	}
@@ -156,7 +166,7 @@ func (d remoteDir) create(
 
 // rename gives the file with a handle its own name.
 func (d remoteDir) rename(h nfsclient.Handle, temporary, name string) error {
-	err := d.do(func(c *nfsclient.Client) error { return c.Rename(d.handle, temporary, d.handle, name) })
+	err := d.Do(func(c *nfsclient.Client) error { return c.Rename(d.handle, temporary, d.handle, name) })
 	if err == nil {
 		return nil
 	}
@@ -177,7 +187,7 @@ func (d remoteDir) mark(temporary string) error {
 }
 
 func (d remoteDir) discard(temporary string) {
-	if d.do(func(c *nfsclient.Client) error { return c.Remove(d.handle, temporary) }) == nil {
+	if d.Do(func(c *nfsclient.Client) error { return c.Remove(d.handle, temporary) }) == nil {
 		return
 	}
 	// A server that refuses all changes says so even of a name that does not exist.
@@ -215,13 +225,16 @@ func (d remoteDir) link(name string, top Dir, to string) error {
 	return d.rename(h, temporary, name)
 }
 
+func (s server) set(h nfsclient.Handle, settings nfsclient.Settings) error {
+	return s.Do(func(c *nfsclient.Client) error { return c.SetAttr(h, settings) })
+}
+
 func (d remoteDir) chmod(mode fs.FileMode) error {
-	settings := nfsclient.Settings{Mode: new(unixMode(mode))}
-	return d.do(func(c *nfsclient.Client) error { return c.SetAttr(d.handle, settings) })
+	return d.set(d.handle, nfsclient.Settings{Mode: new(unixMode(mode))})
 }
 
 func (d remoteDir) setTime(mtime time.Time) error {
-	return d.do(func(c *nfsclient.Client) error { return c.SetAttr(d.handle, nfsclient.Settings{Mtime: &mtime}) })
+	return d.Do(func(c *nfsclient.Client) error { return c.SetAttr(d.handle, nfsclient.Settings{Mtime: &mtime}) })
 }
 
 // finish has nothing to sync. NFS has a server store each change but a write before it answers.
@@ -233,9 +246,9 @@ func (d remoteDir) finish(e *Entry) error {
 }
 
 // apply gives a file all of an entry's attributes that it can have.
-func (s *Session) apply(h nfsclient.Handle, e *Entry) error {
+func (s server) apply(h nfsclient.Handle, e *Entry) error {
 	for name, value := range e.Xattrs {
-		err := s.do(func(c *nfsclient.Client) error { return c.SetXattr(h, name, value) })
+		err := s.Do(func(c *nfsclient.Client) error { return c.SetXattr(h, name, value) })
 		if err == syscall.EOPNOTSUPP {
 			s.job.warn(e.Path, "extended attributes are dropped, as the server or its disk has none")
 		} else if err != nil {
@@ -248,19 +261,18 @@ func (s *Session) apply(h nfsclient.Handle, e *Entry) error {
 	return s.job.checkTime(e, func() (*Entry, error) { return s.describe(h) })
 }
 
-func (s *Session) describe(h nfsclient.Handle) (*Entry, error) {
-	a, err := ask(s, func(c *nfsclient.Client) (nfsclient.Attr, error) { return c.GetAttr(h) })
+func (s server) describe(h nfsclient.Handle) (*Entry, error) {
+	a, err := redial.Ask(s.Session, func(c *nfsclient.Client) (nfsclient.Attr, error) { return c.GetAttr(h) })
 	return entryOf(a), err
 }
 
 // setAttr sets the time, the mode and, where that is allowed, the owner.
-func (s *Session) setAttr(h nfsclient.Handle, e *Entry) error {
+func (s server) setAttr(h nfsclient.Handle, e *Entry) error {
 	settings := nfsclient.Settings{UID: &e.UID, GID: &e.GID, Mtime: &e.Mtime}
 	if e.Mode&fs.ModeSymlink == 0 {
 		settings.Mode = new(unixMode(e.Mode))
 	}
-	set := func(c *nfsclient.Client) error { return c.SetAttr(h, settings) }
-	if err := s.do(set); err != syscall.EPERM {
+	if err := s.set(h, settings); err != syscall.EPERM {
 		return err
 	}
 	mode, err := s.job.keepsOurOwner(e)
@@ -271,5 +283,5 @@ func (s *Session) setAttr(h nfsclient.Handle, e *Entry) error {
 	if settings.Mode != nil {
 		*settings.Mode = unixMode(mode)
 	}
-	return s.do(set)
+	return s.set(h, settings)
 }

@@ -1,67 +1,50 @@
 package transfer
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"io/fs"
 	"path"
+	"slices"
 	"syscall"
 
 	gonfs "github.com/willscott/go-nfs"
 
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/redial"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 )
 
-type remoteSource struct {
-	dir      remoteDir
-	name, as string
-	links    hardLinks
-}
-
 func (d remoteDir) source(name, as string) Source {
-	return &remoteSource{d, name, as, hardLinks{job: d.job}}
-}
-
-func (*remoteSource) isStream() bool { return false }
-
-func (s *remoteSource) walk(_ context.Context, visit func(*Entry) error) error {
-	h, a, err := s.dir.lookup(s.name)
-	if err != nil {
-		return failedAt(s.name, err)
-	}
-	if !s.dir.has42 {
-		s.dir.job.warn(s.as, "the server's NFSv4.2 is off, so any extended attributes are dropped")
-	}
-	return s.visitTree(h, a, s.as, 0, visit)
-}
-
-func (s *remoteSource) visitTree(
-	h nfsclient.Handle, a nfsclient.Attr, as string, depth int, visit func(*Entry) error,
-) error {
-	e := entryOf(a)
-	e.Path = as
-	if !s.dir.has42 && mayBeClamped(e.Mtime) {
-		s.dir.job.warn(as, "the server's NFSv4.2 is off, so dates that come out as 1970 or 2106 may lie beyond those")
-	}
-	s.links.mark(e, fileID{a.FSID, a.Fileid}, uint64(a.Nlink))
-	if e.SameAs == "" {
-		e.load = func() error { return s.dir.load(h, e) }
-		if e.Mode.IsRegular() {
-			e.live = remoteFile{Session: s.dir.Session, handle: h}
+	return &treeSource{job: d.job, top: func() (found, error) {
+		h, a, err := d.lookup(name)
+		if err != nil {
+			return found{}, failedAt(name, err)
 		}
+		if !d.Has42 {
+			d.job.warn(as, "the server's NFSv4.2 is off, so any extended attributes are dropped")
+		}
+		return d.found(h, a, as), nil
+	}}
+}
+
+func (s server) found(h nfsclient.Handle, a nfsclient.Attr, as string) found {
+	e := entryOf(a)
+	e.Path, e.load = as, func() error { return s.load(h, e) }
+	if e.Mode.IsRegular() {
+		e.live = remoteFile{server: s, handle: h}
 	}
-	if err := visit(e); err != nil || a.Type != gonfs.FileTypeDirectory {
-		return err
-	} else if depth == maxDepth {
-		return failedAt(as, errTooDeep)
+	if !s.Has42 && mayBeClamped(e.Mtime) {
+		s.job.warn(as, "the server's NFSv4.2 is off, so dates that come out as 1970 or 2106 may lie beyond those")
 	}
-	return failedAt(as, s.dir.list(h, func(child nfsclient.Entry) error {
-		return s.visitTree(child.Handle, child.Attr, path.Join(as, child.Name), depth+1, visit)
-	}))
+	return found{e, fileID{a.FSID, a.Fileid}, uint64(a.Nlink), func(visit func(found) error) error {
+		return s.list(h, func(child nfsclient.Entry) error {
+			return visit(s.found(child.Handle, child.Attr, path.Join(as, child.Name)))
+		})
+	}}
 }
 
 // list visits a directory's entries, each with its handle and attributes.
-func (s *Session) list(dir nfsclient.Handle, visit func(nfsclient.Entry) error) error {
+func (s server) list(dir nfsclient.Handle, visit func(nfsclient.Entry) error) error {
 	var page []nfsclient.Entry
 	for cookie, eof := uint64(0), false; !eof; {
 		var err error
@@ -91,11 +74,11 @@ func (s *Session) list(dir nfsclient.Handle, visit func(nfsclient.Entry) error) 
 }
 
 // nextPage returns some entries, or the end. A server may send neither, as when all that it had read are deleted.
-func (s *Session) nextPage(
+func (s server) nextPage(
 	dir nfsclient.Handle, cookie uint64, spare []nfsclient.Entry,
 ) (page []nfsclient.Entry, eof bool, _ error) {
 	for range maxTries {
-		err := s.do(func(c *nfsclient.Client) (err error) {
+		err := s.Do(func(c *nfsclient.Client) (err error) {
 			page, eof, err = c.ReadDir(dir, cookie, 64<<10, spare[:0])
 			return err
 		})
@@ -106,15 +89,50 @@ func (s *Session) nextPage(
 	return nil, false, errors.New("the server neither goes on with the listing nor ends it; look at its log")
 }
 
-func (s *Session) load(h nfsclient.Handle, e *Entry) (err error) {
+func (s server) load(h nfsclient.Handle, e *Entry) (err error) {
 	switch {
 	case e.Mode&fs.ModeSymlink != 0:
-		e.Target, err = ask(s, func(c *nfsclient.Client) (string, error) { return c.Readlink(h) })
+		e.Target, err = redial.Ask(s.Session, func(c *nfsclient.Client) (string, error) { return c.Readlink(h) })
 	case e.Mode.IsRegular() || e.Mode.IsDir():
-		e.Xattrs, err = ask(s, func(c *nfsclient.Client) (map[string][]byte, error) { return c.Xattrs(h) })
+		e.Xattrs, err = redial.Ask(s.Session, func(c *nfsclient.Client) (map[string][]byte, error) { return c.Xattrs(h) })
 	}
 	if err == syscall.EOPNOTSUPP {
 		return nil
 	}
 	return orReplaced(err)
+}
+
+// List describes the entries of the directory at a place on a server, or else the file there.
+func List(p Place) (entries []*Entry, _ error) {
+	d := p.Dir.(remoteDir)
+	add := func(child nfsclient.Entry) (err error) {
+		e := entryOf(child.Attr)
+		e.Path, entries = child.Name, append(entries, e)
+		if e.Mode&fs.ModeSymlink != 0 {
+			err = d.load(child.Handle, e)
+		}
+		return err
+	}
+	h, a, err := d.lookup(p.Name)
+	if err == nil && a.Type == gonfs.FileTypeDirectory {
+		err = d.list(h, add)
+	} else if err == nil {
+		err = add(nfsclient.Entry{Name: p.Name, Attr: a, Handle: h})
+	}
+	slices.SortFunc(entries, func(a, b *Entry) int { return cmp.Compare(a.Path, b.Path) })
+	return entries, failedAt(p.Name, err)
+}
+
+// IsEmpty reports whether a place on a server is a directory with no entry, or a file that is one hole.
+func IsEmpty(p Place) (bool, error) {
+	d := p.Dir.(remoteDir)
+	h, a, err := d.lookup(p.Name)
+	if err != nil || a.Type != gonfs.FileTypeDirectory {
+		return a.Used == 0, err
+	}
+	err = d.list(h, func(nfsclient.Entry) error { return fs.ErrExist })
+	if err == fs.ErrExist {
+		return false, nil
+	}
+	return true, err
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-package main
+package copytest
 
 import (
 	"encoding/binary"
@@ -15,12 +15,12 @@ import (
 	"github.com/nestfs/nestfs/test/must"
 )
 
-// A meddler is given each NFSv3 call. Forward has the server run it, and returns its results.
+// A Meddler is given each NFSv3 call. Forward has the server run it, and returns its results.
 // What the meddler returns goes to the client; for nil, the connection breaks instead.
-type meddler func(procedure gonfs.NFSProcedure, forward func() []byte) []byte
+type Meddler func(procedure gonfs.NFSProcedure, forward func() []byte) []byte
 
-// relay returns the URL of the top of a server that is reached through a meddler, one call at a time.
-func (s *restartable) relay(meddle meddler) string {
+// Relay returns the URL of the top of a server that is reached through a meddler, one call at a time.
+func (s Server) Relay(meddle Meddler) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	must.OK(s.t, err)
 	s.t.Cleanup(func() { l.Close() })
@@ -37,10 +37,10 @@ func (s *restartable) relay(meddle meddler) string {
 	return "nfs://" + l.Addr().String() + "/"
 }
 
-func (s *restartable) relayCalls(client net.Conn, meddle meddler) {
+func (s Server) relayCalls(client net.Conn, meddle Meddler) {
 	const programAt, versionAt, procedureAt, resultsAt, nfs = 16, 20, 24, 28, 100003
 	defer client.Close()
-	server, err := net.Dial("tcp", "127.0.0.1:"+s.port)
+	server, err := net.Dial("tcp", "127.0.0.1:"+s.Port)
 	if err != nil {
 		return
 	}
@@ -64,7 +64,7 @@ func (s *restartable) relayCalls(client net.Conn, meddle meddler) {
 		if results == nil {
 			return
 		}
-		accepted := words(1<<31|uint32(resultsAt-4+len(results)), word(4), 1, 0, 0, 0, 0)
+		accepted := Words(1<<31|uint32(resultsAt-4+len(results)), word(4), 1, 0, 0, 0, 0)
 		_, _ = client.Write(slices.Concat(accepted, results)) // likewise
 	}
 }
@@ -82,15 +82,16 @@ func readRecord(r io.Reader) []byte {
 	return record
 }
 
-func words(values ...uint32) (encoded []byte) {
+// Words encodes numbers as XDR does.
+func Words(values ...uint32) (encoded []byte) {
 	for _, v := range values {
 		encoded = binary.BigEndian.AppendUint32(encoded, v)
 	}
 	return encoded
 }
 
-// atCall runs meddle in place of a procedure's nth call. The test fails if there is no such call.
-func atCall(t *testing.T, wanted gonfs.NFSProcedure, nth int, meddle func(forward func() []byte) []byte) meddler {
+// AtCall runs meddle in place of a procedure's nth call. The test fails if there is no such call.
+func AtCall(t *testing.T, wanted gonfs.NFSProcedure, nth int, meddle func(forward func() []byte) []byte) Meddler {
 	reached := make(chan struct{})
 	t.Cleanup(func() {
 		select {
@@ -110,9 +111,9 @@ func atCall(t *testing.T, wanted gonfs.NFSProcedure, nth int, meddle func(forwar
 	}
 }
 
-// beforeCall acts just before the server runs a procedure's nth call.
-func beforeCall(t *testing.T, wanted gonfs.NFSProcedure, nth int, act func() error) meddler {
-	return atCall(t, wanted, nth, func(forward func() []byte) []byte {
+// BeforeCall acts just before the server runs a procedure's nth call.
+func BeforeCall(t *testing.T, wanted gonfs.NFSProcedure, nth int, act func() error) Meddler {
+	return AtCall(t, wanted, nth, func(forward func() []byte) []byte {
 		if err := act(); err != nil {
 			t.Error(err)
 		}

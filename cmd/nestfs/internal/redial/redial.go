@@ -1,7 +1,7 @@
-package transfer
+// Package redial keeps a connection to an NFS server, and makes it again when it breaks.
+package redial
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -10,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 )
@@ -26,23 +28,20 @@ const (
 	tidyFor = 30 * time.Second
 )
 
-// A FinalError is a failure to connect that trying again will not cure.
-type FinalError struct{ error }
+type finalError struct{ error }
 
-// Final marks an error as a [FinalError].
-func Final(err error) error { return FinalError{err} }
+// Final marks an error of a dial as one that trying again will not cure.
+func Final(err error) error { return finalError{err} }
 
-// A Session is a connection to a server that is made again when it breaks. Each
-// call made through it must do no harm if it is repeated.
+// A Session outlives its connections. Each call made through it must do no harm if it is repeated.
 type Session struct {
-	job *Job
 	// command ends at an interrupt, and ctx with the session. Until untie is called, one ends the other.
 	command, ctx context.Context
 	stop         context.CancelFunc
 	untie        func() bool
 	dial         func(context.Context) (net.Conn, error)
-	// has42 says that the server has holes and extended attributes.
-	has42 bool
+	// Has42 says that the server has holes and extended attributes.
+	Has42 bool
 
 	mu      sync.Mutex
 	client  *nfsclient.Client
@@ -50,21 +49,21 @@ type Session struct {
 }
 
 // Connect starts a session, in NFSv4.2 if the server has that.
-func (j *Job) Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) (*Session, error) {
-	s := &Session{job: j, command: ctx, dial: dial}
+func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) (*Session, error) {
+	s := &Session{command: ctx, dial: dial}
 	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.untie = context.AfterFunc(ctx, s.stop)
 	var err error
-	s.client, s.has42, err = s.connect()
+	s.client, s.Has42, err = s.connect()
 	if err != nil {
 		s.stop()
 		return nil, err
 	}
-	go func() {
-		for pause(s.ctx, heartbeat) == nil {
-			_, _ = s.current().Mount("/") // any answer will do
-		}
-	}()
+	beat := func(context.Context) (bool, error) {
+		_, _ = s.current().Mount("/") // any answer will do
+		return false, nil
+	}
+	go func() { _ = wait.PollUntilContextCancel(s.ctx, heartbeat, false, beat) }() // it ends with the session
 	return s, nil
 }
 
@@ -78,7 +77,7 @@ func (s *Session) connect() (c *nfsclient.Client, has42 bool, err error) {
 	switch {
 	case err == nil:
 		c = newer
-	case s.has42:
+	case s.Has42:
 		conn.Close()
 		return nil, false, err
 	}
@@ -106,26 +105,23 @@ func (s *Session) current() *nfsclient.Client {
 	return s.client
 }
 
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
+// IsRefusal reports whether an error is the server's own answer.
+func IsRefusal(err error) bool {
+	_, isBare := err.(syscall.Errno) //nolint:errorlint // a broken connection's errno is wrapped
+	return isBare
 }
 
-// do makes a call until the server has answered it. A refusal is a bare errno.
-func (s *Session) do(call func(*nfsclient.Client) error) error {
+// Do makes a call until the server has answered it. A refusal is a bare errno.
+func (s *Session) Do(call func(*nfsclient.Client) error) error {
 	began := time.Now()
 	for tries := 1; ; {
 		c := s.current()
 		err := call(c)
-		refusal, isRefusal := err.(syscall.Errno) //nolint:errorlint // a broken connection's errno is wrapped
 		switch {
-		case refusal == syscall.EAGAIN && time.Since(began) < awayFor:
-			err = pause(s.ctx, 100*time.Millisecond)
-		case err == nil || isRefusal || tries == maxTries:
+		case err == syscall.EAGAIN && time.Since(began) < awayFor:
+			time.Sleep(100 * time.Millisecond)
+			err = s.ctx.Err()
+		case err == nil || IsRefusal(err) || tries == maxTries:
 			return err
 		default:
 			tries++
@@ -137,9 +133,9 @@ func (s *Session) do(call func(*nfsclient.Client) error) error {
 	}
 }
 
-// ask is do for a call that has a result.
-func ask[T any](s *Session, call func(*nfsclient.Client) (T, error)) (result T, err error) {
-	err = s.do(func(c *nfsclient.Client) (err error) {
+// Ask is Do for a call that has a result.
+func Ask[T any](s *Session, call func(*nfsclient.Client) (T, error)) (result T, err error) {
+	err = s.Do(func(c *nfsclient.Client) (err error) {
 		result, err = call(c)
 		return err
 	})
@@ -154,20 +150,19 @@ func (s *Session) replace(broken *nfsclient.Client) error {
 		return s.failure
 	}
 	go broken.Close()
-	for began := time.Now(); s.failure == nil; {
+	began := time.Now()
+	s.failure = wait.PollUntilContextCancel(s.ctx, 500*time.Millisecond, true, func(context.Context) (bool, error) {
 		c, _, err := s.connect()
-		_, isFinal := errors.AsType[FinalError](err)
-		switch {
+		switch _, isFinal := errors.AsType[finalError](err); {
 		case err == nil:
 			s.client = c
-			return nil
+			return true, nil
 		case isFinal:
-			s.failure = err
+			return false, err
 		case time.Since(began) > awayFor:
-			s.failure = fmt.Errorf("the server has been away for %v: %w", awayFor, err)
-		default:
-			s.failure = cmp.Or(s.command.Err(), pause(s.ctx, 500*time.Millisecond))
+			return false, fmt.Errorf("the server has been away for %v: %w", awayFor, err)
 		}
-	}
+		return false, s.command.Err()
+	})
 	return s.failure
 }
