@@ -78,6 +78,8 @@ func TestDatesBefore1970AndAfter2038AreKept(t *testing.T) {
 
 func TestADateThatADiskLacksIsNamed(t *testing.T) {
 	disk, tree := newLoopDisk(t, "mkfs.ext4 -I 128", "defaults"), copytest.DatedTree(t, 2040)
-	copytest.Contains(t, succeed(t, "cp", tree, startRestartableIn(t, disk.dir).url("in")), "become the nearest", "2040")
-	copytest.Contains(t, succeed(t, "cp", startRestartableIn(t, tree).url("2040"), disk.dir), "become the nearest", "2040")
+	copytest.Contains(t, succeed(t, "cp", tree, startRestartableIn(t, disk.dir).url("in")),
+		"become the nearest", "2040")
+	copytest.Contains(t, succeed(t, "cp", startRestartableIn(t, tree).url("2040"), disk.dir),
+		"become the nearest", "2040")
 }

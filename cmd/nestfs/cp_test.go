@@ -29,7 +29,8 @@ func TestATreeGoesInAndComesOutTheSame(t *testing.T) {
 			}
 			succeed(t, "cp", s.url("tree"), s.url("second"))
 			copytest.SameTree(t, s.dir+"/second", tree)
-			copytest.Pipe(t, copytest.Pipe(t, nil, command("cp", s.url("tree/."), "-")), command("cp", "-", s.url("third")))
+			copytest.Pipe(t, copytest.Pipe(t, nil, command("cp", s.url("tree/."), "-")),
+				command("cp", "-", s.url("third")))
 			copytest.SameTree(t, s.dir+"/third", tree)
 		})
 	}

@@ -57,7 +57,7 @@ version 4.1, and tries the ports that version 3 locks need.`,
 	o.addFlag(flags)
 	flags.StringVar(&o.server, "server", "", "check only the export at `ADDRESS[:PORT][:PATH]`")
 	flags.StringVar(&o.dir, "dir", "", "check a data `directory`: its file system, room and capabilities")
-	flags.StringVar(&o.provisioner, "provisioner", "", "a further provisioner `name` that nestfs serves, as for Ganesha")
+	flags.StringVar(&o.provisioner, "provisioner", "", "a provisioner `name` that nestfs has taken over")
 	flags.StringVar(&o.nodeName, "node-name", "",
 		"check this machine as the Kubernetes node of this `name`, and not the cluster; the agent's pod sets it")
 	return cmd

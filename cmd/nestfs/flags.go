@@ -68,9 +68,6 @@ func applyEnvironment(flags *pflag.FlagSet) (err error) {
 		if value == "" || f.Changed || !takesVariable(f) || serviceValue.MatchString(value) {
 			return
 		}
-		if f.Value.Type() == "stringSlice" { // which would read only the first line
-			value = strings.Join(strings.FieldsFunc(value, func(r rune) bool { return r == '\n' || r == '\r' }), ",")
-		}
 		if setErr := flags.Set(f.Name, value); setErr != nil && err == nil {
 			err = fmt.Errorf("%s: %w", name, setErr)
 		}

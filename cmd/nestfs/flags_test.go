@@ -49,7 +49,8 @@ func TestVariablesThatGaneshasFlagsOverruleAreNamed(t *testing.T) {
 	cmd := command("-server-hostname=here", "-provisioner=a/b")
 	cmd.Env = append(cmd.Env, "NESTFS_PROVISIONER=c/d", "NESTFS_DIR="+t.TempDir()+"/missing")
 	out, _ := cmd.CombinedOutput() // it stops at the missing directory
-	copytest.Contains(t, string(out), "NESTFS_PROVISIONER is ignored; with the Ganesha provisioner's flags, use -provisioner")
+	copytest.Contains(t, string(out),
+		"NESTFS_PROVISIONER is ignored; with the Ganesha provisioner's flags, use -provisioner")
 }
 
 func TestServeTakesADirectoryAndAnAddressWithAPort(t *testing.T) {

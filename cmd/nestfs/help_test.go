@@ -37,5 +37,6 @@ func TestEachCommandHasExamplesThatItAccepts(t *testing.T) {
 func TestTheBinaryIsAKubectlPlugin(t *testing.T) {
 	cmd := command("cp", "--help")
 	cmd.Args[0] = "kubectl-nestfs"
-	copytest.Contains(t, string(copytest.Pipe(t, nil, cmd)), "kubectl nestfs cp FROM TO", "kubectl nestfs cp ./fixtures data:")
+	copytest.Contains(t, string(copytest.Pipe(t, nil, cmd)),
+		"kubectl nestfs cp FROM TO", "kubectl nestfs cp ./fixtures data:")
 }

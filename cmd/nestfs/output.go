@@ -64,7 +64,8 @@ func printList[T any](w io.Writer, o output, items []T, header string, row func(
 	return table.Flush()
 }
 
-// A serverTable is a list that each server gives a part of. Its rows end with their server.
+// A serverTable is a list that each server gives a part of. Its rows end with their server,
+// which is left out for one on this machine.
 type serverTable[T any] struct {
 	ask    func(admin.Client, context.Context) ([]T, error)
 	header string
@@ -83,22 +84,15 @@ func (t serverTable[T]) printWith(cmd *cobra.Command, where *admin.Search) {
 		if err != nil && len(items) == 0 {
 			return err
 		}
-		return errors.Join(t.print(cmd.OutOrStdout(), o, servers, items), err)
+		header, row := t.header+" SERVER", t.row
+		if isLocal := servers[0].Server == ""; isLocal {
+			header, row = t.header, func(item T) []string { return t.row(item)[:len(strings.Fields(t.header))] }
+		}
+		return errors.Join(printList(cmd.OutOrStdout(), o, items, header, row), err)
 	}
 	listing := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Hidden: true, Args: cobra.NoArgs, RunE: cmd.RunE}
 	addSearchFlags(cmd.PersistentFlags(), where)
 	o.addFlag(cmd.Flags())
 	o.addFlag(listing.Flags())
 	cmd.AddCommand(listing)
-}
-
-// print leaves out the last column for a server on this machine.
-func (t serverTable[T]) print(w io.Writer, o output, servers []admin.Client, items []T) error {
-	if servers[0].Server != "" {
-		return printList(w, o, items, t.header+" SERVER", t.row)
-	}
-	return printList(w, o, items, t.header, func(item T) []string {
-		cells := t.row(item)
-		return cells[:len(cells)-1]
-	})
 }

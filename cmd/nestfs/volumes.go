@@ -68,7 +68,8 @@ func restoreVolumeCommand(where *admin.Search) *cobra.Command {
 func purgeCommand(where *admin.Search) *cobra.Command {
 	return &cobra.Command{
 		Use:     "purge VOLUME",
-		Short:   "Delete a volume that no claim has, with its data and PV, or a snapshot that no VolumeSnapshotContent has",
+		Short:   "Delete a volume that no claim has, with its data and its PV, or a snapshot",
+		Long:    "A snapshot must have no VolumeSnapshotContent.",
 		Example: "nestfs volumes purge shop/db", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			v, err := where.Volume(cmd.Context(), args[0])

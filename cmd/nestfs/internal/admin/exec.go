@@ -142,12 +142,9 @@ func (c *execConn) explain(err error) error {
 
 func explainExec(server string, err error) error {
 	namespace, _, _ := strings.Cut(server, "/")
-	switch text := err.Error(); {
-	case apierrors.IsForbidden(err), strings.Contains(text, "is forbidden"):
+	if apierrors.IsForbidden(err) || strings.Contains(err.Error(), "is forbidden") {
 		return Refusal(fmt.Sprintf("you may not exec in the server's pod %s; "+
 			"ask for the rights to get pods and to create pods/exec in the namespace %s", server, namespace))
-	case strings.Contains(text, "unknown command"):
-		return Refusal("the server " + server + " is too old for this command; upgrade it, or use kubectl exec")
 	}
 	return fmt.Errorf("reach the server %s: %w", server, err)
 }

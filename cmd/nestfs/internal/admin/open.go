@@ -119,9 +119,6 @@ func (o *opener) enter(ctx context.Context, token string, stop context.CancelFun
 }
 
 func (o *opener) add(token string, stop context.CancelFunc) (remove func()) {
-	if o.byToken == nil {
-		o.byToken = map[string]*opening{}
-	}
 	added := &opening{stop, make(chan struct{})}
 	o.byToken[token] = added
 	return func() {

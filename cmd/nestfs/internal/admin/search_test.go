@@ -27,7 +27,8 @@ func TestANameMustFitOneVolume(t *testing.T) {
 	defer web.Close()
 	search := Search{StateDir: dir, OnlyLocal: func() bool { return true }}
 	for name, want := range map[string]string{
-		"pv-1": "pv-1", "blog/db": "pv-2", "db": "db fits several", "logs": "logs: there is no such", "": ": there is no",
+		"pv-1": "pv-1", "blog/db": "pv-2", "db": "db fits several",
+		"logs": "logs: there is no such", "": ": there is no",
 	} {
 		v, err := search.Volume(t.Context(), name)
 		got := v.Name

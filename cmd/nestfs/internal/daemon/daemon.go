@@ -75,7 +75,8 @@ func Run(ctx context.Context, o *Options, log *slog.Logger, out io.Writer) (err 
 	held := holdLog(log.Handler())
 	defer held.releaseErrors()
 	d := &daemon{Options: o, log: slog.New(held), metrics: prometheus.NewRegistry()}
-	d.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	d.metrics.MustRegister(collectors.NewGoCollector())
+	d.metrics.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	d.server, err = nfsserver.Open(nfsserver.Config{
 		Dir: o.Dir, StateDir: o.StateDir, Allow: allow, ReadOnly: o.ReadOnly, Logger: d.log, Metrics: d.metrics,
 		NoNFS4: !o.NFS4, Lease: o.Lease,

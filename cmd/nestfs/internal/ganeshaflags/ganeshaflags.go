@@ -80,7 +80,8 @@ func Parse(args []string) (*Flags, error) {
 	case err != nil:
 		return nil, fmt.Errorf("%w; these are the Ganesha provisioner's flags, and nestfs serve --help lists ours", err)
 	case g.set.NArg() > 0:
-		return nil, fmt.Errorf("%q is not a flag; put a command first, and write a boolean as -flag=false", g.set.Arg(0))
+		return nil, fmt.Errorf("%q is not a flag; put a command first, and write a boolean as -flag=false",
+			g.set.Arg(0))
 	case !g.runServer || !g.useGanesha:
 		return nil, errors.New("nestfs is its own NFS server, so -run-server and -use-ganesha must be true; " +
 			"to provision on another server, use csi-driver-nfs or nfs-subdir-external-provisioner")

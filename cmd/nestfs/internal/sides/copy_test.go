@@ -36,7 +36,8 @@ func copier(change func(*Copy)) copytest.Copier {
 var cp = copier(func(*Copy) {})
 
 func TestARestoreNeedsAnEmptyDirectoryAndGivesItItsMode(t *testing.T) {
-	s, restore := copytest.Serve(t, copytest.Options{}), copier(func(c *Copy) { c.Restoring, c.MustBeEmpty = true, true })
+	s := copytest.Serve(t, copytest.Options{})
+	restore := copier(func(c *Copy) { c.Restoring, c.MustBeEmpty = true, true })
 	must.OK(t, os.Mkdir(s.Dir+"/restored", 0o700), os.Mkdir(s.Dir+"/copied", 0o700))
 	archive := copytest.ArchiveOf(t, tar.Header{Name: ".", Typeflag: tar.TypeDir, Mode: 0o751}, tar.Header{Name: "f"})
 	restore.Pipe(t, archive, "-", s.URL("restored"))

@@ -182,13 +182,11 @@ func (d localDir) finish(e *Entry) error {
 	defer f.Close()
 	if e != nil {
 		d.setXattrs(f, e)
-		err = d.apply(".", e)
+		if err := d.apply(".", e); err != nil {
+			return err
+		}
 	}
-	return cmp.Or(err, syncDirectory(f))
-}
-
-func syncDirectory(f *os.File) error {
-	err := f.Sync()
+	err = f.Sync()
 	if runtime.GOOS == "windows" || errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
 		return nil // not every system can sync a directory
 	}

@@ -234,7 +234,7 @@ func (d remoteDir) chmod(mode fs.FileMode) error {
 }
 
 func (d remoteDir) setTime(mtime time.Time) error {
-	return d.Do(func(c *nfsclient.Client) error { return c.SetAttr(d.handle, nfsclient.Settings{Mtime: &mtime}) })
+	return d.set(d.handle, nfsclient.Settings{Mtime: &mtime})
 }
 
 // finish has nothing to sync. NFS has a server store each change but a write before it answers.

@@ -94,7 +94,9 @@ func (s server) load(h nfsclient.Handle, e *Entry) (err error) {
 	case e.Mode&fs.ModeSymlink != 0:
 		e.Target, err = redial.Ask(s.Session, func(c *nfsclient.Client) (string, error) { return c.Readlink(h) })
 	case e.Mode.IsRegular() || e.Mode.IsDir():
-		e.Xattrs, err = redial.Ask(s.Session, func(c *nfsclient.Client) (map[string][]byte, error) { return c.Xattrs(h) })
+		e.Xattrs, err = redial.Ask(s.Session, func(c *nfsclient.Client) (map[string][]byte, error) {
+			return c.Xattrs(h)
+		})
 	}
 	if err == syscall.EOPNOTSUPP {
 		return nil

@@ -20,7 +20,8 @@ func TestWhatAServerLosesBeforeItsCommitIsWrittenAgain(t *testing.T) {
 	must.OK(t, os.WriteFile(file, data, 0o644))
 	url := s.Relay(copytest.AtCall(t, gonfs.NFSProcedureWrite, 1, func(func() []byte) []byte {
 		const unstable, verifierBeforeRestart = 0, 1
-		return binary.BigEndian.AppendUint64(copytest.Words(0, 0, 0, uint32(len(data)), unstable), verifierBeforeRestart)
+		written := copytest.Words(0, 0, 0, uint32(len(data)), unstable)
+		return binary.BigEndian.AppendUint64(written, verifierBeforeRestart)
 	}))
 	cp.Succeeds(t, file, url)
 	copytest.HasContent(t, s.Dir+"/f", data)
@@ -64,7 +65,8 @@ func TestADateThatVersion3LacksIsNamed(t *testing.T) {
 	s := copytest.Serve(t, copytest.Options{NoNFS4: true})
 	for year, nearest := range map[int]int{1960: 1970, 2110: 2106} {
 		name := fmt.Sprint(year)
-		copytest.Contains(t, cp.Succeeds(t, copytest.DatedTree(t, year)+"/"+name+"/f", s.URL(name)), "become the nearest", name)
+		copytest.Contains(t, cp.Succeeds(t, copytest.DatedTree(t, year)+"/"+name+"/f", s.URL(name)),
+			"become the nearest", name)
 		if info, err := os.Stat(s.Dir + "/" + name); err != nil || info.ModTime().UTC().Year() != nearest {
 			t.Fatalf("%d did not become %d: %v", year, nearest, err)
 		}

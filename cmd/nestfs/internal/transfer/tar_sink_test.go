@@ -68,7 +68,8 @@ func TestGNUTarBsdtarAndPythonReadOurArchivesAlike(t *testing.T) {
 	copytest.SetTime(t, tree+"/large", copytest.InYear(1961))
 	copytest.SetTime(t, tree+"/hole", copytest.InYear(2040))
 	cp.Succeeds(t, tree, s.URL(""))
-	copytest.SetTime(t, s.Dir+"/tree/large", copytest.InYear(1961).Add(time.Second/4)) // the archive is to drop that fraction
+	// The archive is to drop this fraction.
+	copytest.SetTime(t, s.Dir+"/tree/large", copytest.InYear(1961).Add(time.Second/4))
 	archive := cp.Pipe(t, nil, s.URL("tree"), "-")
 	withEachReader(t, func(t *testing.T, unpack func(dir, locale string) *exec.Cmd) {
 		for _, locale := range []string{"C", "C.UTF-8"} {

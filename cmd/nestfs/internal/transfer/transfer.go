@@ -103,15 +103,12 @@ func (j *Job) warn(path, loss string) {
 	}
 }
 
-// setsOwners reports whether the user has chosen the owners, which must then be kept.
-func (j *Job) setsOwners() bool { return j.UID != nil || j.GID != nil }
-
 // keepsOurOwner is told that a file could not be given away, and returns the mode that
 // it may have. A file that stays ours must not become setuid to us.
 func (j *Job) keepsOurOwner(e *Entry) (fs.FileMode, error) {
 	const setID = fs.ModeSetuid | fs.ModeSetgid
 	switch {
-	case j.setsOwners():
+	case j.UID != nil || j.GID != nil: // the user has chosen the owner
 		return 0, errors.New("only root may change its owner; leave out --chown")
 	case e.Mode.IsDir() || e.Mode&setID == 0:
 		return e.Mode, nil

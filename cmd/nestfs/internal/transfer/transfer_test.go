@@ -94,7 +94,8 @@ func TestATreeThatIsTooDeepIsRefused(t *testing.T) {
 
 func TestACopyThatFailsLeavesNothingUnfinished(t *testing.T) {
 	s, here := copytest.Serve(t, copytest.Options{Size: 3 << 20}), t.TempDir()
-	must.OK(t, errors.Join(os.MkdirAll(here+"/d/e", 0o755), os.WriteFile(here+"/d/e/f", copytest.Mebibytes(4, "n"), 0o644)))
+	must.OK(t, errors.Join(os.MkdirAll(here+"/d/e", 0o755),
+		os.WriteFile(here+"/d/e/f", copytest.Mebibytes(4, "n"), 0o644)))
 	must.OK(t, errors.Join(os.Mkdir(s.Dir+"/v", 0o755), os.Mkdir(s.Dir+"/v/closed", 0o555)))
 	cp.Refuses(t, nil, "no space left", here+"/d", s.URL("v/new"))
 	cp.Refuses(t, copytest.HalfOfAFile(t, "closed/f"), "cut short", "-", s.URL("v"))

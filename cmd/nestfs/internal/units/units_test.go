@@ -11,7 +11,8 @@ import (
 
 func TestBytes(t *testing.T) {
 	for n, want := range map[int64]string{
-		0: "0", 1023: "1023", 1024: "1Ki", 1536: "1.5Ki", 100<<20 + 300<<10: "100Mi", 10 << 30: "10Gi", math.MaxInt64: "8Ei",
+		0: "0", 1023: "1023", 1024: "1Ki", 1536: "1.5Ki",
+		100<<20 + 300<<10: "100Mi", 10 << 30: "10Gi", math.MaxInt64: "8Ei",
 	} {
 		if got := Bytes(n); got != want {
 			t.Errorf("%d is %s, want %s", n, got, want)
