@@ -36,9 +36,9 @@ type view struct {
 	volumes      []corev1.PersistentVolume // only ours
 	claims       []corev1.PersistentVolumeClaim
 
-	reportByNode   map[string]string // what each live agent has found, as JSON
-	unpinnedDisks  map[string]bool   // by claim
-	outsideServers map[string]bool   // by host and port
+	reportByNode   map[string]string         // what each live agent has found, as JSON
+	unpinnedDisks  []corev1.PersistentVolume // hostPath PVs without node affinity
+	outsideServers map[string]bool           // by host and port
 
 	// These may be forbidden, as they are to a server under the Ganesha chart.
 	servers  partial[server]
@@ -118,7 +118,9 @@ func readCluster(ctx context.Context, client kubernetes.Interface, o ClusterOpti
 			v.provisioners[class.Provisioner] = true
 		}
 	}
-	v.unpinnedDisks = unpinnedDisks(volumes.Items)
+	v.unpinnedDisks = slices.DeleteFunc(slices.Clone(volumes.Items), func(pv corev1.PersistentVolume) bool {
+		return pv.Spec.HostPath == nil || pv.Spec.NodeAffinity != nil
+	})
 	v.volumes = slices.DeleteFunc(volumes.Items, func(pv corev1.PersistentVolume) bool {
 		return !v.provisioners[pv.Annotations[names.ProvisionedBy]]
 	})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -71,11 +70,8 @@ func (v *view) checkDisks() (found []finding.Finding) {
 	if len(v.nodes.items) < 2 {
 		return nil
 	}
-	for _, pod := range v.pods.items {
-		if pod.Labels[names.Role] != names.RoleServer || v.isPinned(&pod) {
-			continue
-		}
-		if slices.ContainsFunc(objects.Claims(&pod), func(claim string) bool { return v.unpinnedDisks[claim] }) {
+	for _, pod := range objects.Consumers(v.pods.items, v.unpinnedDisks) {
+		if pod.Labels[names.Role] == names.RoleServer && !v.isPinned(&pod) {
 			found = append(found, finding.Warn("server "+objects.Key(&pod),
 				"its disk is a directory on "+pod.Spec.NodeName+", and its next pod may get an empty one elsewhere",
 				"set the chart's nodeSelector to "+corev1.LabelHostname+": "+pod.Spec.NodeName))
@@ -99,17 +95,6 @@ func (v *view) isPinned(pod *corev1.Pod) bool {
 		}
 	}
 	return fitting <= 1
-}
-
-// unpinnedDisks returns the claims that are bound to a hostPath PV without node affinity.
-func unpinnedDisks(volumes []corev1.PersistentVolume) map[string]bool {
-	claims := map[string]bool{}
-	for _, pv := range volumes {
-		if pv.Spec.HostPath != nil && pv.Spec.NodeAffinity == nil {
-			claims[objects.BoundClaim(&pv)] = true
-		}
-	}
-	return claims
 }
 
 func (v *view) checkRights(ctx context.Context) []finding.Finding {

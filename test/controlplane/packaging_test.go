@@ -82,6 +82,7 @@ func TestAlertsAndTheDashboardUseMetricsThatExist(t *testing.T) {
 		"deploy/chart/files/alerts.yaml", "deploy/chart/files/dashboard.json", "docs/operating.md",
 	} {
 		text := string(rig.Get(os.ReadFile(kube.Path(t, file)))(t))
+		rig.Contains(t, text, "nestfs_")
 		for _, name := range regexp.MustCompile(`nestfs_\w+`).FindAllString(text, -1) {
 			rig.Contains(t, metrics, "\n"+name)
 		}

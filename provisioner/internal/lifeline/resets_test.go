@@ -135,13 +135,13 @@ func TestADeadNodeIsRefusedOnlyNewConnectionsToAServer(t *testing.T) {
 }
 
 func TestALiveNodesAttemptIsRefusedAfterSevenSeconds(t *testing.T) {
-	for kernel, seconds := range map[string][]time.Duration{
+	for kernel, seconds := range map[string][]int{
 		"before 6.5": {0, 1, 3, 7},
 		"since 6.5":  {0, 1, 2, 3, 4, 5, 7},
 	} {
 		f := newFirewall(t)
 		for _, second := range seconds {
-			f.now = second * time.Second
+			f.now = time.Duration(second) * time.Second
 			if got := f.refuses(syn(2049)); got != (second == 7) {
 				t.Errorf("%s, the SYN at %v is refused: %t", kernel, f.now, got)
 			}
