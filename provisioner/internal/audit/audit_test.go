@@ -3,11 +3,20 @@
 package audit
 
 import (
+	"maps"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nestfs/nestfs/provisioner/internal/catalog"
+	"github.com/nestfs/nestfs/provisioner/internal/clustertest"
+	"github.com/nestfs/nestfs/provisioner/internal/pvs"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestASizeThatHoldsNoFileNamesItsUnit(t *testing.T) {
@@ -22,5 +31,48 @@ func TestASizeThatHoldsNoFileNamesItsUnit(t *testing.T) {
 		if got := sizeMistake(&claim); !strings.Contains(got, want) || want == "" && got != "" {
 			t.Errorf("%s: got %q, want %q", size, got, want)
 		}
+	}
+}
+
+func auditOnce(t *testing.T, s clustertest.Server) {
+	(&auditor{cluster: s.Cluster, catalog: s.Catalog, self: s.Self}).audit(t.Context())
+}
+
+func TestAVolumeWithoutAPVGoesOnlyIfNobodyCanMissIt(t *testing.T) {
+	s := clustertest.New(t, &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "awaited"}})
+	for _, name := range []string{"abandoned", "awaited", "written"} {
+		r := catalog.Record{Name: name, Claim: catalog.Claim{Name: name}}
+		must.OK(t, s.Catalog.Create(t.Context(), r, catalog.Root{UID: -1, GID: -1, Mode: 0o777}))
+	}
+	must.OK(t, os.WriteFile(filepath.Join(s.NFS.Dir(), "written", "file"), nil, 0o600))
+	auditOnce(t, s)
+	got := map[string]bool{}
+	for _, v := range s.Catalog.List() {
+		got[v.Name] = v.Published
+	}
+	if want := map[string]bool{"awaited": false, "written": true}; !maps.Equal(got, want) {
+		t.Errorf("whether each volume is published: got %v, want %v", got, want)
+	}
+}
+
+func TestAPVIsPutInOrderAndToldThatItsDataIsLost(t *testing.T) {
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "data", UID: "1"}}
+	s := clustertest.New(t, claim)
+	pv := pvs.New(catalog.Record{Name: "pvc-1", Block: true}, s.Self, s.Self.Fixed)
+	pv.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadOnlyMany, corev1.ReadWriteOnce}
+	pv.Spec.ClaimRef, pv.Status.Phase = &corev1.ObjectReference{Name: "data", UID: "1"}, corev1.VolumeBound
+	s.AddPV(t, pv)
+	auditOnce(t, s)
+	auditOnce(t, s)
+	if len(s.Events) != 2 {
+		t.Fatalf("there are %d events, want one on the PV and one on the claim", len(s.Events))
+	}
+	if event := <-s.Events; !strings.HasPrefix(event, "Warning DataLost") {
+		t.Errorf("got the event %q", event)
+	}
+	pv, err := s.Cluster.Client.CoreV1().PersistentVolumes().Get(t.Context(), pv.Name, metav1.GetOptions{})
+	must.OK(t, err)
+	if pv.Spec.AccessModes[0] != corev1.ReadWriteOnce {
+		t.Errorf("the modes are %v", pv.Spec.AccessModes)
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	snapfake "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned/fake"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes/fake"
@@ -40,7 +42,8 @@ func New(t *testing.T, objects ...runtime.Object) Server {
 	t.Cleanup(func() { must.OK(t, server.Shutdown(context.Background())) })
 	volumes, err := catalog.Open(server, false, log)
 	must.OK(t, err)
-	c := cluster.New(fake.NewClientset(objects...), snapfake.NewSimpleClientset().SnapshotV1(), log)
+	snapshotClient := snapfake.NewSimpleClientset() //nolint:staticcheck // the module has no NewClientset
+	c := cluster.New(fake.NewClientset(objects...), snapshotClient.SnapshotV1(), log)
 	classes := c.Informers.Storage().V1().StorageClasses().Informer()
 	must.OK(t, c.Start(t.Context(), "test"), c.Fill(t.Context(), classes.HasSynced))
 	events := record.NewFakeRecorder(100)
@@ -49,6 +52,16 @@ func New(t *testing.T, objects ...runtime.Object) Server {
 		Provisioner: "nestfs.io/test", Disk: volumes.Identity(), Fixed: identity.Endpoint{Host: "server.invalid"},
 	}
 	return Server{server, volumes, c, self, events.Events}
+}
+
+// AddPV creates a PV, and waits until the cache has it.
+func (s Server) AddPV(t *testing.T, pv *corev1.PersistentVolume) {
+	_, err := s.Cluster.Client.CoreV1().PersistentVolumes().Create(t.Context(), pv, metav1.CreateOptions{})
+	must.OK(t, err)
+	Await(t, "the cache has the PV", func() bool {
+		_, err := s.Cluster.Volumes.Get(pv.Name)
+		return err == nil
+	})
 }
 
 // Await ends the test unless something soon holds.

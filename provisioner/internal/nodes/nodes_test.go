@@ -5,6 +5,7 @@ package nodes
 import (
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -147,6 +148,36 @@ func TestNodesCanBeLookedUpWhileTheyAreLoaded(t *testing.T) {
 	for w.NodeOf("host7") != "node7" {
 		if len(failed) > 0 {
 			t.Fatal(<-failed)
+		}
+	}
+}
+
+type heldLocks struct {
+	releases
+	clients []string
+}
+
+func (h *heldLocks) Locks() (locks []nfsserver.Lock) {
+	for _, client := range h.clients {
+		locks = append(locks, nfsserver.Lock{Client: client})
+	}
+	return locks
+}
+
+func TestOnlyTheLocksOfANodeThatIsNotReadyAreStranded(t *testing.T) {
+	w := watchNodes(t, t.TempDir())
+	w.server = &heldLocks{clients: []string{"a", "b", "a"}}
+	for _, c := range []struct {
+		node *corev1.Node
+		want map[string]int
+	}{
+		{nodeOn("one", "a", corev1.Taint{Key: corev1.TaintNodeUnreachable}), map[string]int{"one": 2}},
+		{nodeOn("two", "b"), map[string]int{"one": 2}},
+		{nodeOn("one", "a"), nil},
+	} {
+		must.OK(t, w.store.Update(c.node), w.check(t.Context(), c.node.Name))
+		if got := w.StrandedLocks(); !maps.Equal(got, c.want) {
+			t.Errorf("got %v, want %v", got, c.want)
 		}
 	}
 }

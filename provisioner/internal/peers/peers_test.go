@@ -12,8 +12,13 @@ import (
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/nestfs/nestfs/provisioner/internal/claims"
 	"github.com/nestfs/nestfs/provisioner/internal/cluster"
+	"github.com/nestfs/nestfs/provisioner/internal/clustertest"
+	"github.com/nestfs/nestfs/provisioner/internal/consumers"
+	"github.com/nestfs/nestfs/provisioner/internal/identity"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
+	"github.com/nestfs/nestfs/provisioner/internal/nodes"
 	"github.com/nestfs/nestfs/provisioner/internal/pvs"
 	"github.com/nestfs/nestfs/test/must"
 )
@@ -45,5 +50,41 @@ func TestABurstOfClaimsIsSharedByRoomBeforeTheCacheShowsAnyChoice(t *testing.T) 
 	}
 	if want := []string{"b", "b", "a", "b", "a"}; !slices.Equal(chosen, want) {
 		t.Errorf("the claims went to %q, want %q", chosen, want)
+	}
+}
+
+func TestAClaimIsServedByTheLiveServerWhoseNameItBears(t *testing.T) {
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "data"}}
+	s, ctx := clustertest.New(t, claim), t.Context()
+	sharerIn := func(pod string) *Sharer {
+		self := &identity.Server{Provisioner: "ours", Namespace: "ns", Pod: pod}
+		handler := claims.NewHandler(s.Cluster, s.Catalog, self, s.NFS, nil)
+		return &Sharer{Handler: handler, Cluster: s.Cluster, Catalog: s.Catalog, Self: self}
+	}
+	go sharerIn("a").Announce(ctx, &consumers.Watch{}, &nodes.Watch{})
+	clustertest.Await(t, "a has a Lease", func() bool {
+		_, err := s.Cluster.Client.CoordinationV1().Leases("ns").Get(ctx, "a", metav1.GetOptions{})
+		return err == nil
+	})
+	b := sharerIn("b")
+	b.Watch(ctx)
+
+	for _, c := range []struct {
+		provisioner, server string
+		ours                bool
+		written             string
+	}{
+		{"ours", "ns/b", true, ""},
+		{"ours", "ns/a", false, ""},
+		{"theirs", "", false, ""},
+		{"ours", "ns/dead", false, "ns/a"}, // the first of two with the same room
+	} {
+		claim.Annotations = map[string]string{names.StorageProvisioner: c.provisioner, names.Server: c.server}
+		ours := b.ShouldProvision(ctx, claim)
+		stored, err := s.Cluster.Client.CoreV1().PersistentVolumeClaims("team").Get(ctx, "data", metav1.GetOptions{})
+		must.OK(t, err)
+		if written := stored.Annotations[names.Server]; ours != c.ours || written != c.written {
+			t.Errorf("%+v: got %t, and %q was written", c, ours, written)
+		}
 	}
 }

@@ -39,7 +39,7 @@ var (
 	Finalizers = Feature{"deleting the data of a PV that is deleted before its claim", []rule{
 		{resource: "persistentvolumes", verbs: "patch"},
 	}}
-	Expansion = Feature{"showing a claim's new size", []rule{
+	expansion = Feature{"showing a claim's new size", []rule{
 		{resource: "persistentvolumes", verbs: "patch"},
 		{resource: "persistentvolumeclaims/status", verbs: "patch"},
 	}}
@@ -64,7 +64,7 @@ var (
 	}}
 
 	// All are the features that every cluster can have. Snapshots need CRDs.
-	All = []Feature{Provisioning, Finalizers, Expansion, Block, Nodes, Consumers, Peers}
+	All = []Feature{Provisioning, Finalizers, expansion, Block, Nodes, Consumers, Peers}
 )
 
 // Missing returns what a user lacks for the feature, such as "patch nodes". An

@@ -1,0 +1,57 @@
+//go:build linux
+
+package attachments
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nestfs/nestfs/provisioner/internal/catalog"
+	"github.com/nestfs/nestfs/provisioner/internal/cluster"
+	"github.com/nestfs/nestfs/provisioner/internal/clustertest"
+	"github.com/nestfs/nestfs/provisioner/internal/consumers"
+	"github.com/nestfs/nestfs/provisioner/internal/names"
+	"github.com/nestfs/nestfs/test/must"
+)
+
+func TestAVolumeForOneWriterPassesToTheNodeThatWaits(t *testing.T) {
+	s, ctx := clustertest.New(t), t.Context()
+	r := catalog.Record{Name: "pvc-1", Block: true, Size: 4096, AccessModes: []string{"ReadWriteOnce"}}
+	must.OK(t, s.Catalog.Create(ctx, r, catalog.Root{}))
+	api := s.Cluster.Client.StorageV1().VolumeAttachments()
+	for _, va := range asking("a b") {
+		va.Spec.Attacher, va.Spec.Source.PersistentVolumeName = names.BlockDriver, &r.Name
+		_, err := api.Create(ctx, va, metav1.CreateOptions{})
+		must.OK(t, err)
+	}
+	status := func(name string) storagev1.VolumeAttachmentStatus {
+		va, err := api.Get(ctx, name, metav1.GetOptions{})
+		must.OK(t, err)
+		return va.Status
+	}
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() { Run(ctx, s.Cluster, s.Catalog, s.Self, &consumers.Watch{}) })
+
+	clustertest.Await(t, "b is refused", func() bool { return status("b").AttachError != nil })
+	a, b := status("a"), status("b")
+	if !a.Attached || b.Attached || !strings.Contains(b.AttachError.Message, "node a has it") {
+		t.Fatalf("a has %+v, and b has %+v", a, b)
+	}
+
+	deleted := cluster.Fields{"metadata": cluster.Fields{"deletionTimestamp": metav1.Now()}}
+	_, err := cluster.Patch(ctx, api, "a", deleted)
+	must.OK(t, err)
+	clustertest.Await(t, "b is attached", func() bool { return status("b").Attached })
+	if b := status("b"); b.AttachError != nil || b.AttachmentMetadata[names.PublishPath] != "/block/pvc-1/b" {
+		t.Errorf("b has %+v", b)
+	}
+	if v, _ := s.Catalog.Get(r.Name); !slices.Equal(v.Attachments, attachmentsOf("b:rw")) {
+		t.Errorf("the volume is attached to %v", v.Attachments)
+	}
+}

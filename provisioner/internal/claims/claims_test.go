@@ -1,0 +1,104 @@
+//go:build linux
+
+package claims
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/sig-storage-lib-external-provisioner/v10/controller"
+
+	"github.com/nestfs/nestfs/provisioner/internal/clustertest"
+	"github.com/nestfs/nestfs/provisioner/internal/names"
+	"github.com/nestfs/nestfs/test/must"
+)
+
+// boundTo returns a server that has made the volume pvc-1 for its claim, with one file in it.
+func boundTo(t *testing.T, o controller.ProvisionOptions) (clustertest.Server, *Handler, *corev1.PersistentVolume) {
+	o.PVC.UID, o.PVC.Spec.VolumeName = "1", o.PVName
+	o.PVC.Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, Capacity: o.PVC.Spec.Resources.Requests}
+	s := clustertest.New(t, o.PVC)
+	h := NewHandler(s.Cluster, s.Catalog, s.Self, s.NFS, nil)
+	pv, err := h.provision(t.Context(), o)
+	must.OK(t, err, os.WriteFile(filepath.Join(s.NFS.Dir(), o.PVName, "file"), []byte("data"), 0o644))
+	pv.Spec.ClaimRef = &corev1.ObjectReference{UID: o.PVC.UID}
+	s.AddPV(t, pv)
+	return s, h, pv
+}
+
+func TestOnlyAClaimThatKubernetesHasHandedOverIsServed(t *testing.T) {
+	h := limitedTo(t, 1)
+	for provisioner, want := range map[string]bool{h.self.Provisioner: true, "another": false, "": false} {
+		claim := orderOf("pvc-1").PVC
+		claim.Annotations = map[string]string{names.StorageProvisioner: provisioner}
+		if got := h.ShouldProvision(t.Context(), claim); got != want {
+			t.Errorf("for the provisioner %q, got %t", provisioner, got)
+		}
+	}
+}
+
+func TestACloneHasItsSourcesFilesAndAtLeastItsSize(t *testing.T) {
+	s, h, _ := boundTo(t, orderOf("pvc-1"))
+	clone := func(size string) error {
+		o := orderOf("pvc-2")
+		o.PVC.Spec.Resources.Requests[corev1.ResourceStorage] = resource.MustParse(size)
+		o.PVC.Spec.DataSource = &corev1.TypedLocalObjectReference{Kind: "PersistentVolumeClaim", Name: "pvc-1"}
+		_, err := h.provision(t.Context(), o)
+		return err
+	}
+	if err := clone("8Ki"); !strings.Contains(fmt.Sprint(err), "ask for 1Mi or more") {
+		t.Errorf("a smaller clone gave %v", err)
+	}
+	must.OK(t, clone("1Mi"))
+	if data, err := os.ReadFile(filepath.Join(s.NFS.Dir(), "pvc-2", "file")); string(data) != "data" {
+		t.Errorf("the clone holds %q, %v", data, err)
+	}
+}
+
+func TestGrowthReachesTheVolumeThePVAndTheClaim(t *testing.T) {
+	for _, isBlock := range []bool{false, true} {
+		o, ctx := orderOf("pvc-1"), t.Context()
+		s, h, _ := boundTo(t, o)
+		o.PVC.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("2Mi")}
+		v, _ := s.Catalog.Get("pvc-1")
+		v.Block = isBlock
+		must.OK(t, h.grow(ctx, o.PVC, v))
+
+		v, _ = s.Catalog.Get("pvc-1")
+		pv, err := s.Cluster.Client.CoreV1().PersistentVolumes().Get(ctx, "pvc-1", metav1.GetOptions{})
+		must.OK(t, err)
+		if v.Size != 2<<20 || pv.Spec.Capacity.Storage().Value() != 2<<20 {
+			t.Errorf("the volume has %d bytes, and the PV %v", v.Size, pv.Spec.Capacity.Storage())
+		}
+		// Kubelet finishes the growth of a device.
+		claim, err := s.Cluster.Client.CoreV1().PersistentVolumeClaims("ns").Get(ctx, "pvc-1", metav1.GetOptions{})
+		must.OK(t, err)
+		if hasGrown := claim.Status.Capacity.Storage().Value() == 2<<20; hasGrown == isBlock {
+			t.Errorf("with Block %t, the claim has %v", isBlock, claim.Status.Capacity.Storage())
+		}
+		if (len(claim.Status.Conditions) == 1) != isBlock {
+			t.Errorf("with Block %t, the claim has the conditions %v", isBlock, claim.Status.Conditions)
+		}
+	}
+}
+
+func TestAVolumeIsDeletedOnlyIfTheAPIServerStillSaysSo(t *testing.T) {
+	s, h, pv := boundTo(t, orderOf("pvc-1"))
+	pv.Status.Phase, pv.Spec.PersistentVolumeReclaimPolicy = corev1.VolumeReleased, corev1.PersistentVolumeReclaimDelete
+	_, ignored := errors.AsType[*controller.IgnoredError](h.Delete(t.Context(), pv))
+	if !ignored || s.Catalog.Len() != 1 {
+		t.Fatal("the volume was deleted on the word of the cache")
+	}
+	_, err := s.Cluster.Client.CoreV1().PersistentVolumes().Update(t.Context(), pv, metav1.UpdateOptions{})
+	must.OK(t, err, h.Delete(t.Context(), pv))
+	if s.Catalog.Len() != 0 {
+		t.Error("the volume is still there")
+	}
+}
