@@ -188,9 +188,6 @@ func testPrograms(t *testing.T, version string) {
 			})
 		})
 		t.Run("Postgres", func(t *testing.T) {
-			if testing.Short() {
-				t.Skip("initdb takes a minute when emulated")
-			}
 			s := open(t, &rig.Server{Version: version})
 			mnt := s.Mount(t, "/", "nolock")
 			sh(t, "/", "chown nobody "+mnt)
@@ -210,9 +207,7 @@ func testPrograms(t *testing.T, version string) {
 // Postgres wants a user that has a name.
 const nobody = "65534"
 
-// startPostgres returns a function that checks the database and stops it. No checkpoint
-// starts by the clock: a checkpoint renames a file, and Postgres panics if a kill of the
-// server makes that happen twice.
+// startPostgres returns a function that checks the database and stops it.
 func startPostgres(t *testing.T, dir string) (stop func()) {
 	t.Cleanup(func() {
 		if t.Failed() {

@@ -1,5 +1,5 @@
-// Package kernel tests nestfs against the Linux kernel: its NFS client, in an
-// emulated guest, and its file systems and loop devices. Run it as root:
+// Package kernel tests nestfs against the Linux kernel: its NFS client, in a
+// guest, and its file systems and loop devices. Run it as root:
 //
 //	test/run kernel
 //

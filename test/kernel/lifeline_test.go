@@ -76,7 +76,7 @@ func expectDeath(t *testing.T, nodes ...*nestedNode) {
 }
 
 func TestANestedNodeCanAlwaysDie(t *testing.T) {
-	rig.Guest{}.Run(t, func(t *testing.T) {
+	hostOfNodes.Run(t, func(t *testing.T) {
 		for _, version := range []string{"3", "4.2"}[:scale(1, 2)] {
 			t.Run("with its server, in version "+version, func(t *testing.T) {
 				server, client := busyPair(t, version, "")
@@ -137,7 +137,7 @@ func TestANestedNodeCanAlwaysDie(t *testing.T) {
 
 func TestTheLifelineLeavesALiveNodeAlone(t *testing.T) {
 	skipIfShort(t)
-	rig.Guest{}.Run(t, func(t *testing.T) {
+	hostOfNodes.Run(t, func(t *testing.T) {
 		server, client := busyPair(t, "3", "")
 		goesOn := func(when string) {
 			t.Helper()
@@ -188,7 +188,7 @@ func TestTheLifelineLeavesALiveNodeAlone(t *testing.T) {
 
 func TestTheLifelineFollowsCallsButNotAnswers(t *testing.T) {
 	skipIfShort(t)
-	rig.Guest{}.Run(t, func(t *testing.T) {
+	hostOfNodes.Run(t, func(t *testing.T) {
 		node := newNode(t)
 		node.startAgent("")
 		network := rig.Get(os.Open("/run/netns/" + node.name))(t)
@@ -206,7 +206,7 @@ func TestTheLifelineFollowsCallsButNotAnswers(t *testing.T) {
 
 func TestAHostIsRescuedFromANodeThatHadNoLifeline(t *testing.T) {
 	skipIfShort(t)
-	rig.Guest{}.Run(t, func(t *testing.T) {
+	hostOfNodes.Run(t, func(t *testing.T) {
 		nestfs := func(args ...string) (string, error) {
 			out, err := exec.Command(rig.Binary(t), args...).CombinedOutput()
 			return string(out), err

@@ -17,7 +17,7 @@ func namesake(t *testing.T) *nestedNode {
 }
 
 func TestVersion3LocksBelongToAMachineWhateverItsNameAndAddress(t *testing.T) {
-	rig.Guest{}.Run(t, func(t *testing.T) {
+	hostOfNodes.Run(t, func(t *testing.T) {
 		server, a, b := newNode(t), namesake(t), namesake(t)
 		server.startServer()
 		for _, n := range []*nestedNode{a, b} {

@@ -17,7 +17,7 @@ import (
 
 // The guest's kernel is older than 6.15, and logs each option that it refuses.
 func TestTheAgentMountsOnAKernelThatLacksFatalNeterrors(t *testing.T) {
-	rig.Guest{}.Run(t, func(t *testing.T) {
+	hostOfNodes.Run(t, func(t *testing.T) {
 		server, n := newNode(t), newNode(t)
 		server.startServer()
 		n.startAgent("")

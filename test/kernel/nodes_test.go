@@ -33,6 +33,9 @@ type nestedNode struct {
 	gone    chan struct{}
 }
 
+// hostOfNodes is the guest for tests that run the agent, which uses nftables.
+var hostOfNodes = rig.Guest{Emulated: true}
+
 // lastNode numbers the nodes, so that no two in a guest share an address.
 var lastNode = 1
 

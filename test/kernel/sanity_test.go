@@ -123,7 +123,7 @@ func TestCSISanityOfTheBlockDriver(t *testing.T) { testCSISanity(t, "block.nestf
 func TestCSISanityOfTheFileDriver(t *testing.T)  { testCSISanity(t, "fs.nestfs.io", "mount") }
 
 func testCSISanity(t *testing.T, driver, accessType string) {
-	rig.Guest{}.Run(t, func(t *testing.T) {
+	hostOfNodes.Run(t, func(t *testing.T) {
 		kubelet := rig.Dir(t)
 		must.OK(t, os.Mkdir(filepath.Join(kubelet, "plugins_registry"), 0o755))
 		agent := exec.Command(rig.Binary(t), "node", "--node-name=node", "--kubelet-dir", kubelet, "--log-level=error")

@@ -18,8 +18,10 @@ import (
 )
 
 func TestVersion4PassesWhatVersion3Does(t *testing.T) {
+	t.Parallel()
 	for _, version := range []string{"4.2", "4.1"}[:scale(1, 2)] {
 		t.Run(version, func(t *testing.T) {
+			t.Parallel()
 			t.Run("programs", func(t *testing.T) { testPrograms(t, version) })
 			t.Run("kills", func(t *testing.T) { testKills(t, version) })
 			t.Run("a large directory", func(t *testing.T) { testALargeDirectory(t, version) })
@@ -90,7 +92,7 @@ func (n *nestedNode) isKeptOut() {
 
 // Each node is a client of its own, as it has its own network and host name. Only old has a statd.
 func TestVersion4LocksNeedNoAgent(t *testing.T) {
-	rig.Guest{}.Run(t, func(t *testing.T) {
+	hostOfNodes.Run(t, func(t *testing.T) {
 		server, a, b := newNode(t), newNode(t), newNode(t)
 		server.startServer("--nfs4-lease=10s")
 		a.version, b.version = "4.2", "4.1"
@@ -139,7 +141,7 @@ func TestVersion4LocksNeedNoAgent(t *testing.T) {
 func TestVersion42LetsDiscardShrinkABlockImage(t *testing.T) {
 	skipIfShort(t)
 	rig.Need(t, "fstrim")
-	rig.Guest{}.Run(t, func(t *testing.T) {
+	hostOfNodes.Run(t, func(t *testing.T) {
 		for flags, shrinks := range map[string]bool{"--nfs4=true": true, "--nfs4=false": false} {
 			server, client := newNode(t), newNode(t)
 			server.startServer(flags)

@@ -24,19 +24,22 @@ import (
 // InNamespace started.
 const insideVariable = "RIG_INSIDE"
 
-// A Guest is an emulated machine under Debian's kernel. It sees the host's
+// A Guest is a machine under Debian's build of Linux. It sees the host's
 // programs and files, changes none of them, and has no network beyond itself.
 type Guest struct {
+	// Emulated asks for the kernel of a PC, which has nftables. It is many times
+	// slower than User-Mode Linux, the default.
+	Emulated  bool
 	MemoryMiB int           // 2048 if zero
 	Timeout   time.Duration // 20 minutes if zero
-	QEMU      []string      // further arguments for qemu, without spaces
+	QEMU      []string      // further arguments for qemu, without spaces; they imply Emulated
 }
 
 // Run runs body as root in a new guest. It does so by running the calling test
-// again there, so the test should do nothing else, beyond skipping. A boot
-// takes some seconds: let subtests share one.
+// again there, so the test should do nothing else, beyond skipping. Guests run
+// in parallel, on one processor each.
 //
-// The guest's temporary directory is on an ext4 disk of its own, /dev/vda.
+// The guest's temporary directory is on an ext4 disk of its own.
 func (g Guest) Run(t *testing.T, body func(*testing.T)) {
 	t.Helper()
 	if os.Getenv(insideVariable) != "" {
@@ -44,28 +47,25 @@ func (g Guest) Run(t *testing.T, body func(*testing.T)) {
 		return
 	}
 	NeedRoot(t)
-	Need(t, "qemu-system-x86_64", "mkfs.ext4", "ip")
+	Need(t, "mkfs.ext4", "ip")
+	t.Parallel()
 	root, err := Root()
 	must.OK(t, err)
 	script := filepath.Join(root, "test", "rig", "guest")
 	Run(t, script, "--prepare")
 
-	// Unsafe caching skips the host's syncs; the guest cannot tell.
 	disk := filepath.Join(t.TempDir(), "scratch.img")
 	Run(t, "mkfs.ext4", "-q", "-E", "lazy_itable_init,lazy_journal_init", disk, "16G")
-	qemu := append([]string{
-		"-drive", "if=none,id=scratch,format=raw,cache=unsafe,file=" + disk,
-		"-device", "virtio-blk-pci,drive=scratch",
-	}, g.QEMU...)
-	const setup = `mkdir /scratch && mount -t ext4 -o noinit_itable /dev/vda /scratch &&
-		chmod 1777 /scratch && TMPDIR=/scratch exec "$@"`
-
 	timeout := cmp.Or(g.Timeout, 20*time.Minute)
-	rerun(t, timeout, "env",
+	env := []string{
+		"env", "GUEST_SCRATCH=" + disk, "GUEST_QEMU=" + strings.Join(g.QEMU, " "),
 		fmt.Sprint("GUEST_MEM=", cmp.Or(g.MemoryMiB, 2048)),
-		fmt.Sprint("GUEST_TIMEOUT=", int((timeout+patience).Seconds())),
-		"GUEST_QEMU="+strings.Join(qemu, " "),
-		script, "sh", "-c", setup, "sh")
+		fmt.Sprint("GUEST_TIMEOUT=", int((timeout + patience).Seconds())),
+	}
+	if g.Emulated {
+		env = append(env, "GUEST_EMULATE=1")
+	}
+	rerun(t, timeout, append(env, script)...)
 }
 
 // InNamespace runs body on this machine's kernel, with a loopback interface
