@@ -153,10 +153,6 @@ var ownStatuses = map[error]wire.Status{
 	export.ErrBadHandle: wire.ErrBadHandle,
 	volume.ErrChanged:   wire.ErrNotSync,
 	unix.ENODEV:         wire.ErrNoDev,
-	// Version 4 takes these to be about extended attributes.
-	unix.ENODATA: wire.ErrIO,
-	unix.E2BIG:   wire.ErrIO,
-	unix.ERANGE:  wire.ErrIO,
 }
 
 // status writes the status for err, and reports whether it is success.

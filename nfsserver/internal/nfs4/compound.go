@@ -115,7 +115,7 @@ func (c *compound) step() wire.Status {
 	if hasResults && c.hasLimits() && op != wire.OpSequence {
 		err = cmp.Or(c.checkRoom(0), err)
 	}
-	status := wire.StatusOf(err)
+	status := op.StatusOf(err)
 	c.Reply.Fill(place, uint32(status))
 	// A failure has no results, except for a denied lock, and for SETATTR, which lists what it has set.
 	if status != wire.OK && status != wire.ErrDenied {

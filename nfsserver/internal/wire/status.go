@@ -157,13 +157,12 @@ var statusByErrno = func() map[syscall.Errno]Status {
 		syscall.EBUSY:   ErrAccess,
 		syscall.ETXTBSY: ErrAccess,
 		syscall.EILSEQ:  ErrInval,
-		syscall.ERANGE:  ErrNameTooLong, // of an extended attribute
 		syscall.ENOSYS:  ErrNotSupp,
 		syscall.EINTR:   ErrDelay,
 		syscall.ENOMEM:  ErrDelay,
 	}
 	for status, errno := range errnos {
-		if status != ErrNoDev && status != ErrNotSync {
+		if status != ErrNoDev && status != ErrNotSync && status != ErrNoXattr && status != ErrXattr2Big {
 			m[errno] = status
 		}
 	}
@@ -181,6 +180,22 @@ func StatusOf(err error) Status {
 		return cmp.Or(statusByErrno[err], ErrIO)
 	}
 	return ErrIO
+}
+
+// StatusOf is the function of that name, and also knows the errnos of extended attributes.
+// Those mean other things elsewhere: a disk that cannot read a sector gives ENODATA.
+func (op Op) StatusOf(err error) Status {
+	if OpGetxattr <= op && op <= OpRemovexattr {
+		switch err {
+		case syscall.ENODATA:
+			return ErrNoXattr
+		case syscall.E2BIG:
+			return ErrXattr2Big
+		case syscall.ERANGE:
+			return ErrNameTooLong
+		}
+	}
+	return StatusOf(err)
 }
 
 // Err returns nil, or the errno that the status stands for, or else the status itself.

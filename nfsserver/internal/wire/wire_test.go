@@ -25,6 +25,15 @@ func TestErrorsBecomeStatusesOfVersion4(t *testing.T) {
 	}
 }
 
+func TestADisksErrorIsNotTakenForAnAttributes(t *testing.T) {
+	for err, ofAttribute := range map[error]Status{unix.ENODATA: 10095, unix.E2BIG: 10096, unix.ERANGE: 63} {
+		got := [...]Status{OpRead.StatusOf(err), OpGetxattr.StatusOf(err), OpRemovexattr.StatusOf(err)}
+		if want := [...]Status{ErrIO, ofAttribute, ofAttribute}; got != want {
+			t.Errorf("%v: got %d, want %d", err, got, want)
+		}
+	}
+}
+
 func TestAStatusHasAnErrnoOrANameOfItsOwn(t *testing.T) {
 	for _, c := range []struct {
 		status     Status
