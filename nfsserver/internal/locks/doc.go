@@ -5,7 +5,9 @@
 //
 // A lock belongs to a process on a machine. A host name does not say which
 // machine, since two may share one. Nor does an address, which changes when the
-// server's pod moves. Identify tells machines apart.
+// server's pod moves. Linux numbers its calls from a random start, and goes on counting
+// across connections, so Identify knows a machine by those numbers. Where it cannot
+// tell, it takes the caller for another machine, which is refused rather than granted.
 //
 // # What is recorded when
 //

@@ -20,7 +20,7 @@ type SlowCalls struct {
 	Getdents func(fd int, buf []byte) (int, error)
 }
 
-// A Entry is what reading a directory tells of one name.
+// An Entry is what reading a directory tells of one name.
 type Entry struct {
 	// Ino is only a hint, since on overlayfs it can differ from the file's own.
 	Ino      uint64

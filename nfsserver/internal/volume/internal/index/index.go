@@ -391,7 +391,7 @@ func (x *Index) EntryToSave(n *Node) (Entry, bool) {
 	return Entry{n.Ino, n.link.Parent.Ino, n.link.Name}, true
 }
 
-// A Entry says where a file was when the index was stored.
+// An Entry says where a file was when the index was stored.
 type Entry struct {
 	Ino, Parent uint64
 	Name        string

@@ -33,7 +33,7 @@ type indexFile struct {
 	salt uint32 // pages with another are of another tree
 }
 
-// An Reader is the stored index, open.
+// A Reader is the stored index, open.
 type Reader struct {
 	file  *os.File
 	salt  uint32

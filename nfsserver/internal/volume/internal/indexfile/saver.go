@@ -23,7 +23,7 @@ import (
 // saveRetry is the pause after a failure, so that we do not keep filling a disk that is nearly full.
 const saveRetry = time.Minute
 
-// An Saver keeps a volume's stored index up to date. It appends what has
+// A Saver keeps a volume's stored index up to date. It appends what has
 // changed, and now and then writes the file afresh.
 type Saver struct {
 	Path     string // "" for nowhere
