@@ -18,7 +18,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
+	"github.com/nestfs/nestfs/nfsserver/internal/wait"
 )
 
 const (

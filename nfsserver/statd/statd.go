@@ -20,7 +20,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/nsm"
 	"github.com/nestfs/nestfs/nfsserver/internal/portmap"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
+	"github.com/nestfs/nestfs/nfsserver/internal/wait"
 	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/protocol"
 )

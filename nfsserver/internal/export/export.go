@@ -15,7 +15,7 @@ import (
 	"github.com/go-git/go-billy/v5"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
+	"github.com/nestfs/nestfs/nfsserver/internal/wait"
 )
 
 // An Export is a volume under one path.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // The builder takes itself for another user, so only its verification finds that
@@ -27,15 +27,15 @@ func TestAFileThatFailsVerificationIsNotLeftBehind(t *testing.T) {
 		} {
 			t.Run(kind+" "+way, func(t *testing.T) {
 				dir := t.TempDir()
-				dirFD := check.Get(disk.OpenDir(dir))(t)
+				dirFD := must.Get(disk.OpenDir(dir))(t)
 				defer unix.Close(dirFD)
 				b := builder{
 					self: &identity{Cred: other, privileged: true}, dirFD: dirFD, dir: &inode.Attr{}, spec: &spec,
 					settings: inode.Settings{UID: inode.Some(other.UID), GID: inode.Some(other.GID), Mtime: mtime},
 				}
-				built := check.WithoutPrivilege(func() error { return check.ErrOf2(b.build("new")) })
-				check.Is(t, "building", check.Within(t, "the builder", built), unix.EPERM)
-				check.Equal(t, "names left", len(check.Get(os.ReadDir(dir))(t)), 0)
+				built := must.WithoutPrivilege(func() error { return must.ErrOf2(b.build("new")) })
+				must.Is(t, "building", must.Receive(t, "the builder", built), unix.EPERM)
+				must.Equal(t, "names left", len(must.Get(os.ReadDir(dir))(t)), 0)
 			})
 		}
 	}

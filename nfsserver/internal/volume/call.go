@@ -8,7 +8,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/descriptors"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
+	"github.com/nestfs/nestfs/nfsserver/internal/wait"
 )
 
 // Terms are what a caller enters a volume with.

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/walker"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/ledger"
 	"github.com/nestfs/nestfs/test/must"
@@ -19,15 +18,15 @@ func TestAnEmptiedVolumeCountsForNothing(t *testing.T) {
 	file := f.file(inode.Root, "f")
 	name := func(i int) string { return fmt.Sprintf("%0250d", i) }
 	links := 0
-	for links < 1000 && check.ErrOf2(f.Link(file, inode.Root, name(links))) == nil {
+	for links < 1000 && must.ErrOf2(f.Link(file, inode.Root, name(links))) == nil {
 		links++
 	}
-	check.Equal(t, "the limit bounds the root's names", links <= 16*inode.BlockSize/aliasCost, true)
+	must.Equal(t, "the limit bounds the root's names", links <= 16*inode.BlockSize/aliasCost, true)
 	for i := range links {
-		check.Get(f.Remove(inode.Root, name(i), false))(t)
+		must.Get(f.Remove(inode.Root, name(i), false))(t)
 	}
-	check.Get(f.Remove(inode.Root, "f", false))(t)
-	check.Equal(t, "use", f.volume.Usage().Bytes, 0)
+	must.Get(f.Remove(inode.Root, "f", false))(t)
+	must.Equal(t, "use", f.volume.Usage().Bytes, 0)
 	f.file(inode.Root, "new")
 }
 
@@ -35,14 +34,14 @@ func TestWhatIsPutOnTheDiskBeforeTheFirstUseIsCounted(t *testing.T) {
 	f := open(t, &fixture{})
 	dir := t.TempDir()
 	must.OK(t, os.WriteFile(dir+"/grown", nil, 0o600))
-	v := check.Get(f.pool.Open(Config{Dir: dir}))(t)
+	v := must.Get(f.pool.Open(Config{Dir: dir}))(t)
 	defer v.Close()
-	check.Within(t, "the first walk", v.tree.Walker.Join().Done)
+	must.Receive(t, "the first walk", v.tree.Walker.Join().Done)
 	for _, name := range []string{"/grown", "/new"} {
 		must.OK(t, os.WriteFile(dir+name, make([]byte, 4*inode.BlockSize), 0o600))
 	}
 	must.OK(t, v.Count(t.Context()))
-	check.Equal(t, "use", v.Usage(), ledger.Usage{Bytes: 8 * inode.BlockSize, Files: 2, Counted: true})
+	must.Equal(t, "use", v.Usage(), ledger.Usage{Bytes: 8 * inode.BlockSize, Files: 2, Counted: true})
 }
 
 func TestAttributesCountAndLeaveNoRoomToCreep(t *testing.T) {
@@ -52,28 +51,28 @@ func TestAttributesCountAndLeaveNoRoomToCreep(t *testing.T) {
 	}
 	file := f.file(inode.Root, "f")
 	must.OK(t, f.write(file, 0, inode.BlockSize, false))
-	check.Get(f.SetXattr(file, "a", make([]byte, 3000), 0))(t)
-	check.Equal(t, "use", f.volume.Usage().Bytes, 2*inode.BlockSize)
+	must.Get(f.SetXattr(file, "a", make([]byte, 3000), 0))(t)
+	must.Equal(t, "use", f.volume.Usage().Bytes, 2*inode.BlockSize)
 	blocks := uint64(1)
 	for blocks < 99 && f.write(file, blocks*inode.BlockSize, inode.BlockSize, false) == nil {
 		blocks++
 	}
-	check.Equal(t, "blocks of data that fit", blocks, 7)
+	must.Equal(t, "blocks of data that fit", blocks, 7)
 	f.kill()
 	f.start()
 	f.count()
-	check.Equal(t, "use, as a walk counts it", f.volume.Usage().Bytes, 8*inode.BlockSize)
+	must.Equal(t, "use, as a walk counts it", f.volume.Usage().Bytes, 8*inode.BlockSize)
 }
 
 func TestARecountDoesNotQueueBehindOtherVolumesWalks(t *testing.T) {
 	f := open(t, &fixture{})
 	// The first use may have asked for a count, and no recount starts during one or soon after.
-	check.Within(t, "the first walks", f.volume.tree.Walker.Request(walker.NamesOnly).Done)
+	must.Receive(t, "the first walks", f.volume.tree.Walker.Request(walker.NamesOnly).Done)
 	f.ahead.Add(int64(maxRecountPause))
 	for range walker.MaxBackground {
 		f.pool.walkTurns <- struct{}{}
 	}
 	queued := f.volume.tree.Walker.Request(walker.NamesOnly) // the recount takes this walk over
 	f.recount()
-	check.Within(t, "the recount", queued.Done)
+	must.Receive(t, "the recount", queued.Done)
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestASlowCallStepsAsideOnlyWhileAnotherVolumeIsInUse(t *testing.T) {
@@ -15,12 +15,12 @@ func TestASlowCallStepsAsideOnlyWhileAnotherVolumeIsInUse(t *testing.T) {
 	f.file(inode.Root, "b")
 	stepsAside := func(name string) bool {
 		w := newWaiter()
-		check.Get(f.volume.Enter(Terms{Waiter: w}).Remove(inode.Root, name, false))(t)
+		must.Get(f.volume.Enter(Terms{Waiter: w}).Remove(inode.Root, name, false))(t)
 		return w.hasDetached.Load()
 	}
-	check.Equal(t, "alone", stepsAside("a"), false)
-	other := check.Get(f.pool.Open(Config{Dir: t.TempDir()}))(t)
+	must.Equal(t, "alone", stepsAside("a"), false)
+	other := must.Get(f.pool.Open(Config{Dir: t.TempDir()}))(t)
 	defer other.Close()
 	other.Enter(Terms{})
-	check.Equal(t, "beside another", stepsAside("b"), true)
+	must.Equal(t, "beside another", stepsAside("b"), true)
 }

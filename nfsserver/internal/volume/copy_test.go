@@ -24,7 +24,6 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/capture"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -43,7 +42,7 @@ func describeTree(t *testing.T, root string) string {
 		content, _ := os.Readlink(path)
 		var xattrs map[string][]byte
 		if d.Type().IsRegular() {
-			data := check.Get(os.ReadFile(path))(t)
+			data := must.Get(os.ReadFile(path))(t)
 			content = fmt.Sprint(len(data), " ", crc32.ChecksumIEEE(data))
 			xattrs, _ = disk.AllXattrs(path)
 		}
@@ -83,23 +82,23 @@ func (m *mutator) step() {
 	r := Range{m.random.Uint64N(reach), 1 + m.random.Uint64N(2*savedPiece)}
 	data := bytes.Repeat([]byte{byte(1 + m.random.IntN(255))}, int(r.Length))
 	create := func(kind uint32) func() error {
-		return func() error { return check.ErrOf2(m.Create(dir, name, Spec{Type: kind, Target: toName})) }
+		return func() error { return must.ErrOf2(m.Create(dir, name, Spec{Type: kind, Target: toName})) }
 	}
-	write := func() error { return check.ErrOf2(m.Write(file, r.Offset, data, false)) }
-	rename := func() error { return check.ErrOf2(m.Rename(dir, name, toDir, toName)) }
+	write := func() error { return must.ErrOf2(m.Write(file, r.Offset, data, false)) }
+	rename := func() error { return must.ErrOf2(m.Rename(dir, name, toDir, toName)) }
 	kinds := []func() error{
 		create(unix.S_IFREG), create(unix.S_IFREG), create(unix.S_IFREG), create(unix.S_IFDIR), create(unix.S_IFDIR),
 		create(unix.S_IFLNK), write, write, write, write, rename, rename,
-		func() error { return check.ErrOf(m.Remove(dir, name, false)) },
-		func() error { return check.ErrOf(m.Remove(dir, name, true)) },
-		func() error { return check.ErrOf2(m.Link(file, toDir, toName)) },
-		func() error { return check.ErrOf(m.SetAttr(file, inode.Settings{Size: inode.Some(r.Offset)}, nil)) },
+		func() error { return must.ErrOf(m.Remove(dir, name, false)) },
+		func() error { return must.ErrOf(m.Remove(dir, name, true)) },
+		func() error { return must.ErrOf2(m.Link(file, toDir, toName)) },
+		func() error { return must.ErrOf(m.SetAttr(file, inode.Settings{Size: inode.Some(r.Offset)}, nil)) },
 		func() error {
-			return check.ErrOf(m.SetAttr(file, inode.Settings{Mode: inode.Some(0o700 | m.random.Uint32N(64))}, nil))
+			return must.ErrOf(m.SetAttr(file, inode.Settings{Mode: inode.Some(0o700 | m.random.Uint32N(64))}, nil))
 		},
-		func() error { return check.ErrOf(m.Deallocate(file, r)) },
-		func() error { return check.ErrOf2(m.Copy(other, Range{0, r.Length}, file, r.Offset)) },
-		func() error { return check.ErrOf(m.SetXattr(file, name, data[:1], 0)) },
+		func() error { return must.ErrOf(m.Deallocate(file, r)) },
+		func() error { return must.ErrOf2(m.Copy(other, Range{0, r.Length}, file, r.Offset)) },
+		func() error { return must.ErrOf(m.SetXattr(file, name, data[:1], 0)) },
 	}
 	_ = kinds[m.random.IntN(len(kinds))]()
 }
@@ -129,7 +128,7 @@ func copyAmidChanges(t *testing.T, seed uint64, savingOff bool) (got, want strin
 		return err.Error(), want
 	}
 	must.OK(t, err)
-	check.Equal(t, "what is left beside the copy", len(check.Get(os.ReadDir(filepath.Dir(to)))(t)), 1)
+	must.Equal(t, "what is left beside the copy", len(must.Get(os.ReadDir(filepath.Dir(to)))(t)), 1)
 	return describeTree(t, to), want
 }
 
@@ -202,7 +201,7 @@ func TestCopiesBesideConcurrentWritersAreEachOneInstant(t *testing.T) {
 				}
 			}
 		}
-		check.Equal(t, "the volume was once as its copy is", slices.Contains(agreeing, 1<<len(histories)-1), true)
+		must.Equal(t, "the volume was once as its copy is", slices.Contains(agreeing, 1<<len(histories)-1), true)
 	}
 }
 
@@ -215,28 +214,28 @@ func TestAWriteSavesOnlyItsOwnPartOfALargeFile(t *testing.T) {
 	f := open(t, &fixture{config: Config{Durability: None}})
 	file, to := f.file(inode.Root, "f"), t.TempDir()+"/copy"
 	must.OK(t, f.write(file, 0, 8*copiedPiece, false))
-	check.Get(f.SetAttr(file, inode.Settings{Size: inode.Some[uint64](1 << 40)}, nil))(t)
+	must.Get(f.SetAttr(file, inode.Settings{Size: inode.Some[uint64](1 << 40)}, nil))(t)
 	write := sync.OnceFunc(func() {
 		must.OK(t, f.write(file, 5*copiedPiece, 1, false))
 		var st unix.Stat_t
 		must.OK(t, unix.Stat(scratchName(to, file), &st))
-		check.Equal(t, "bytes that were saved", st.Blocks*512, savedPiece)
+		must.Equal(t, "bytes that were saved", st.Blocks*512, savedPiece)
 	})
-	copied := check.Get(f.volume.CopyTo(t.Context(), to, func(capture.Copied) { write() }))(t)
-	check.Equal(t, "bytes that the copier had left, holes apart", copied.Bytes, 8*copiedPiece-savedPiece)
-	check.Equal(t, "the copy's size", check.Get(os.Stat(to+"/f"))(t).Size(), 1<<40)
+	copied := must.Get(f.volume.CopyTo(t.Context(), to, func(capture.Copied) { write() }))(t)
+	must.Equal(t, "bytes that the copier had left, holes apart", copied.Bytes, 8*copiedPiece-savedPiece)
+	must.Equal(t, "the copy's size", must.Get(os.Stat(to+"/f"))(t).Size(), 1<<40)
 }
 
 func TestARemovalThatFailsDuringACopyLeavesNoLink(t *testing.T) {
 	f := open(t, &fixture{})
 	f.file(inode.Root, "f")
 	try := sync.OnceFunc(func() {
-		check.Is(t, "removing it as a directory", check.ErrOf(f.Remove(inode.Root, "f", true)), unix.ENOTDIR)
+		must.Is(t, "removing it as a directory", must.ErrOf(f.Remove(inode.Root, "f", true)), unix.ENOTDIR)
 		var st unix.Stat_t
 		must.OK(t, unix.Stat(f.path("f"), &st))
-		check.Equal(t, "links", st.Nlink, 1)
+		must.Equal(t, "links", st.Nlink, 1)
 	})
-	check.Get(f.volume.CopyTo(t.Context(), t.TempDir()+"/copy", func(capture.Copied) { try() }))(t)
+	must.Get(f.volume.CopyTo(t.Context(), t.TempDir()+"/copy", func(capture.Copied) { try() }))(t)
 }
 
 func TestARemovedFileReachesACopyOnAnotherDisk(t *testing.T) {
@@ -247,9 +246,9 @@ func TestARemovedFileReachesACopyOnAnotherDisk(t *testing.T) {
 	defer os.RemoveAll(other)
 	f := open(t, &fixture{})
 	must.OK(t, f.write(f.file(inode.Root, "f"), 0, 5000, false))
-	remove := sync.OnceFunc(func() { check.Get(f.Remove(inode.Root, "f", false))(t) })
-	check.Get(f.volume.CopyTo(t.Context(), other+"/copy", func(capture.Copied) { remove() }))(t)
-	check.Equal(t, "the copy's size", len(check.Get(os.ReadFile(other+"/copy/f"))(t)), 5000)
+	remove := sync.OnceFunc(func() { must.Get(f.Remove(inode.Root, "f", false))(t) })
+	must.Get(f.volume.CopyTo(t.Context(), other+"/copy", func(capture.Copied) { remove() }))(t)
+	must.Equal(t, "the copy's size", len(must.Get(os.ReadFile(other+"/copy/f"))(t)), 5000)
 }
 
 func TestWhatCannotBeSavedFailsTheCopyAndNotTheWrite(t *testing.T) {
@@ -261,11 +260,11 @@ func TestWhatCannotBeSavedFailsTheCopyAndNotTheWrite(t *testing.T) {
 		must.OK(t, os.MkdirAll(scratchName(to, file), 0o700)) // it cannot be opened for writing
 		must.OK(t, f.write(file, 0, 1, false))
 	})
-	check.Is(t, "the copy", err, unix.EISDIR)
-	check.Equal(t, "captures that are left", len(f.volume.origin.Active()), 0)
-	check.Is(t, "the scratch directory", check.ErrOf(os.Stat(to+".scratch")), os.ErrNotExist)
+	must.Is(t, "the copy", err, unix.EISDIR)
+	must.Equal(t, "captures that are left", len(f.volume.origin.Active()), 0)
+	must.Is(t, "the scratch directory", must.ErrOf(os.Stat(to+".scratch")), os.ErrNotExist)
 
 	ended, cancel := context.WithCancel(t.Context())
 	_, err = f.volume.CopyTo(ended, to+"2", func(capture.Copied) { cancel() })
-	check.Is(t, "a copy that is cancelled", err, context.Canceled)
+	must.Is(t, "a copy that is cancelled", err, context.Canceled)
 }

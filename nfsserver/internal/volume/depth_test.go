@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/walker"
 	"github.com/nestfs/nestfs/test/must"
 )
@@ -38,7 +37,7 @@ func allocations(do func()) work {
 func workIsLinear(t *testing.T, measure func(f *fixture, dirs []inode.Ref) work) {
 	at := func(depth int) work {
 		f := open(t, &fixture{config: Config{Durability: None}})
-		check.Within(t, "the first walks", f.volume.tree.Walker.Request(walker.NamesOnly).Done)
+		must.Receive(t, "the first walks", f.volume.tree.Walker.Request(walker.NamesOnly).Done)
 		return measure(f, f.chain(depth))
 	}
 	shallow, deep := at(2*maxFiles), at(8*maxFiles)
@@ -51,7 +50,7 @@ func TestRemovingAChainOfDirectoriesTakesLinearWork(t *testing.T) {
 	workIsLinear(t, func(f *fixture, dirs []inode.Ref) work {
 		return allocations(func() {
 			for i := len(dirs) - 2; i >= 0; i-- {
-				check.Get(f.Remove(dirs[i], "d", true))(t)
+				must.Get(f.Remove(dirs[i], "d", true))(t)
 			}
 		})
 	})
@@ -67,7 +66,7 @@ func TestWalkingADeepTreeTakesLinearWork(t *testing.T) {
 		return allocations(func() {
 			w := f.volume.tree.Walker.Request(walker.WithSizes)
 			w.Hurry()
-			check.Within(t, "the walk", w.Done)
+			must.Receive(t, "the walk", w.Done)
 			must.OK(t, w.Err)
 		})
 	})
@@ -77,6 +76,6 @@ func TestFindingAChainThatWasRenamedOnTheDiskTakesLinearWork(t *testing.T) {
 	workIsLinear(t, func(f *fixture, dirs []inode.Ref) work {
 		f.closeFiles()
 		must.OK(t, os.Rename(f.path("d"), f.path("renamed")))
-		return allocations(func() { check.Get(f.Stat(dirs[len(dirs)-1]))(t) })
+		return allocations(func() { must.Get(f.Stat(dirs[len(dirs)-1]))(t) })
 	})
 }

@@ -13,14 +13,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
 // openFiles counts the files that are open in the test's temporary directories.
 func (f *fixture) openFiles() int {
 	paths := map[string]bool{}
-	for _, fd := range check.Get(filepath.Glob("/proc/self/fd/*"))(f.t) {
+	for _, fd := range must.Get(filepath.Glob("/proc/self/fd/*"))(f.t) {
 		if path, _ := os.Readlink(fd); strings.HasPrefix(path, filepath.Dir(f.config.Dir)+"/") {
 			paths[path] = true
 		}
@@ -48,15 +47,15 @@ func TestNoCallSyncsAnotherFileToMakeRoom(t *testing.T) {
 		if i >= manyDirty {
 			want = f.path(name)
 		}
-		check.Equal(t, "what was synced", strings.Join(synced[:min(1, len(synced))], ""), want)
+		must.Equal(t, "what was synced", strings.Join(synced[:min(1, len(synced))], ""), want)
 	}
 	for i := range dirtyShare {
 		file := other.file(inode.Root, fmt.Sprint(i))
 		synced = nil
 		must.OK(t, other.write(file, 0, 1, false))
-		check.Equal(t, "syncs for the neighbour's write", len(synced), 0)
+		must.Equal(t, "syncs for the neighbour's write", len(synced), 0)
 	}
-	check.Equal(t, "open files", f.openFiles(), maxFiles)
+	must.Equal(t, "open files", f.openFiles(), maxFiles)
 }
 
 func TestIdleFilesAreSyncedAndClosed(t *testing.T) {
@@ -69,15 +68,15 @@ func TestIdleFilesAreSyncedAndClosed(t *testing.T) {
 		f.pool.nextEpoch()
 	}
 	f.pool.closeIdleFiles()
-	check.Equal(t, "open files, not yet idle", f.openFiles(), 2)
+	must.Equal(t, "open files, not yet idle", f.openFiles(), 2)
 	f.pool.nextEpoch()
 	f.pool.closeIdleFiles()
-	check.Equal(t, "open files", f.openFiles(), 0)
+	must.Equal(t, "open files", f.openFiles(), 0)
 
 	f.beforeSync.Store(nil)
 	_, committed, err := f.Commit(file)
 	must.OK(t, err)
-	check.Equal(t, "the commit misses that the sync failed", committed == written, false)
+	must.Equal(t, "the commit misses that the sync failed", committed == written, false)
 }
 
 func TestARemovedFileLetsAnotherStayUnsynced(t *testing.T) {
@@ -88,9 +87,9 @@ func TestARemovedFileLetsAnotherStayUnsynced(t *testing.T) {
 	}
 	last := f.file(inode.Root, "last")
 	write := func() { must.OK(t, f.write(last, 0, 1, false)) }
-	check.Equal(t, "synced, with every place taken", f.synced(write), "/last")
-	check.Get(f.Remove(inode.Root, "f", false))(t)
-	check.Equal(t, "synced, afterwards", f.synced(write), "")
+	must.Equal(t, "synced, with every place taken", f.synced(write), "/last")
+	must.Get(f.Remove(inode.Root, "f", false))(t)
+	must.Equal(t, "synced, afterwards", f.synced(write), "")
 }
 
 func TestASyncHoldsUpOnlyItsCaller(t *testing.T) {
@@ -98,15 +97,15 @@ func TestASyncHoldsUpOnlyItsCaller(t *testing.T) {
 	dir := f.dir(inode.Root, "d")
 	sync := f.stall(&f.beforeSync, f.path("d"))
 	w := newWaiter()
-	made := check.Background(func() error {
-		return check.ErrOf2(f.volume.Enter(Terms{Waiter: w}).Create(dir, "f", Spec{Type: unix.S_IFREG}))
+	made := must.Background(func() error {
+		return must.ErrOf2(f.volume.Enter(Terms{Waiter: w}).Create(dir, "f", Spec{Type: unix.S_IFREG}))
 	})
-	check.Within(t, "the sync", sync.reached)
-	check.Equal(t, "the call has said that it waits", w.hasDetached.Load(), true)
-	must.OK(t, check.ErrOf2(f.page(dir, 0, 9)))
+	must.Receive(t, "the sync", sync.reached)
+	must.Equal(t, "the call has said that it waits", w.hasDetached.Load(), true)
+	must.OK(t, must.ErrOf2(f.page(dir, 0, 9)))
 	must.OK(t, f.write(f.file(inode.Root, "beside"), 0, 1, true))
 	sync.resume()
-	must.OK(t, check.Within(t, "the create", made))
+	must.OK(t, must.Receive(t, "the create", made))
 }
 
 func TestAStableWriteFailsOnlyWithItsOwnFile(t *testing.T) {
@@ -121,5 +120,5 @@ func TestAStableWriteFailsOnlyWithItsOwnFile(t *testing.T) {
 		return nil
 	}))
 	must.OK(t, f.write(ours, 0, 1, true))
-	check.Is(t, "the write that met a full disk meanwhile", theirOutcome, unix.ENOSPC)
+	must.Is(t, "the write that met a full disk meanwhile", theirOutcome, unix.ENOSPC)
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -44,7 +43,7 @@ func (f *fixture) synced(do func()) string {
 var mode640 = inode.Settings{Mode: inode.Some[uint32](0o640)}
 
 func (f *fixture) chmod(ref inode.Ref, mode uint32) error {
-	return check.ErrOf(f.SetAttr(ref, inode.Settings{Mode: inode.Some(mode)}, nil))
+	return must.ErrOf(f.SetAttr(ref, inode.Settings{Mode: inode.Some(mode)}, nil))
 }
 
 func TestEachChangeMakesOnlyTheSyncsThatItsDiskNeeds(t *testing.T) {
@@ -63,20 +62,20 @@ func TestEachChangeMakesOnlyTheSyncsThatItsDiskNeeds(t *testing.T) {
 			{"chmod", func() { must.OK(t, f.chmod(file, 0o640)) }, "/d/f", "/d/f"},
 			{"the same chmod", func() { must.OK(t, f.chmod(file, 0o640)) }, "", ""},
 			{"a chown to the same group", func() {
-				check.Get(f.SetAttr(file, inode.Settings{GID: inode.Some(uint32(unix.Getegid()))}, nil))(t)
+				must.Get(f.SetAttr(file, inode.Settings{GID: inode.Some(uint32(unix.Getegid()))}, nil))(t)
 			}, "", ""},
 			{"create of what exists", func() {
-				must.OK(t, check.ErrOf2(f.Create(d, "f", Spec{Type: unix.S_IFREG, Reuse: true})))
+				must.OK(t, must.ErrOf2(f.Create(d, "f", Spec{Type: unix.S_IFREG, Reuse: true})))
 			}, "", ""},
-			{"link", func() { must.OK(t, check.ErrOf2(f.Link(file, e, "g"))) }, "/e", "/d/f /e"},
-			{"rename", func() { must.OK(t, check.ErrOf2(f.Rename(e, "g", d, "h"))) }, "/d", "/d /e"},
-			{"rename onto itself", func() { must.OK(t, check.ErrOf2(f.Rename(d, "f", d, "h"))) }, "", ""},
-			{"remove", func() { check.Get(f.Remove(d, "h", false))(t) }, "/d", "/d"},
+			{"link", func() { must.OK(t, must.ErrOf2(f.Link(file, e, "g"))) }, "/e", "/d/f /e"},
+			{"rename", func() { must.OK(t, must.ErrOf2(f.Rename(e, "g", d, "h"))) }, "/d", "/d /e"},
+			{"rename onto itself", func() { must.OK(t, must.ErrOf2(f.Rename(d, "f", d, "h"))) }, "", ""},
+			{"remove", func() { must.Get(f.Remove(d, "h", false))(t) }, "/d", "/d"},
 			{"mknod", func() { fifo = f.make(d, "p", unix.S_IFIFO) }, "/d", "all all"},
 			{"a FIFO's chmod", func() { must.OK(t, f.chmod(fifo, 0o640)) }, "nameless", "all all"},
 		} {
 			want := map[bool]string{true: c.withLog, false: c.without}[ordered]
-			check.Equal(t, c.name, f.synced(c.do), want)
+			must.Equal(t, c.name, f.synced(c.do), want)
 		}
 	}
 }
@@ -85,11 +84,11 @@ func TestAChangeThatChangesNothingWaitsForASyncThatIsOwed(t *testing.T) {
 	f := open(t, &fixture{})
 	file := f.file(inode.Root, "f")
 	stalled := f.stall(&f.beforeSync, f.path("f"))
-	first := check.Background(func() error { return f.chmod(file, 0o640) })
-	check.Within(t, "the first sync", stalled.reached)
+	first := must.Background(func() error { return f.chmod(file, 0o640) })
+	must.Receive(t, "the first sync", stalled.reached)
 	w := newWaiter()
-	second := check.Background(func() error {
-		return check.ErrOf(f.volume.Enter(Terms{Waiter: w}).SetAttr(file, mode640, nil))
+	second := must.Background(func() error {
+		return must.ErrOf(f.volume.Enter(Terms{Waiter: w}).SetAttr(file, mode640, nil))
 	})
 	select {
 	case <-w.detached:
@@ -97,17 +96,17 @@ func TestAChangeThatChangesNothingWaitsForASyncThatIsOwed(t *testing.T) {
 		t.Fatal("the second chmod was answered while the mode was not on the disk")
 	}
 	stalled.resume()
-	must.OK(t, check.Within(t, "the first", first))
-	must.OK(t, check.Within(t, "the second", second))
+	must.OK(t, must.Receive(t, "the first", first))
+	must.OK(t, must.Receive(t, "the second", second))
 
 	must.OK(t, f.write(file, 0, 1, false))
-	check.Equal(t, "after an unstable write", f.synced(func() { must.OK(t, f.chmod(file, 0o640)) }), "/f")
+	must.Equal(t, "after an unstable write", f.synced(func() { must.OK(t, f.chmod(file, 0o640)) }), "/f")
 }
 
 // withReceipts gives the volume a book, as a killed process left it.
 func (f *fixture) withReceipts(path string) {
 	f.kill()
-	book := check.Get(receipts.Open(path, f.config.Log))(f.t)
+	book := must.Get(receipts.Open(path, f.config.Log))(f.t)
 	f.t.Cleanup(func() { must.OK(f.t, book.Close()) })
 	f.config.Receipts = book
 	f.start()
@@ -124,12 +123,12 @@ func TestNoAnswerRestsOnWhatAKilledProcessMayNotHaveSynced(t *testing.T) {
 		f.withReceipts(book)
 		file := f.file(inode.Root, "f")
 		chmod := func(key byte) func() {
-			return func() { check.Get(f.once(key).SetAttr(file, mode640, nil))(t) }
+			return func() { must.Get(f.once(key).SetAttr(file, mode640, nil))(t) }
 		}
 		chmod(1)()
 		f.withReceipts(book)
-		check.Equal(t, name, strings.HasPrefix(f.synced(chmod(again)), "all"), true)
-		check.Equal(t, "and only once", f.synced(chmod(3)), "")
+		must.Equal(t, name, strings.HasPrefix(f.synced(chmod(again)), "all"), true)
+		must.Equal(t, "and only once", f.synced(chmod(3)), "")
 	}
 }
 
@@ -138,12 +137,12 @@ func TestARepeatOfAChangeWhoseSyncFailedFailsToo(t *testing.T) {
 	f.withReceipts(t.TempDir() + "/receipts")
 	f.file(inode.Root, "f")
 	f.beforeSync.Store(new(func(string) error { return unix.ENOMEM }))
-	check.Is(t, "the removal, which must not be tried again",
-		check.ErrOf(f.once(1).Remove(inode.Root, "f", false)), unix.EIO)
+	must.Is(t, "the removal, which must not be tried again",
+		must.ErrOf(f.once(1).Remove(inode.Root, "f", false)), unix.EIO)
 	f.beforeSync.Store(nil)
 	f.file(inode.Root, "f")
-	check.Is(t, "its repeat", check.ErrOf(f.once(1).Remove(inode.Root, "f", false)), unix.EIO)
-	must.OK(t, check.ErrOf2(f.Lookup(inode.Root, "f")))
+	must.Is(t, "its repeat", must.ErrOf(f.once(1).Remove(inode.Root, "f", false)), unix.EIO)
+	must.OK(t, must.ErrOf2(f.Lookup(inode.Root, "f")))
 }
 
 func TestOnlyThoseWhomADoubtConcernsWaitForItsFile(t *testing.T) {
@@ -154,20 +153,20 @@ func TestOnlyThoseWhomADoubtConcernsWaitForItsFile(t *testing.T) {
 	f.config.Receipts.Claim(removal, 0, nil).Intend(intent{kind: nameGoes, file: dir, name: "f"}.encode())
 	walk := f.stall(&f.beforeRead, f.config.Dir)
 	f.kill()
-	f.config.Receipts = check.Get(receipts.Open(book, f.config.Log))(t)
+	f.config.Receipts = must.Get(receipts.Open(book, f.config.Log))(t)
 	defer f.config.Receipts.Close()
 	f.start()
-	check.Within(t, "the walk", walk.reached)
+	must.Receive(t, "the walk", walk.reached)
 
-	must.OK(t, check.ErrOf2(f.impatient().Create(inode.Root, "beside", Spec{Type: unix.S_IFREG})))
+	must.OK(t, must.ErrOf2(f.impatient().Create(inode.Root, "beside", Spec{Type: unix.S_IFREG})))
 	w := newWaiter()
 	w.crowded = true
-	repeated := check.Background(func() error {
-		return check.ErrOf(f.volume.Enter(Terms{Waiter: w, Once: removal}).Remove(dir, "f", false))
+	repeated := must.Background(func() error {
+		return must.ErrOf(f.volume.Enter(Terms{Waiter: w, Once: removal}).Remove(dir, "f", false))
 	})
-	check.Within(t, "the repeated call, which has no seat", w.detached)
+	must.Receive(t, "the repeated call, which has no seat", w.detached)
 	walk.resume()
-	must.OK(t, check.Within(t, "its answer", repeated))
+	must.OK(t, must.Receive(t, "its answer", repeated))
 }
 
 // exhaustDescriptors leaves the process so many, until the function that it returns is called.
@@ -193,7 +192,7 @@ func exhaustDescriptors(t *testing.T, spare int) (restore func()) {
 
 func TestTryAgainMeansThatNothingWasDone(t *testing.T) {
 	making := func(kind uint32) func(*fixture, inode.Ref, inode.Ref) error {
-		return func(f *fixture, dir, _ inode.Ref) error { return check.ErrOf2(f.Create(dir, "new", Spec{Type: kind})) }
+		return func(f *fixture, dir, _ inode.Ref) error { return must.ErrOf2(f.Create(dir, "new", Spec{Type: kind})) }
 	}
 	grow := inode.Settings{Size: inode.Some[uint64](9)}
 	for _, ordered := range []bool{true, false} {
@@ -201,13 +200,13 @@ func TestTryAgainMeansThatNothingWasDone(t *testing.T) {
 			"create": making(unix.S_IFREG),
 			"mkdir":  making(unix.S_IFDIR),
 			"mknod":  making(unix.S_IFIFO),
-			"link":   func(f *fixture, dir, file inode.Ref) error { return check.ErrOf2(f.Link(file, dir, "new")) },
+			"link":   func(f *fixture, dir, file inode.Ref) error { return must.ErrOf2(f.Link(file, dir, "new")) },
 			"rename": func(f *fixture, dir, _ inode.Ref) error {
-				return check.ErrOf2(f.Rename(inode.Root, "f", dir, "new"))
+				return must.ErrOf2(f.Rename(inode.Root, "f", dir, "new"))
 			},
-			"remove": func(f *fixture, _, _ inode.Ref) error { return check.ErrOf(f.Remove(inode.Root, "f", false)) },
+			"remove": func(f *fixture, _, _ inode.Ref) error { return must.ErrOf(f.Remove(inode.Root, "f", false)) },
 			"setattr": func(f *fixture, _, file inode.Ref) error {
-				return check.ErrOf(f.SetAttr(file, grow, nil))
+				return must.ErrOf(f.SetAttr(file, grow, nil))
 			},
 		} {
 			for spare, err := 0, error(unix.EAGAIN); err != nil; spare++ {

@@ -16,7 +16,6 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/descriptors"
 	"github.com/nestfs/nestfs/test/must"
 )
@@ -70,7 +69,7 @@ func runHook(hook *atomic.Pointer[func(string) error], fd int) error {
 func (f *fixture) start() {
 	f.t.Helper()
 	now := func() time.Time { return time.Now().Add(time.Duration(f.ahead.Load())) }
-	f.pool = check.Get(newPool(now, disk.SlowCalls{
+	f.pool = must.Get(newPool(now, disk.SlowCalls{
 		Fsync:  func(fd int) error { return runHook(&f.beforeSync, fd) },
 		Syncfs: func(fd int) error { return runHook(&f.beforeSyncfs, fd) },
 		Getdents: func(fd int, buf []byte) (int, error) {
@@ -85,7 +84,7 @@ func (f *fixture) start() {
 	if f.source != "" {
 		source = f.source
 	}
-	f.Call = check.Get(f.pool.open(f.config, traits, source))(f.t).Enter(Terms{})
+	f.Call = must.Get(f.pool.open(f.config, traits, source))(f.t).Enter(Terms{})
 }
 
 // kill ends the volume without storing anything more.
@@ -96,7 +95,7 @@ func (f *fixture) count() { must.OK(f.t, f.volume.Count(f.t.Context())) }
 // neighbour opens another volume in the same pool.
 func (f *fixture) neighbour() *fixture {
 	other := &fixture{t: f.t, pool: f.pool, config: Config{Dir: f.t.TempDir()}}
-	other.Call = check.Get(f.pool.Open(other.config))(f.t).Enter(Terms{})
+	other.Call = must.Get(f.pool.Open(other.config))(f.t).Enter(Terms{})
 	f.t.Cleanup(other.volume.Close)
 	other.count()
 	return other
@@ -169,7 +168,7 @@ func (f *fixture) stall(hook *atomic.Pointer[func(string) error], path string) s
 func (f *fixture) stallWalk() stall {
 	s := f.stall(&f.beforeRead, f.config.Dir)
 	f.start()
-	check.Within(f.t, "the walk", s.reached)
+	must.Receive(f.t, "the walk", s.reached)
 	return s
 }
 

@@ -9,21 +9,20 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
+	"github.com/nestfs/nestfs/nfsserver/internal/wait"
 	"github.com/nestfs/nestfs/test/must"
 )
 
 func everyChange(c Call, file inode.Ref) []func() error {
 	return []func() error{
-		func() error { return check.ErrOf2(c.Write(file, 0, []byte("x"), false)) },
+		func() error { return must.ErrOf2(c.Write(file, 0, []byte("x"), false)) },
 		func() error {
-			return check.ErrOf(c.SetAttr(file, inode.Settings{Mode: inode.Some[uint32](0o640)}, nil))
+			return must.ErrOf(c.SetAttr(file, inode.Settings{Mode: inode.Some[uint32](0o640)}, nil))
 		},
-		func() error { return check.ErrOf2(c.Create(inode.Root, "made", Spec{Type: unix.S_IFDIR})) },
-		func() error { return check.ErrOf2(c.Link(file, inode.Root, "linked")) },
-		func() error { return check.ErrOf2(c.Rename(inode.Root, "old", inode.Root, "new")) },
-		func() error { return check.ErrOf(c.Remove(inode.Root, "removed", false)) },
+		func() error { return must.ErrOf2(c.Create(inode.Root, "made", Spec{Type: unix.S_IFDIR})) },
+		func() error { return must.ErrOf2(c.Link(file, inode.Root, "linked")) },
+		func() error { return must.ErrOf2(c.Rename(inode.Root, "old", inode.Root, "new")) },
+		func() error { return must.ErrOf(c.Remove(inode.Root, "removed", false)) },
 	}
 }
 
@@ -32,20 +31,20 @@ func TestAHoldDelaysEveryChangeAndNothingElse(t *testing.T) {
 	file := f.file(inode.Root, "f")
 	f.file(inode.Root, "old")
 	f.file(inode.Root, "removed")
-	dirBefore, fileBefore := check.Get(f.Stat(inode.Root))(t), check.Get(f.Stat(file))(t)
+	dirBefore, fileBefore := must.Get(f.Stat(inode.Root))(t), must.Get(f.Stat(file))(t)
 	var outcomes []<-chan error
 	must.OK(t, f.volume.Hold(t.Context(), func() {
 		for i := range everyChange(f.Call, file) {
 			w := newWaiter()
-			outcomes = append(outcomes, check.Background(everyChange(f.volume.Enter(Terms{Waiter: w}), file)[i]))
-			check.Within(t, "the change to say that it waits", w.detached)
+			outcomes = append(outcomes, must.Background(everyChange(f.volume.Enter(Terms{Waiter: w}), file)[i]))
+			must.Receive(t, "the change to say that it waits", w.detached)
 		}
-		check.Equal(t, "the directory", check.Get(f.Stat(inode.Root))(t), dirBefore)
-		check.Equal(t, "the file", check.Get(f.Stat(file))(t), fileBefore)
-		must.OK(t, check.ErrOf2(f.Commit(file)))
+		must.Equal(t, "the directory", must.Get(f.Stat(inode.Root))(t), dirBefore)
+		must.Equal(t, "the file", must.Get(f.Stat(file))(t), fileBefore)
+		must.OK(t, must.ErrOf2(f.Commit(file)))
 	}))
 	for _, outcome := range outcomes {
-		must.OK(t, check.Within(t, "a change", outcome))
+		must.OK(t, must.Receive(t, "a change", outcome))
 	}
 }
 
@@ -53,13 +52,13 @@ func TestAHoldDoesNotWaitForASync(t *testing.T) {
 	f := open(t, &fixture{})
 	file := f.file(inode.Root, "f")
 	sync := f.stall(&f.beforeSync, f.path("f"))
-	written := check.Background(func() error { return f.write(file, 0, 5, true) })
-	check.Within(t, "the sync", sync.reached)
+	written := must.Background(func() error { return f.write(file, 0, 5, true) })
+	must.Receive(t, "the sync", sync.reached)
 	must.OK(t, f.volume.Hold(t.Context(), func() {
-		check.Equal(t, "the size", check.Get(os.Stat(f.path("f")))(t).Size(), 5)
+		must.Equal(t, "the size", must.Get(os.Stat(f.path("f")))(t).Size(), 5)
 	}))
 	sync.resume()
-	must.OK(t, check.Within(t, "the write", written))
+	must.OK(t, must.Receive(t, "the write", written))
 }
 
 func TestReadOnlyTermsRefuseEveryChange(t *testing.T) {
@@ -67,11 +66,11 @@ func TestReadOnlyTermsRefuseEveryChange(t *testing.T) {
 	file := f.file(inode.Root, "f")
 	c := f.volume.Enter(Terms{ReadOnly: true})
 	for _, change := range everyChange(c, file) {
-		check.Is(t, "a change", change(), unix.EROFS)
+		must.Is(t, "a change", change(), unix.EROFS)
 	}
 	perm, _, err := c.Access(file)
 	must.OK(t, err)
-	check.Equal(t, "access", perm, MayRead)
+	must.Equal(t, "access", perm, MayRead)
 }
 
 func TestWritesThatWaitForAWalkLeaveRoomForOtherVolumes(t *testing.T) {
@@ -84,16 +83,16 @@ func TestWritesThatWaitForAWalkLeaveRoomForOtherVolumes(t *testing.T) {
 	outcomes, data := make(chan error), make([]byte, size)
 	for range writers {
 		c := f.volume.Enter(Terms{Waiter: newWaiter()})
-		go func() { outcomes <- check.ErrOf2(c.Write(file, 0, data, false)) }()
+		go func() { outcomes <- must.ErrOf2(c.Write(file, 0, data, false)) }()
 	}
 	for range writers - seated {
-		check.Is(t, "a write without a seat", check.Within(t, "a refusal", outcomes), unix.EAGAIN)
+		must.Is(t, "a write without a seat", must.Receive(t, "a refusal", outcomes), unix.EAGAIN)
 	}
 	other := f.neighbour()
 	must.OK(t, other.write(other.file(inode.Root, "f"), 0, size, true))
 	walk.resume()
 	for range seated {
-		must.OK(t, check.Within(t, "a write that waited", outcomes))
+		must.OK(t, must.Receive(t, "a write that waited", outcomes))
 	}
-	check.Equal(t, "all seats are free", f.pool.seats.TryAcquire(wait.MaxSeats), true)
+	must.Equal(t, "all seats are free", f.pool.seats.TryAcquire(wait.MaxSeats), true)
 }

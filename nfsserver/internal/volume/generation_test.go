@@ -9,7 +9,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // Which source a server gets depends on its kernel and its seccomp profile.
@@ -26,12 +26,12 @@ func TestEverySourceTellsAFileFromItsSuccessor(t *testing.T) {
 			seen := map[inode.Ref]bool{}
 			for range 300 {
 				ref := f.file(inode.Root, "f")
-				check.Equal(t, "a Ref that was seen before", seen[ref], false)
+				must.Equal(t, "a Ref that was seen before", seen[ref], false)
 				seen[ref] = true
 				f.closeFiles()
-				check.Get(f.Stat(ref))(t)
-				check.Get(f.Remove(inode.Root, "f", false))(t)
-				check.Is(t, "the removed file", check.ErrOf(f.Stat(ref)), unix.ESTALE)
+				must.Get(f.Stat(ref))(t)
+				must.Get(f.Remove(inode.Root, "f", false))(t)
+				must.Is(t, "the removed file", must.ErrOf(f.Stat(ref)), unix.ESTALE)
 			}
 		})
 	}

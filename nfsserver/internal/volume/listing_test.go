@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -36,12 +35,12 @@ func TestChangesGoOnWhileADirectoryIsRead(t *testing.T) {
 		if reads == 2 {
 			f.dir(inode.Root, "beside")
 			f.file(dir, "made")
-			check.Get(f.Remove(dir, "removed", false))(t)
-			must.OK(t, check.ErrOf2(f.Rename(dir, "old", dir, "new")))
+			must.Get(f.Remove(dir, "removed", false))(t)
+			must.OK(t, must.ErrOf2(f.Rename(dir, "old", dir, "new")))
 		}
 		return nil
 	}))
-	check.Equal(t, "names", f.names(dir), "made new")
+	must.Equal(t, "names", f.names(dir), "made new")
 }
 
 func TestTwoListersShareOneRead(t *testing.T) {
@@ -49,21 +48,21 @@ func TestTwoListersShareOneRead(t *testing.T) {
 	dir := f.dir(inode.Root, "d")
 	f.file(dir, "f")
 	read := f.stall(&f.beforeRead, f.path("d"))
-	first := check.Background(func() error { return check.ErrOf2(f.page(dir, 0, 9)) })
-	check.Within(t, "the read", read.reached)
+	first := must.Background(func() error { return must.ErrOf2(f.page(dir, 0, 9)) })
+	must.Receive(t, "the read", read.reached)
 	f.beforeRead.Store(new(func(string) error { return nil }))
 	w, visited := newWaiter(), 0
-	second := check.Background(func() error {
-		return check.ErrOf2(f.volume.Enter(Terms{Waiter: w}).ReadDir(dir, 0, func(DirEntry) bool {
+	second := must.Background(func() error {
+		return must.ErrOf2(f.volume.Enter(Terms{Waiter: w}).ReadDir(dir, 0, func(DirEntry) bool {
 			visited++
 			return true
 		}))
 	})
-	check.Within(t, "the second to say that it waits", w.detached)
+	must.Receive(t, "the second to say that it waits", w.detached)
 	read.resume()
-	must.OK(t, check.Within(t, "the first", first))
-	must.OK(t, check.Within(t, "the second", second))
-	check.Equal(t, "entries", visited, 3)
+	must.OK(t, must.Receive(t, "the first", first))
+	must.OK(t, must.Receive(t, "the second", second))
+	must.Equal(t, "entries", visited, 3)
 }
 
 func TestAListingUnderWayIsNotReadAgainForOurOwnChanges(t *testing.T) {
@@ -96,14 +95,14 @@ func TestAListingThatWasSlowToReadIsNotTakenForIdle(t *testing.T) {
 	must.OK(t, err)
 	f.pool.nextEpoch()
 	f.beforeRead.Store(new(func(string) error { return unix.EIO }))
-	must.OK(t, check.ErrOf2(f.page(inode.Root, cookie, 1)))
+	must.OK(t, must.ErrOf2(f.page(inode.Root, cookie, 1)))
 }
 
 func TestAFailedReadIsNotKept(t *testing.T) {
 	f := open(t, &fixture{})
 	must.OK(t, os.WriteFile(f.path("f"), nil, 0o600))
 	f.beforeRead.Store(new(func(string) error { return unix.EIO }))
-	check.Is(t, "the listing", check.ErrOf2(f.page(inode.Root, 0, 9)), unix.EIO)
+	must.Is(t, "the listing", must.ErrOf2(f.page(inode.Root, 0, 9)), unix.EIO)
 	f.beforeRead.Store(nil)
-	check.Equal(t, "names", f.names(inode.Root), "f")
+	must.Equal(t, "names", f.names(inode.Root), "f")
 }

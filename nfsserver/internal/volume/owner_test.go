@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -19,7 +18,7 @@ import (
 func (f *fixture) writeOnlyFile() (inode.Ref, *os.File) {
 	ref := f.file(inode.Root, "f")
 	f.closeFiles()
-	held := check.Get(os.Open(f.path("f")))(f.t)
+	held := must.Get(os.Open(f.path("f")))(f.t)
 	f.t.Cleanup(func() { held.Close() })
 	must.OK(f.t, held.Chmod(0o200))
 	return ref, held
@@ -33,59 +32,59 @@ func (f *fixture) stallWidenedRead() (ref inode.Ref, finish func()) {
 	contested := make(chan os.Signal, 1)
 	signal.Notify(contested, unix.SIGIO)
 	defer signal.Stop(contested)
-	check.Get(unix.FcntlInt(held.Fd(), unix.F_SETLEASE, unix.F_WRLCK))(t)
-	read := check.WithoutPrivilege(func() error {
+	must.Get(unix.FcntlInt(held.Fd(), unix.F_SETLEASE, unix.F_WRLCK))(t)
+	read := must.WithoutPrivilege(func() error {
 		r, err := f.OpenReader(ref)
 		if err == nil {
 			r.Close()
 		}
 		return err
 	})
-	check.Within(t, "the open", contested)
+	must.Receive(t, "the open", contested)
 	return ref, func() {
-		check.Get(unix.FcntlInt(held.Fd(), unix.F_SETLEASE, unix.F_UNLCK))(t)
-		must.OK(t, check.Within(t, "the read", read))
+		must.Get(unix.FcntlInt(held.Fd(), unix.F_SETLEASE, unix.F_UNLCK))(t)
+		must.OK(t, must.Receive(t, "the read", read))
 	}
 }
 
 func (f *fixture) modeOnDisk(name string) os.FileMode {
-	return check.Get(os.Stat(f.path(name)))(f.t).Mode()
+	return must.Get(os.Stat(f.path(name)))(f.t).Mode()
 }
 
 func TestAChmodDuringAWidenedReadHolds(t *testing.T) {
 	t.Run("by a caller", func(t *testing.T) {
 		f := open(t, &fixture{config: Config{Durability: None}}) // or opening the file to sync it would wait too
 		ref, finish := f.stallWidenedRead()
-		chmod := check.Background(func() error { return f.chmod(ref, 0o640) })
+		chmod := must.Background(func() error { return f.chmod(ref, 0o640) })
 		for range 1000 { // so that it has got as far as it can, as a rule
 			runtime.Gosched()
 		}
 		finish()
-		must.OK(t, check.Within(t, "the chmod", chmod))
-		check.Equal(t, "the mode", f.modeOnDisk("f"), 0o640)
+		must.OK(t, must.Receive(t, "the chmod", chmod))
+		must.Equal(t, "the mode", f.modeOnDisk("f"), 0o640)
 	})
 	t.Run("directly on the disk", func(t *testing.T) {
 		f := open(t, &fixture{})
 		_, finish := f.stallWidenedRead()
 		must.OK(t, os.Chmod(f.path("f"), 0o640))
 		finish()
-		check.Equal(t, "the mode", f.modeOnDisk("f"), 0o640)
+		must.Equal(t, "the mode", f.modeOnDisk("f"), 0o640)
 	})
 }
 
 func TestNobodySeesAWidenedMode(t *testing.T) {
 	f := open(t, &fixture{})
 	ref, finish := f.stallWidenedRead()
-	check.Equal(t, "on the disk", f.modeOnDisk("f"), 0o600)
-	check.Equal(t, "by its Ref", check.Get(f.Stat(ref))(t).Mode&0o7777, 0o200)
+	must.Equal(t, "on the disk", f.modeOnDisk("f"), 0o600)
+	must.Equal(t, "by its Ref", must.Get(f.Stat(ref))(t).Mode&0o7777, 0o200)
 	entry, _, err := f.Lookup(inode.Root, "f")
 	must.OK(t, err)
-	check.Equal(t, "by its name", entry.Attr.Mode&0o7777, 0o200)
+	must.Equal(t, "by its name", entry.Attr.Mode&0o7777, 0o200)
 	copied := t.TempDir() + "/copy"
-	check.Get(f.volume.CopyTo(t.Context(), copied, nil))(t)
-	check.Equal(t, "in a copy", check.Get(os.Stat(copied+"/f"))(t).Mode(), 0o200)
+	must.Get(f.volume.CopyTo(t.Context(), copied, nil))(t)
+	must.Equal(t, "in a copy", must.Get(os.Stat(copied+"/f"))(t).Mode(), 0o200)
 	finish()
-	check.Equal(t, "on the disk, afterwards", f.modeOnDisk("f"), 0o200)
+	must.Equal(t, "on the disk, afterwards", f.modeOnDisk("f"), 0o200)
 }
 
 func TestWithoutPrivilegeTheServersFilesAreShownAsTheCallers(t *testing.T) {

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -34,7 +33,7 @@ func TestExtendingAFileDoesNotChargeWhatXFSPreallocated(t *testing.T) {
 	xfs := mountXFS(t)
 	resize := func(size uint64) func(*fixture, inode.Ref) error {
 		return func(f *fixture, file inode.Ref) error {
-			return check.ErrOf(f.SetAttr(file, inode.Settings{Size: inode.Some(size)}, nil))
+			return must.ErrOf(f.SetAttr(file, inode.Settings{Size: inode.Some(size)}, nil))
 		}
 	}
 	for name, c := range map[string]struct {
@@ -47,25 +46,25 @@ func TestExtendingAFileDoesNotChargeWhatXFSPreallocated(t *testing.T) {
 			func(f *fixture, file inode.Ref) error { return f.write(file, 1<<30, mib, false) }, mib,
 		},
 		"by a distant allocation": {
-			func(f *fixture, file inode.Ref) error { return check.ErrOf(f.Allocate(file, Range{1 << 30, mib})) }, mib,
+			func(f *fixture, file inode.Ref) error { return must.ErrOf(f.Allocate(file, Range{1 << 30, mib})) }, mib,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := open(t, &fixture{config: Config{Dir: check.Get(os.MkdirTemp(xfs, ""))(t), Limit: 100 * mib}})
+			f := open(t, &fixture{config: Config{Dir: must.Get(os.MkdirTemp(xfs, ""))(t), Limit: 100 * mib}})
 			file := f.file(inode.Root, "f")
 			for offset := uint64(0); offset < written; offset += mib {
 				must.OK(t, f.write(file, offset, mib, false))
 			}
-			check.Equal(t, "XFS has preallocated", check.Get(f.Stat(file))(t).Used > written+8*mib, true)
-			check.Equal(t, "use before", f.volume.Usage().Bytes, written)
+			must.Equal(t, "XFS has preallocated", must.Get(f.Stat(file))(t).Used > written+8*mib, true)
+			must.Equal(t, "use before", f.volume.Usage().Bytes, written)
 
 			must.OK(t, c.extend(f, file))
-			check.Equal(t, "use after", f.volume.Usage().Bytes, written+c.adds)
-			must.OK(t, check.ErrOf2(f.Commit(file)))
+			must.Equal(t, "use after", f.volume.Usage().Bytes, written+c.adds)
+			must.OK(t, must.ErrOf2(f.Commit(file)))
 			f.kill()
 			f.start()
 			f.count()
-			check.Equal(t, "use, as a walk counts it", f.volume.Usage().Bytes, written+c.adds)
+			must.Equal(t, "use, as a walk counts it", f.volume.Usage().Bytes, written+c.adds)
 		})
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/index"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/indexfile"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/ledger"
@@ -22,29 +21,29 @@ func TestAfterAKillWhatWasStoredIsAnsweredBeforeTheWalk(t *testing.T) {
 	dir := f.dir(f.dir(inode.Root, "a"), "b")
 	stored, renamed, removed := f.file(dir, "stored"), f.file(dir, "old"), f.file(dir, "removed")
 	f.pool.saveIndexes()
-	must.OK(t, check.ErrOf2(f.Rename(dir, "old", inode.Root, "new")))
+	must.OK(t, must.ErrOf2(f.Rename(dir, "old", inode.Root, "new")))
 	f.pool.saveIndexes()
 	late := f.file(dir, "late")
 	f.kill()
 
 	walk := f.stallWalk()
 	c := f.impatient()
-	check.Equal(t, "use", f.volume.Usage(),
+	must.Equal(t, "use", f.volume.Usage(),
 		ledger.Usage{Limit: 10 * inode.BlockSize, Bytes: 5 * inode.BlockSize, Files: 5, Counted: true})
-	check.Get(c.Stat(stored))(t)
-	check.Get(c.Stat(renamed))(t)
-	check.Equal(t, "a directory to mount", check.Get(c.FindDir([]string{"a", "b"}))(t), dir)
-	must.OK(t, check.ErrOf2(c.Write(stored, 0, make([]byte, 2*inode.BlockSize), true)))
-	check.Equal(t, "room", check.Get(c.Capacity())(t).FreeBytes, 4*inode.BlockSize)
-	check.Get(c.Remove(dir, "removed", false))(t)
-	check.Is(t, "a file removed since", check.ErrOf(c.Stat(removed)), unix.ESTALE)
+	must.Get(c.Stat(stored))(t)
+	must.Get(c.Stat(renamed))(t)
+	must.Equal(t, "a directory to mount", must.Get(c.FindDir([]string{"a", "b"}))(t), dir)
+	must.OK(t, must.ErrOf2(c.Write(stored, 0, make([]byte, 2*inode.BlockSize), true)))
+	must.Equal(t, "room", must.Get(c.Capacity())(t).FreeBytes, 4*inode.BlockSize)
+	must.Get(c.Remove(dir, "removed", false))(t)
+	must.Is(t, "a file removed since", must.ErrOf(c.Stat(removed)), unix.ESTALE)
 
-	check.Is(t, "a file that was not stored", check.ErrOf(c.Stat(late)), unix.EAGAIN)
-	check.Is(t, "a write that may not fit",
-		check.ErrOf2(c.Write(stored, 0, make([]byte, 9*inode.BlockSize), false)), unix.EAGAIN)
+	must.Is(t, "a file that was not stored", must.ErrOf(c.Stat(late)), unix.EAGAIN)
+	must.Is(t, "a write that may not fit",
+		must.ErrOf2(c.Write(stored, 0, make([]byte, 9*inode.BlockSize), false)), unix.EAGAIN)
 	walk.resume()
-	check.Get(f.Stat(late))(t)
-	check.Is(t, "that write, once counted", f.write(stored, 0, 9*inode.BlockSize, false), unix.ENOSPC)
+	must.Get(f.Stat(late))(t)
+	must.Is(t, "that write, once counted", f.write(stored, 0, 9*inode.BlockSize, false), unix.ENOSPC)
 }
 
 func TestWhatCallersSawDuringAFirstWalkIsStored(t *testing.T) {
@@ -55,10 +54,10 @@ func TestWhatCallersSawDuringAFirstWalkIsStored(t *testing.T) {
 	for _, lookUp := range []bool{true, false} {
 		walk := f.stallWalk()
 		if lookUp {
-			must.OK(t, check.ErrOf2(f.Lookup(check.Get(f.FindDir([]string{"d"}))(t), "f")))
+			must.OK(t, must.ErrOf2(f.Lookup(must.Get(f.FindDir([]string{"d"}))(t), "f")))
 		}
-		check.Get(f.impatient().Stat(file))(t)
-		check.Equal(t, "counted", f.volume.Usage().Counted, false)
+		must.Get(f.impatient().Stat(file))(t)
+		must.Equal(t, "counted", f.volume.Usage().Counted, false)
 		f.pool.saveIndexes()
 		walk.resume()
 		f.kill()
@@ -88,10 +87,10 @@ func TestAStoredIndexThatIsWrongCostsOnlyTime(t *testing.T) {
 				refs = append(refs, f.file(a, fmt.Sprint("file number ", i)))
 			}
 			f.pool.saveIndexes()
-			old := check.Get(os.ReadFile(f.config.IndexFile))(t)
-			must.OK(t, check.ErrOf2(f.Rename(a, "file number 0", b, "moved")))
-			must.OK(t, check.ErrOf2(f.Rename(inode.Root, "a", b, "a")))
-			check.Get(f.Remove(a, "gone", false))(t)
+			old := must.Get(os.ReadFile(f.config.IndexFile))(t)
+			must.OK(t, must.ErrOf2(f.Rename(a, "file number 0", b, "moved")))
+			must.OK(t, must.ErrOf2(f.Rename(inode.Root, "a", b, "a")))
+			must.Get(f.Remove(a, "gone", false))(t)
 			refs = append(refs, f.file(a, "gone"), f.file(b, "new"))
 			f.volume.Close()
 			used := f.volume.Usage()
@@ -99,11 +98,11 @@ func TestAStoredIndexThatIsWrongCostsOnlyTime(t *testing.T) {
 			must.OK(t, spoil(f.config.IndexFile, old))
 			f.start()
 			for _, ref := range refs {
-				check.Equal(t, "a file", check.Get(f.Stat(ref))(t).Ino, ref.Ino)
+				must.Equal(t, "a file", must.Get(f.Stat(ref))(t).Ino, ref.Ino)
 			}
-			check.Is(t, "a removed file", check.ErrOf(f.Stat(gone)), unix.ESTALE)
+			must.Is(t, "a removed file", must.ErrOf(f.Stat(gone)), unix.ESTALE)
 			f.count()
-			check.Equal(t, "use", f.volume.Usage(), used)
+			must.Equal(t, "use", f.volume.Usage(), used)
 		})
 	}
 }
@@ -118,30 +117,30 @@ func TestALoopInTheStoredIndexIsLeftToTheWalk(t *testing.T) {
 	}
 	itself := index.Sighting{Link: (&index.Node{Ino: file.Ino}).Link("f")}
 	itself.Ino = file.Ino
-	must.OK(t, check.ErrOf2(loop.Index.Record(&itself, 0)))
+	must.OK(t, must.ErrOf2(loop.Index.Record(&itself, 0)))
 	loop.Save()
-	stored := check.Get(loop.Reader())(t)
+	stored := must.Get(loop.Reader())(t)
 	defer stored.Close()
 	entry, _ := stored.Find(file.Ino)
-	check.Equal(t, "the stored entry", entry, index.Entry{Ino: file.Ino, Parent: file.Ino, Name: "f"})
+	must.Equal(t, "the stored entry", entry, index.Entry{Ino: file.Ino, Parent: file.Ino, Name: "f"})
 	walk := f.stallWalk()
-	check.Is(t, "before the walk", check.ErrOf(f.impatient().Stat(file)), unix.EAGAIN)
+	must.Is(t, "before the walk", must.ErrOf(f.impatient().Stat(file)), unix.EAGAIN)
 	walk.resume()
-	check.Get(f.Stat(file))(t)
+	must.Get(f.Stat(file))(t)
 }
 
 func TestTheStoredIndexStaysSmall(t *testing.T) {
 	f := open(t, &fixture{})
-	size := func() int64 { return check.Get(os.Stat(f.config.IndexFile))(t).Size() }
+	size := func() int64 { return must.Get(os.Stat(f.config.IndexFile))(t).Size() }
 	f.file(inode.Root, "0")
 	f.pool.saveIndexes()
 	f.pool.saveIndexes()
-	check.Equal(t, "its size, when nothing has changed", size(), pageSize)
+	must.Equal(t, "its size, when nothing has changed", size(), pageSize)
 	for i := range 2 * maxRuns {
-		must.OK(t, check.ErrOf2(f.Rename(inode.Root, fmt.Sprint(i), inode.Root, fmt.Sprint(i+1))))
+		must.OK(t, must.ErrOf2(f.Rename(inode.Root, fmt.Sprint(i), inode.Root, fmt.Sprint(i+1))))
 		f.pool.saveIndexes()
-		check.Equal(t, "it is under 300 KiB", size() < 300<<10, true)
+		must.Equal(t, "it is under 300 KiB", size() < 300<<10, true)
 	}
 	f.volume.Discard()
-	check.Is(t, "once discarded", check.ErrOf(os.Stat(f.config.IndexFile)), os.ErrNotExist)
+	must.Is(t, "once discarded", must.ErrOf(os.Stat(f.config.IndexFile)), os.ErrNotExist)
 }

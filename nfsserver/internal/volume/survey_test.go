@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -24,7 +23,7 @@ func TestADirectoryThatMovesDuringAWalkIsFound(t *testing.T) {
 		"by a caller": func(f *fixture, from, to string) error {
 			fromDir, _ := f.FindDir([]string{from})
 			toDir, _ := f.FindDir([]string{to})
-			return check.ErrOf2(f.Rename(fromDir, "from-"+from, toDir, "moved"))
+			return must.ErrOf2(f.Rename(fromDir, "from-"+from, toDir, "moved"))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -51,12 +50,12 @@ func TestADirectoryThatMovesDuringAWalkIsFound(t *testing.T) {
 			}))
 			f.start()
 			close(started)
-			must.OK(t, check.Within(t, "the move", moved))
+			must.OK(t, must.Receive(t, "the move", moved))
 			f.count()
 			for _, ref := range refs {
-				check.Get(f.impatient().Stat(ref))(t)
+				must.Get(f.impatient().Stat(ref))(t)
 			}
-			check.Equal(t, "files", f.volume.Usage().Files, 8)
+			must.Equal(t, "files", f.volume.Usage().Files, 8)
 		})
 	}
 }
@@ -82,12 +81,12 @@ func TestAWalkReadsDirectoriesThatEscapeEveryPass(t *testing.T) {
 		f.ahead.Add(int64(passTime))
 		from := dirs[moved]
 		moved++
-		return check.ErrOf2(f.Rename(from, strconv.Itoa(moved), inode.Root, strconv.Itoa(moved)))
+		return must.ErrOf2(f.Rename(from, strconv.Itoa(moved), inode.Root, strconv.Itoa(moved)))
 	}))
 	f.start()
 	close(started)
 	f.count()
-	check.Get(f.impatient().Stat(file))(t)
-	check.Equal(t, "moves", moved, depth)
-	check.Equal(t, "files", f.volume.Usage().Files, depth+2)
+	must.Get(f.impatient().Stat(file))(t)
+	must.Equal(t, "moves", moved, depth)
+	must.Equal(t, "files", f.volume.Usage().Files, depth+2)
 }

@@ -8,13 +8,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestAChangeIsSyncedThoughItsAttributesCannotBeRead(t *testing.T) {
 	f := open(t, &fixture{})
 	ref := f.file(inode.Root, "f")
-	file := check.Get(f.openFile(ref))(t)
+	file := must.Get(f.openFile(ref))(t)
 	defer file.Release()
 	defer func(fd int) { file.FD = fd }(file.FD)
 	f.beforeSync.Store(new(func(string) error { return unix.EIO }))
@@ -23,7 +23,7 @@ func TestAChangeIsSyncedThoughItsAttributesCannotBeRead(t *testing.T) {
 		file.FD = -1 // statx fails from now on
 		return err
 	})
-	check.Is(t, "the outcome, which is the sync's", err, unix.EIO)
+	must.Is(t, "the outcome, which is the sync's", err, unix.EIO)
 }
 
 func TestARenameFailsIfAnotherCallersSyncMetItsFailure(t *testing.T) {
@@ -36,5 +36,5 @@ func TestARenameFailsIfAnotherCallersSyncMetItsFailure(t *testing.T) {
 		f.beforeSync.Store(nil)
 		return err
 	})
-	check.Is(t, "the rename", err, unix.EIO)
+	must.Is(t, "the rename", err, unix.EIO)
 }

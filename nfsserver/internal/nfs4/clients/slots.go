@@ -5,7 +5,7 @@ package clients
 import (
 	"time"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
+	"github.com/nestfs/nestfs/nfsserver/internal/wait"
 	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/locks"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
+	"github.com/nestfs/nestfs/nfsserver/internal/wait"
 	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 )
 

@@ -32,7 +32,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/gate"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/index"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/tree"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
+	"github.com/nestfs/nestfs/nfsserver/internal/wait"
 )
 
 // An Origin is a tree that can be copied.

@@ -16,12 +16,11 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/clock"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/descriptors"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/gate"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/tree"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
+	"github.com/nestfs/nestfs/nfsserver/internal/wait"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -31,12 +30,12 @@ func newOrigin(t *testing.T) (o *Origin, root, f *descriptors.File) {
 	must.OK(t, os.WriteFile(dir+"/f", []byte("old"), 0o600))
 	traits, source, err := disk.Probe(dir, "")
 	must.OK(t, err)
-	tr := check.Get(tree.New(tree.Config{
+	tr := must.Get(tree.New(tree.Config{
 		Dir: dir, Source: source, Traits: traits, Log: slog.Default(), FailureLog: &rate.Sometimes{}, Clock: c,
 		Descriptors: descriptors.New(c, &disk.SlowCalls{Getdents: unix.Getdents}), WalkTurns: make(chan struct{}, 1),
 	}))(t)
-	root = check.Get(tr.Open(inode.Root, wait.Patience{}))(t)
-	f = check.Get(tr.Open(check.Get(tr.Child(root, "f"))(t).Ref, wait.Patience{}))(t)
+	root = must.Get(tr.Open(inode.Root, wait.Patience{}))(t)
+	f = must.Get(tr.Open(must.Get(tr.Child(root, "f"))(t).Ref, wait.Patience{}))(t)
 	t.Cleanup(func() {
 		tr.Walker.Stop()
 		root.Release()
@@ -70,9 +69,9 @@ func TestWhatIsSavedFirstReachesTheCopy(t *testing.T) {
 			o, root, f := newOrigin(t)
 			to := t.TempDir() + "/copy"
 			once := sync.OnceFunc(func() { must.OK(t, change(o.Active(), root, f)) })
-			check.Equal(t, "files", check.Get(o.CopyTo(t.Context(), to, func(Copied) { once() }))(t).Files, 1)
-			check.Equal(t, "the data", string(check.Get(os.ReadFile(to+"/f"))(t)), "old")
-			check.Equal(t, "the mode", check.Get(os.Stat(to+"/f"))(t).Mode(), 0o600)
+			must.Equal(t, "files", must.Get(o.CopyTo(t.Context(), to, func(Copied) { once() }))(t).Files, 1)
+			must.Equal(t, "the data", string(must.Get(os.ReadFile(to+"/f"))(t)), "old")
+			must.Equal(t, "the mode", must.Get(os.Stat(to+"/f"))(t).Mode(), 0o600)
 		})
 	}
 }
@@ -84,9 +83,9 @@ func TestACopyStopsBeforeItFillsTheDisk(t *testing.T) {
 		o.Active()[0].scratch.spare = math.MaxInt64
 		o.Active().SaveData(f, disk.Span{Length: 1}, wait.Patience{})
 	})
-	check.Is(t, "the copy", err, errNoRoom)
-	check.Equal(t, "captures that are left", len(o.Active()), 0)
-	check.Is(t, "the scratch directory", check.ErrOf(os.Stat(to+".scratch")), os.ErrNotExist)
+	must.Is(t, "the copy", err, errNoRoom)
+	must.Equal(t, "captures that are left", len(o.Active()), 0)
+	must.Is(t, "the scratch directory", must.ErrOf(os.Stat(to+".scratch")), os.ErrNotExist)
 }
 
 func TestACopyBeginsOnlyBetweenChanges(t *testing.T) {
@@ -96,5 +95,5 @@ func TestACopyBeginsOnlyBetweenChanges(t *testing.T) {
 	soon, cancel := context.WithTimeout(t.Context(), holdFor/10)
 	defer cancel()
 	_, err := o.CopyTo(soon, t.TempDir()+"/copy", func(Copied) { t.Error("it began") })
-	check.Is(t, "the copy", err, context.DeadlineExceeded)
+	must.Is(t, "the copy", err, context.DeadlineExceeded)
 }

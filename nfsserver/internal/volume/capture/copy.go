@@ -18,7 +18,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/descriptors"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/index"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
+	"github.com/nestfs/nestfs/nfsserver/internal/wait"
 )
 
 // maxCopyDepth bounds the descriptors that a copy holds.

@@ -12,14 +12,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
 const block = inode.BlockSize
 
 func create(t *testing.T, path string) int {
-	fd := check.Get(unix.Open(path, unix.O_CREAT|unix.O_RDWR|unix.O_CLOEXEC, 0o600))(t)
+	fd := must.Get(unix.Open(path, unix.O_CREAT|unix.O_RDWR|unix.O_CLOEXEC, 0o600))(t)
 	t.Cleanup(func() { unix.Close(fd) })
 	return fd
 }
@@ -41,7 +40,7 @@ func TestWhatAFileCountsFor(t *testing.T) {
 		"attributes are not":              {exact, regular(block, 2*block), Extras{Xattrs: true}, 2},
 		"a directory costs its blocks":    {exact, inode.Attr{Mode: unix.S_IFDIR, Used: 3 * block}, Extras{}, 3},
 	} {
-		check.Equal(t, rule, c.traits.Charge(&c.file, c.extras), c.blocks*block)
+		must.Equal(t, rule, c.traits.Charge(&c.file, c.extras), c.blocks*block)
 	}
 }
 
@@ -54,12 +53,12 @@ func TestHolesAreFoundAndDataIsCopiedToTheSamePlace(t *testing.T) {
 	}
 	must.OK(t, WriteAll(from, bytes.Repeat([]byte{1}, block), far), Truncate(from, 2*far), Truncate(to, 2*far))
 	data := FirstData(from, Span{0, 2 * far})
-	check.Equal(t, "the data", data, Span{far, block})
-	check.Equal(t, "the data after it", FirstData(from, Between(data.End(), 2*far)).Length, 0)
-	check.Equal(t, "the holes", Holes(from, 0, 2*far), 2*far-block)
+	must.Equal(t, "the data", data, Span{far, block})
+	must.Equal(t, "the data after it", FirstData(from, Between(data.End(), 2*far)).Length, 0)
+	must.Equal(t, "the holes", Holes(from, 0, 2*far), 2*far-block)
 	must.OK(t, CopyRange(from, to, data))
-	same := bytes.Equal(check.Get(os.ReadFile(dir+"/from"))(t), check.Get(os.ReadFile(dir+"/to"))(t))
-	check.Equal(t, "the copy is the same", same, true)
+	same := bytes.Equal(must.Get(os.ReadFile(dir+"/from"))(t), must.Get(os.ReadFile(dir+"/to"))(t))
+	must.Equal(t, "the copy is the same", same, true)
 }
 
 func TestSettingsThatAreAbsentStayAsTheyAre(t *testing.T) {
@@ -67,30 +66,30 @@ func TestSettingsThatAreAbsentStayAsTheyAre(t *testing.T) {
 	atime, mtime := inode.Time{Sec: 1}, inode.Time{Sec: 2}
 	must.OK(t, Apply(fd, inode.Settings{Mode: inode.Some[uint32](0o640), Atime: inode.Some(atime)}))
 	must.OK(t, Apply(fd, inode.Settings{Mtime: inode.Some(mtime)}))
-	st := check.Get(StatAt(fd, ""))(t)
-	check.Equal(t, "the mode", st.Mode, unix.S_IFREG|0o640)
-	check.Equal(t, "the times", [...]inode.Time{st.Atime, st.Mtime}, [...]inode.Time{atime, mtime})
+	st := must.Get(StatAt(fd, ""))(t)
+	must.Equal(t, "the mode", st.Mode, unix.S_IFREG|0o640)
+	must.Equal(t, "the times", [...]inode.Time{st.Atime, st.Mtime}, [...]inode.Time{atime, mtime})
 }
 
 func TestADirectoryIsReadWithoutItsDots(t *testing.T) {
 	dir := t.TempDir()
 	must.OK(t, os.Mkdir(dir+"/d", 0o700))
-	opened := check.Get(os.Open(dir))(t)
+	opened := must.Get(os.Open(dir))(t)
 	defer opened.Close()
 	var names string
 	must.OK(t, (&SlowCalls{Getdents: unix.Getdents}).ReadEntries(int(opened.Fd()), func(e Entry) error {
 		names += fmt.Sprint(string(e.Name), " ", e.MayBeDir)
 		return nil
 	}))
-	check.Equal(t, "entries", names, "d true")
+	must.Equal(t, "entries", names, "d true")
 }
 
 func TestAnOwnerOpensWhatItMadeReadOnly(t *testing.T) {
 	pin := create(t, t.TempDir()+"/f")
 	must.OK(t, unix.Fchmod(pin, 0o400))
-	must.OK(t, <-check.WithoutPrivilege(func() error {
+	must.OK(t, <-must.WithoutPrivilege(func() error {
 		fd, err := OpenAsOwner(pin, unix.O_RDWR)
 		return cmp.Or(err, WriteAll(fd, []byte("x"), 0), unix.Close(fd))
 	}))
-	check.Equal(t, "the mode, afterwards", check.Get(StatAt(pin, ""))(t).Mode&0o7777, 0o400)
+	must.Equal(t, "the mode, afterwards", must.Get(StatAt(pin, ""))(t).Mode&0o7777, 0o400)
 }

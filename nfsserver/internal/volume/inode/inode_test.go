@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestANameCannotLeadOutOfItsDirectory(t *testing.T) {
@@ -18,9 +18,9 @@ func TestANameCannotLeadOutOfItsDirectory(t *testing.T) {
 		"a b": nil, longest: nil, longest + "x": unix.ENAMETOOLONG,
 		"": unix.EACCES, "a/b": unix.EACCES, "a\x00": unix.EACCES,
 	} {
-		check.Is(t, name, CheckName(name), want)
+		must.Is(t, name, CheckName(name), want)
 	}
-	check.Equal(t, "which are dots", [...]bool{IsDot("."), IsDot(".."), IsDot("...")}, [...]bool{true, true, false})
+	must.Equal(t, "which are dots", [...]bool{IsDot("."), IsDot(".."), IsDot("...")}, [...]bool{true, true, false})
 }
 
 // The types share bits: a socket has those of a regular file and of a directory.
@@ -29,6 +29,6 @@ func TestAFileHasOneType(t *testing.T) {
 		unix.S_IFREG: {0: true}, unix.S_IFDIR: {1: true}, unix.S_IFLNK: {2: true}, unix.S_IFSOCK: {}, unix.S_IFBLK: {},
 	} {
 		a := Attr{Mode: mode | 0o7777}
-		check.Equal(t, fmt.Sprintf("mode %o", mode), [...]bool{a.IsRegular(), a.IsDir(), a.IsSymlink()}, want)
+		must.Equal(t, fmt.Sprintf("mode %o", mode), [...]bool{a.IsRegular(), a.IsDir(), a.IsSymlink()}, want)
 	}
 }

@@ -5,7 +5,6 @@ package ledger
 import (
 	"testing"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -15,15 +14,15 @@ func TestALedgerGrantsExactlyItsLimit(t *testing.T) {
 	l.SetLimit(100)
 	l.SetCounted()
 	must.OK(t, l.Reserve(60))
-	check.Is(t, "beside a reservation", l.Reserve(41), ErrOverLimit)
+	must.Is(t, "beside a reservation", l.Reserve(41), ErrOverLimit)
 	l.Settle(&a, 50, 60)
 	must.OK(t, l.Reserve(50))
 	l.Cancel(50)
 	l.Correct(&b, 70, nil)
-	check.Is(t, "nothing, over the limit", l.Reserve(0), ErrOverLimit)
+	must.Is(t, "nothing, over the limit", l.Reserve(0), ErrOverLimit)
 	l.Close(&b)
 	l.Settle(&b, 70, 0)
-	check.Equal(t, "use, after a late change of a file that is gone", l.Usage(1), Usage{100, 50, 1, true})
+	must.Equal(t, "use, after a late change of a file that is gone", l.Usage(1), Usage{100, 50, 1, true})
 	l.SetLimit(0)
 	must.OK(t, l.Reserve(1<<50))
 }
@@ -32,18 +31,18 @@ func TestAnEstimateGrantsButNeverRefuses(t *testing.T) {
 	var l Ledger
 	var found, made Account
 	l.SetLimit(100)
-	check.Is(t, "with nothing known", l.Reserve(1), ErrUncounted)
-	check.Equal(t, "counted", l.Usage(0).Counted, false)
+	must.Is(t, "with nothing known", l.Reserve(1), ErrUncounted)
+	must.Equal(t, "counted", l.Usage(0).Counted, false)
 
 	l.SetEstimate(Totals{Bytes: 80, Files: 5})
 	l.Correct(&found, 30, nil)
 	must.OK(t, l.Reserve(10))
 	l.Settle(&made, 10, 10)
-	check.Equal(t, "use, which follows only our own changes", l.Usage(2), Usage{100, 90, 5, true})
-	check.Is(t, "more than the estimate leaves", l.Reserve(11), ErrUncounted)
+	must.Equal(t, "use, which follows only our own changes", l.Usage(2), Usage{100, 90, 5, true})
+	must.Is(t, "more than the estimate leaves", l.Reserve(11), ErrUncounted)
 
 	l.SetCounted()
-	check.Equal(t, "use, once counted", l.Usage(2), Usage{100, 40, 2, true})
+	must.Equal(t, "use, once counted", l.Usage(2), Usage{100, 40, 2, true})
 }
 
 func TestAnOutdatedSightingDoesNotUndoAChange(t *testing.T) {
@@ -51,8 +50,8 @@ func TestAnOutdatedSightingDoesNotUndoAChange(t *testing.T) {
 	var a Account
 	outdated := func() bool { return true }
 	l.Correct(&a, 10, outdated)
-	check.Equal(t, "a first charge", l.Usage(1).Bytes, 10)
+	must.Equal(t, "a first charge", l.Usage(1).Bytes, 10)
 	l.Settle(&a, 20, 0)
 	l.Correct(&a, 10, outdated)
-	check.Equal(t, "a later one", l.Usage(1).Bytes, 20)
+	must.Equal(t, "a later one", l.Usage(1).Bytes, 20)
 }

@@ -1,6 +1,10 @@
 //go:build linux
 
-// Package clock gives the store one time, which tests can set.
+// Package clock tells the store how old its knowledge of a file is. Epochs bound what
+// others may have changed since. Moments and versions show what we have changed, where
+// a ctime is too coarse to tell.
+//
+// Its lock is held only inside its methods, and no other is taken under it.
 package clock
 
 import (

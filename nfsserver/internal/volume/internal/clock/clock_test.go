@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestAClockMeasuresByItsOwnTime(t *testing.T) {
 	c := Clock{Now: func() time.Time { return time.Unix(100, 0) }}
-	check.Equal(t, "the time since", c.Since(time.Unix(40, 0)), time.Minute)
+	must.Equal(t, "the time since", c.Since(time.Unix(40, 0)), time.Minute)
 }

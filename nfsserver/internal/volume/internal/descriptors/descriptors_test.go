@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/clock"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/index"
 	"github.com/nestfs/nestfs/test/must"
@@ -39,7 +38,7 @@ func open(t *testing.T) *fixture {
 func (f *fixture) file(mode os.FileMode) *File {
 	path := f.t.TempDir() + "/f"
 	must.OK(f.t, os.WriteFile(path, nil, mode))
-	return f.Insert(&index.Node{}, check.Get(disk.OpenPath(unix.AT_FDCWD, path))(f.t), false)
+	return f.Insert(&index.Node{}, must.Get(disk.OpenPath(unix.AT_FDCWD, path))(f.t), false)
 }
 
 func TestCallersThatArriveDuringASyncShareTheNext(t *testing.T) {
@@ -49,9 +48,9 @@ func TestCallersThatArriveDuringASyncShareTheNext(t *testing.T) {
 	first, second := file.nextSync(), file.nextSync()
 	must.OK(t, file.awaitSync(first))
 	must.OK(t, file.awaitSync(second))
-	check.Equal(t, "syncs for two that arrived before one began", f.syncs, 1)
+	must.Equal(t, "syncs for two that arrived before one began", f.syncs, 1)
 	must.OK(t, file.Sync())
-	check.Equal(t, "syncs, with one that came later", f.syncs, 2)
+	must.Equal(t, "syncs, with one that came later", f.syncs, 2)
 }
 
 func TestALaterSyncDoesNotHideTheFailureOfASharedOne(t *testing.T) {
@@ -60,37 +59,37 @@ func TestALaterSyncDoesNotHideTheFailureOfASharedOne(t *testing.T) {
 	defer file.Release()
 	wanted := file.nextSync()
 	f.syncErr = unix.EIO
-	check.Is(t, "the caller that made the sync", file.Sync(), unix.EIO)
+	must.Is(t, "the caller that made the sync", file.Sync(), unix.EIO)
 	f.syncErr = nil
 	must.OK(t, file.Sync())
-	check.Is(t, "the caller that shared it", file.awaitSync(wanted), unix.EIO)
-	check.Equal(t, "changes of the verifier", f.Verifier.Load(), 1)
+	must.Is(t, "the caller that shared it", file.awaitSync(wanted), unix.EIO)
+	must.Equal(t, "changes of the verifier", f.Verifier.Load(), 1)
 }
 
 // The kernel clears setuid at a write, and putting the old mode back would set it again.
 func TestAModeIsNotWidenedWhileTheFileCanBeWritten(t *testing.T) {
 	file := open(t).file(0o200)
 	defer file.Release()
-	writer := check.WithoutPrivilege(func() error { return check.ErrOf(file.ForWriting()) })
-	must.OK(t, check.Within(t, "the writer", writer))
+	writer := must.WithoutPrivilege(func() error { return must.ErrOf(file.ForWriting()) })
+	must.OK(t, must.Receive(t, "the writer", writer))
 
-	events := check.Get(unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC))(t)
+	events := must.Get(unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC))(t)
 	defer unix.Close(events)
-	check.Get(unix.InotifyAddWatch(events, disk.ProcPath(file.FD), unix.IN_ATTRIB))(t)
+	must.Get(unix.InotifyAddWatch(events, disk.ProcPath(file.FD), unix.IN_ATTRIB))(t)
 	// This reader had looked for a writer's descriptor just before there was one.
-	late := check.WithoutPrivilege(func() error { return check.ErrOf(file.reopen(&file.reader, unix.O_RDONLY)) })
-	must.OK(t, check.Within(t, "the reader", late))
-	check.Is(t, "looking for a chmod", check.ErrOf(unix.Read(events, make([]byte, 4096))), unix.EAGAIN)
+	late := must.WithoutPrivilege(func() error { return must.ErrOf(file.reopen(&file.reader, unix.O_RDONLY)) })
+	must.OK(t, must.Receive(t, "the reader", late))
+	must.Is(t, "looking for a chmod", must.ErrOf(unix.Read(events, make([]byte, 4096))), unix.EAGAIN)
 }
 
 func TestADeletedFileGivesBackItsDirtyPlace(t *testing.T) {
 	f := open(t)
 	file := f.file(0o600)
 	file.SetDirty(true)
-	check.Equal(t, "dirty files", f.Cache.dirty.Load(), 1)
+	must.Equal(t, "dirty files", f.Cache.dirty.Load(), 1)
 	f.Cache.Retire(file.Node)
 	file.Release()
-	check.Equal(t, "dirty files, afterwards", f.Cache.dirty.Load()+f.dirty.Load(), 0)
+	must.Equal(t, "dirty files, afterwards", f.Cache.dirty.Load()+f.dirty.Load(), 0)
 }
 
 func TestOnlyIdleAndCleanFilesMakeRoom(t *testing.T) {
@@ -104,7 +103,7 @@ func TestOnlyIdleAndCleanFilesMakeRoom(t *testing.T) {
 		f.file(0o600).Release()
 	}
 	isOpen := func(file *File) bool { return f.Cache.byNode[file.Node] == file }
-	check.Equal(t, "which stay", fmt.Sprint(isOpen(held), isOpen(dirty), isOpen(clean)), "true true false")
-	check.Equal(t, "open files", len(f.Cache.byNode), maxFiles)
-	check.Equal(t, "syncs", f.syncs, 0)
+	must.Equal(t, "which stay", fmt.Sprint(isOpen(held), isOpen(dirty), isOpen(clean)), "true true false")
+	must.Equal(t, "open files", len(f.Cache.byNode), maxFiles)
+	must.Equal(t, "syncs", f.syncs, 0)
 }

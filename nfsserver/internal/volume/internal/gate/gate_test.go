@@ -11,8 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
+	"github.com/nestfs/nestfs/nfsserver/internal/wait"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -23,7 +22,7 @@ func TestAGateDrainsAndEveryWaitAtItEnds(t *testing.T) {
 		must.OK(t, enter())
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		check.Is(t, "a hold beside a change", g.Hold(ctx, func() { t.Error("it ran") }), context.DeadlineExceeded)
+		must.Is(t, "a hold beside a change", g.Hold(ctx, func() { t.Error("it ran") }), context.DeadlineExceeded)
 
 		holders := 0
 		hold := func() error {
@@ -35,7 +34,7 @@ func TestAGateDrainsAndEveryWaitAtItEnds(t *testing.T) {
 				}
 			})
 		}
-		first, second := check.Background(hold), check.Background(hold)
+		first, second := must.Background(hold), must.Background(hold)
 		synctest.Wait()
 		g.Leave()
 		must.OK(t, errors.Join(<-first, <-second, enter()))

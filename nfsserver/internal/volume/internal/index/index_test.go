@@ -10,7 +10,6 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -33,7 +32,7 @@ func (x *testIndex) see(parent *Node, name string, ino uint64, mode, nlink uint3
 	return n
 }
 
-func TestANodeStaysSmall(t *testing.T) { check.Equal(t, "bytes", unsafe.Sizeof(Node{}), 48) }
+func TestANodeStaysSmall(t *testing.T) { must.Equal(t, "bytes", unsafe.Sizeof(Node{}), 48) }
 
 func TestOnlyKnowledgeMakesARefStale(t *testing.T) {
 	x := newTestIndex(t)
@@ -41,12 +40,12 @@ func TestOnlyKnowledgeMakesARefStale(t *testing.T) {
 	x.see(x.Root, "c", 12, unix.S_IFREG, 1)
 	x.Remove(deleted, true)
 	x.Remove(movedOut, false)
-	check.Is(t, "a file never seen", check.ErrOf(x.Find(inode.Ref{Ino: 9, Gen: 1})), ErrUnknown)
-	check.Is(t, "a file that may come back", check.ErrOf(x.Find(movedOut.Ref())), ErrUnknown)
-	check.Is(t, "a deleted file", check.ErrOf(x.Find(deleted.Ref())), unix.ESTALE)
-	check.Is(t, "an earlier file with a number in use", check.ErrOf(x.Find(inode.Ref{Ino: 12, Gen: 2})), unix.ESTALE)
+	must.Is(t, "a file never seen", must.ErrOf(x.Find(inode.Ref{Ino: 9, Gen: 1})), ErrUnknown)
+	must.Is(t, "a file that may come back", must.ErrOf(x.Find(movedOut.Ref())), ErrUnknown)
+	must.Is(t, "a deleted file", must.ErrOf(x.Find(deleted.Ref())), unix.ESTALE)
+	must.Is(t, "an earlier file with a number in use", must.ErrOf(x.Find(inode.Ref{Ino: 12, Gen: 2})), unix.ESTALE)
 	x.SetComplete(true)
-	check.Is(t, "a file that no walk found", check.ErrOf(x.Find(inode.Ref{Ino: 9, Gen: 1})), unix.ESTALE)
+	must.Is(t, "a file that no walk found", must.ErrOf(x.Find(inode.Ref{Ino: 9, Gen: 1})), unix.ESTALE)
 }
 
 func TestASuccessorReplacesANode(t *testing.T) {
@@ -54,8 +53,8 @@ func TestASuccessorReplacesANode(t *testing.T) {
 	old := x.see(x.Root, "a", 10, unix.S_IFREG, 1)
 	n, replaced, err := x.Record(sightingOf(x.Root, "b", 10, unix.S_IFREG, 1), 2)
 	must.OK(t, err)
-	check.Equal(t, "the replaced node", replaced, old)
-	check.Equal(t, "paths", [2]string{x.Path(old.Ref()), x.Path(n.Ref())}, [2]string{"", "b"})
+	must.Equal(t, "the replaced node", replaced, old)
+	must.Equal(t, "paths", [2]string{x.Path(old.Ref()), x.Path(n.Ref())}, [2]string{"", "b"})
 }
 
 func TestAFileKeepsEveryName(t *testing.T) {
@@ -64,16 +63,16 @@ func TestAFileKeepsEveryName(t *testing.T) {
 	x.see(x.Root, "b", 10, unix.S_IFREG, 3)
 	x.AddLink(n, Link{x.Root, "c"})
 	x.AddLink(n, Link{x.Root, "c"})
-	check.Equal(t, "further names", x.AliasCount(), 2)
-	check.Equal(t, "named", x.RemoveLink(n, Link{x.Root, "b"}), true)
+	must.Equal(t, "further names", x.AliasCount(), 2)
+	must.Equal(t, "named", x.RemoveLink(n, Link{x.Root, "b"}), true)
 	must.OK(t, x.TryNextLink(n))
-	check.Equal(t, "the path", x.Path(n.Ref()), "c")
-	check.Is(t, "giving up the last name", x.TryNextLink(n), ErrMoved)
+	must.Equal(t, "the path", x.Path(n.Ref()), "c")
+	must.Is(t, "giving up the last name", x.TryNextLink(n), ErrMoved)
 
 	x.AddLink(n, Link{x.Root, "d"})
 	x.see(x.Root, "d", 10, unix.S_IFREG, 1)
-	check.Equal(t, "further names of a file that has one", x.AliasCount(), 0)
-	check.Equal(t, "named", x.RemoveLink(n, Link{x.Root, "d"}), false)
+	must.Equal(t, "further names of a file that has one", x.AliasCount(), 0)
+	must.Equal(t, "named", x.RemoveLink(n, Link{x.Root, "d"}), false)
 }
 
 func TestNoDirectoryGetsBelowItself(t *testing.T) {
@@ -81,11 +80,11 @@ func TestNoDirectoryGetsBelowItself(t *testing.T) {
 	a := x.see(x.Root, "a", 10, unix.S_IFDIR, 2)
 	b := x.see(a, "b", 11, unix.S_IFDIR, 2)
 	file := x.see(b, "f", 12, unix.S_IFREG, 1)
-	check.Is(t, "a sighting", check.ErrOf2(x.Record(sightingOf(b, "a", 10, unix.S_IFDIR, 2), 1)), ErrMoved)
+	must.Is(t, "a sighting", must.ErrOf2(x.Record(sightingOf(b, "a", 10, unix.S_IFDIR, 2), 1)), ErrMoved)
 	x.Move(a, Link{x.Root, "a"}, Link{b, "a"})
-	check.Equal(t, "after a rename into itself", x.Path(file.Ref()), "a/b/f")
+	must.Equal(t, "after a rename into itself", x.Path(file.Ref()), "a/b/f")
 	x.Move(b, Link{a, "b"}, Link{x.Root, "c"})
-	check.Equal(t, "after a proper rename", x.Path(file.Ref()), "c/f")
+	must.Equal(t, "after a proper rename", x.Path(file.Ref()), "c/f")
 }
 
 func TestANameGivenDuringASyncIsStillUnsynced(t *testing.T) {
@@ -95,20 +94,20 @@ func TestANameGivenDuringASyncIsStillUnsynced(t *testing.T) {
 	x.Move(n, Link{x.Root, "a"}, Link{x.Root, "b"})
 	x.MarkSynced(n, links)
 	links = x.UnsyncedLinks(n)
-	check.Equal(t, "the unsynced name", links[0].Name, "b")
+	must.Equal(t, "the unsynced name", links[0].Name, "b")
 	x.MarkSynced(n, links)
-	check.Equal(t, "unsynced names", len(x.UnsyncedLinks(n)), 0)
+	must.Equal(t, "unsynced names", len(x.UnsyncedLinks(n)), 0)
 }
 
 func TestANodeIsQueuedOnceForEachSave(t *testing.T) {
 	x := newTestIndex(t)
 	n := x.see(x.Root, "a", 10, unix.S_IFREG, 1)
 	x.Move(n, Link{x.Root, "a"}, Link{x.Root, "b"})
-	check.Equal(t, "queued", len(x.TakeUnsaved()), 1)
+	must.Equal(t, "queued", len(x.TakeUnsaved()), 1)
 	entry, _ := x.EntryToSave(n)
-	check.Equal(t, "its entry", entry, Entry{10, 0, "b"})
+	must.Equal(t, "its entry", entry, Entry{10, 0, "b"})
 	x.see(x.Root, "b", 10, unix.S_IFREG, 1)
-	check.Equal(t, "queued, having been seen again", len(x.TakeUnsaved()), 0)
+	must.Equal(t, "queued, having been seen again", len(x.TakeUnsaved()), 0)
 	x.Move(n, Link{x.Root, "b"}, Link{x.Root, "c"})
-	check.Equal(t, "queued, having been renamed", len(x.TakeUnsaved()), 1)
+	must.Equal(t, "queued, having been renamed", len(x.TakeUnsaved()), 1)
 }

@@ -13,7 +13,6 @@ import (
 	"testing"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/index"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/ledger"
 	"github.com/nestfs/nestfs/test/must"
@@ -21,13 +20,13 @@ import (
 
 func (f indexFile) mustAppend(t *testing.T, used int64, entries ...index.Entry) {
 	t.Helper()
-	check.Get(f.append(inode.Some(ledger.Totals{Bytes: used, Files: 1}), slices.Values(entries)))(t)
+	must.Get(f.append(inode.Some(ledger.Totals{Bytes: used, Files: 1}), slices.Values(entries)))(t)
 }
 
 // nameOf returns "" for an inode that is not found.
 func (f indexFile) nameOf(t *testing.T, ino uint64) string {
 	t.Helper()
-	r := check.Get(f.open(os.O_RDONLY))(t)
+	r := must.Get(f.open(os.O_RDONLY))(t)
 	defer r.Close()
 	if e, found := r.Find(ino); found {
 		return e.Name
@@ -44,8 +43,8 @@ func newIndexFile(t *testing.T) indexFile {
 func TestStoringAnIndexDoesNotRecreateTheDataDirectory(t *testing.T) {
 	data := filepath.Join(t.TempDir(), "moved-away")
 	f := indexFile{filepath.Join(data, "d", "index"), 7}
-	check.Is(t, "storing", check.ErrOf(f.replace(inode.Option[ledger.Totals]{}, none)), os.ErrNotExist)
-	check.Is(t, "the data directory", check.ErrOf(os.Stat(data)), os.ErrNotExist)
+	must.Is(t, "storing", must.ErrOf(f.replace(inode.Option[ledger.Totals]{}, none)), os.ErrNotExist)
+	must.Is(t, "the data directory", must.ErrOf(os.Stat(data)), os.ErrNotExist)
 }
 
 func TestTheLatestRunOfAStoredIndexWins(t *testing.T) {
@@ -60,15 +59,15 @@ func TestTheLatestRunOfAStoredIndexWins(t *testing.T) {
 	f.mustAppend(t, 3)
 	entries[1].Name = "renamed"
 	for _, e := range entries {
-		check.Equal(t, "a name", f.nameOf(t, e.Ino), e.Name)
-		check.Equal(t, "the name of a number in between", f.nameOf(t, e.Ino+1), "")
+		must.Equal(t, "a name", f.nameOf(t, e.Ino), e.Name)
+		must.Equal(t, "the name of a number in between", f.nameOf(t, e.Ino+1), "")
 	}
-	check.Equal(t, "totals", f.totals(), inode.Some(ledger.Totals{Bytes: 3, Files: 1}))
-	check.Equal(t, "another tree's totals", indexFile{f.path, 8}.totals().Set, false)
+	must.Equal(t, "totals", f.totals(), inode.Some(ledger.Totals{Bytes: 3, Files: 1}))
+	must.Equal(t, "another tree's totals", indexFile{f.path, 8}.totals().Set, false)
 
-	check.Get(f.replace(inode.Option[ledger.Totals]{}, slices.Values(entries[:1])))(t)
-	check.Equal(t, "names, once replaced", f.nameOf(t, 2)+f.nameOf(t, 4), "x")
-	check.Equal(t, "totals that were not known", f.totals().Set, false)
+	must.Get(f.replace(inode.Option[ledger.Totals]{}, slices.Values(entries[:1])))(t)
+	must.Equal(t, "names, once replaced", f.nameOf(t, 2)+f.nameOf(t, 4), "x")
+	must.Equal(t, "totals that were not known", f.totals().Set, false)
 }
 
 func TestATornRunCostsOnlyItself(t *testing.T) {
@@ -77,7 +76,7 @@ func TestATornRunCostsOnlyItself(t *testing.T) {
 	f.mustAppend(t, 2, index.Entry{Ino: 2, Parent: 0, Name: "b"})
 	must.OK(t, os.Truncate(f.path, pageSize+100))
 	f.mustAppend(t, 3, index.Entry{Ino: 3, Parent: 0, Name: "c"})
-	check.Equal(t, "names", f.nameOf(t, 1)+f.nameOf(t, 2)+f.nameOf(t, 3), "ac")
+	must.Equal(t, "names", f.nameOf(t, 1)+f.nameOf(t, 2)+f.nameOf(t, 3), "ac")
 }
 
 func TestAStoredIndexHasALimitOfRuns(t *testing.T) {
@@ -86,16 +85,16 @@ func TestAStoredIndexHasALimitOfRuns(t *testing.T) {
 	for range maxRuns - 1 {
 		f.mustAppend(t, 0)
 	}
-	check.Is(t, "one more", check.ErrOf(f.append(inode.Option[ledger.Totals]{}, none)), errTooManyRuns)
-	check.Equal(t, "a name in the first", f.nameOf(t, 1), "first")
+	must.Is(t, "one more", must.ErrOf(f.append(inode.Option[ledger.Totals]{}, none)), errTooManyRuns)
+	must.Equal(t, "a name in the first", f.nameOf(t, 1), "first")
 }
 
 func TestFormat1OfTheStoredIndexStaysTheSame(t *testing.T) {
 	f := newIndexFile(t)
 	f.mustAppend(t, 4096, index.Entry{Ino: 300, Parent: 2, Name: "f"})
-	data := check.Get(os.ReadFile(f.path))(t)
-	check.Equal(t, "the size", len(data), pageSize)
-	check.Equal(t, "the page", hex.EncodeToString(data[4:46]),
+	data := must.Get(os.ReadFile(f.path))(t)
+	must.Equal(t, "the size", len(data), pageSize)
+	must.Equal(t, "the page", hex.EncodeToString(data[4:46]),
 		"6e696478"+"00000001"+"00000007"+"00000000"+"00000000"+"0000000000001000"+"0000000000000001"+"0166ac020200")
 }
 

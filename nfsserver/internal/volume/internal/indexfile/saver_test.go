@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/clock"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/index"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/ledger"
@@ -41,8 +40,8 @@ func TestTheNextProcessFindsWhatWasSaved(t *testing.T) {
 	s.see(t, 1, "too late")
 	s.Save()
 	next := newSaver(t, s.Path)
-	check.Equal(t, "the use", next.Load(), inode.Some(ledger.Totals{Bytes: 200, Files: 2}))
-	check.Equal(t, "names", next.file().nameOf(t, 1)+" "+next.file().nameOf(t, 2), "a renamed")
+	must.Equal(t, "the use", next.Load(), inode.Some(ledger.Totals{Bytes: 200, Files: 2}))
+	must.Equal(t, "names", next.file().nameOf(t, 1)+" "+next.file().nameOf(t, 2), "a renamed")
 }
 
 func TestAFailedSaveIsMadeUpForAfterAPause(t *testing.T) {
@@ -54,9 +53,9 @@ func TestAFailedSaveIsMadeUpForAfterAPause(t *testing.T) {
 	s.Save()
 	must.OK(t, os.Mkdir(dir, 0o700))
 	s.Save()
-	check.Is(t, "the file, during the pause", check.ErrOf(os.Stat(s.Path)), os.ErrNotExist)
+	must.Is(t, "the file, during the pause", must.ErrOf(os.Stat(s.Path)), os.ErrNotExist)
 	now = now.Add(saveRetry)
 	s.Save()
-	check.Equal(t, "the name", s.file().nameOf(t, 1), "a")
-	check.Equal(t, "failures", failures, 1)
+	must.Equal(t, "the name", s.file().nameOf(t, 1), "a")
+	must.Equal(t, "failures", failures, 1)
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/clock"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/index"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
+	"github.com/nestfs/nestfs/nfsserver/internal/wait"
 )
 
 const (

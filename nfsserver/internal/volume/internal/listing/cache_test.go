@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/clock"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/index"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 type testListings struct{ *Cache }
@@ -31,7 +31,7 @@ func TestDirectoriesThatAreListedInStepAllStayCached(t *testing.T) {
 	for _, size := range []int{49_000, 51_000, 300_000, maxListedInUse / 2} {
 		ls := newTestListings()
 		a, b := ls.add(size), ls.add(size)
-		check.Equal(t, fmt.Sprint("two of ", size, " stay"), ls.has(a) && ls.has(b), true)
+		must.Equal(t, fmt.Sprint("two of ", size, " stay"), ls.has(a) && ls.has(b), true)
 	}
 }
 
@@ -40,23 +40,23 @@ func TestTheCacheOfListingsKeepsToItsLimits(t *testing.T) {
 	finished, inUse := ls.add(maxListed/2), ls.add(maxListed/2)
 	ls.Finish(finished)
 	ls.add(1)
-	check.Equal(t, "which stay past the lower limit", fmt.Sprint(ls.has(finished), ls.has(inUse)), "false true")
+	must.Equal(t, "which stay past the lower limit", fmt.Sprint(ls.has(finished), ls.has(inUse)), "false true")
 	huge := ls.add(2 * maxListedInUse)
-	check.Equal(t, "which stay past the upper", fmt.Sprint(ls.has(inUse), ls.has(huge)), "false true")
+	must.Equal(t, "which stay past the upper", fmt.Sprint(ls.has(inUse), ls.has(huge)), "false true")
 	for range 2 * maxListings {
 		ls.add(1)
 	}
-	check.Equal(t, "directories and names", [2]int{len(ls.byDir), ls.names}, [2]int{maxListings, maxListings})
+	must.Equal(t, "directories and names", [2]int{len(ls.byDir), ls.names}, [2]int{maxListings, maxListings})
 }
 
 func TestAttributesAreKeptForWhatIsListedAgainAndFits(t *testing.T) {
 	ls := newTestListings()
 	a, b := ls.add(maxListedWithAttrs), ls.add(1)
 	keeps := func(l *Listing) bool { return ls.has(l) && l.KeepsAttrs.Load() }
-	check.Equal(t, "at the first listing", keeps(a), false)
+	must.Equal(t, "at the first listing", keeps(a), false)
 	ls.Finish(a)
 	ls.Finish(b)
-	check.Equal(t, "at the second", fmt.Sprint(keeps(a), keeps(b)), "true false")
+	must.Equal(t, "at the second", fmt.Sprint(keeps(a), keeps(b)), "true false")
 	ls.resize(a, maxListedWithAttrs+1)
-	check.Equal(t, "once it has grown", fmt.Sprint(keeps(a), ls.namesWithAttrs), "false 0")
+	must.Equal(t, "once it has grown", fmt.Sprint(keeps(a), ls.namesWithAttrs), "false 0")
 }

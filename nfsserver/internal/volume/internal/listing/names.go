@@ -11,7 +11,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/changes"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/clock"
 )
 
 // FirstCookie is the least of a name. Cookies 0 to 2 are the start, "." and "..".
@@ -118,5 +118,5 @@ func (s *sortedNames) after(cookie uint64, batch []*Name) []*Name {
 type CachedEntry struct {
 	inode.Entry
 	Epoch  int64
-	Moment changes.Moment // from before the attributes were read
+	Moment clock.Moment // from before the attributes were read
 }

@@ -10,13 +10,13 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestNamesThatShareACookieComeInOneBatch(t *testing.T) {
 	s := sortNames([]*Name{{Cookie: 5}, {Cookie: 7, Name: "a"}, {Cookie: 7, Name: "b"}, {Cookie: 9}})
 	for cookie, want := range map[uint64]int{0: 3, 5: 2, 6: 2, 7: 1, 9: 0, math.MaxUint64: 0} {
-		check.Equal(t, fmt.Sprint("names after ", cookie), len(s.after(cookie, make([]*Name, 0, 2))), want)
+		must.Equal(t, fmt.Sprint("names after ", cookie), len(s.after(cookie, make([]*Name, 0, 2))), want)
 	}
 }
 
@@ -40,10 +40,10 @@ func TestSortedNamesAgreeWithASet(t *testing.T) {
 			listed = append(listed, batch...)
 			batch = s.after(batch[len(batch)-1].Cookie, batch[:0])
 		}
-		check.Equal(t, "the same names", slices.Equal(listed, slices.SortedFunc(maps.Values(set), compareListed)), true)
-		check.Equal(t, "the count", s.count, len(set))
+		must.Equal(t, "the same names", slices.Equal(listed, slices.SortedFunc(maps.Values(set), compareListed)), true)
+		must.Equal(t, "the count", s.count, len(set))
 		for _, chunk := range s.chunks {
-			check.Equal(t, "a chunk is neither empty nor large", len(chunk) > 0 && len(chunk) < 2*chunkSize, true)
+			must.Equal(t, "a chunk is neither empty nor large", len(chunk) > 0 && len(chunk) < 2*chunkSize, true)
 		}
 	}
 }

@@ -15,12 +15,11 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/clock"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/descriptors"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/listing"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/walker"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
+	"github.com/nestfs/nestfs/nfsserver/internal/wait"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -55,7 +54,7 @@ func (f *fixture) start() {
 		}
 		return unix.Getdents(fd, buf)
 	}}
-	f.Tree = check.Get(New(Config{
+	f.Tree = must.Get(New(Config{
 		Dir: f.top, Hidden: "hidden", Source: source, Traits: traits, Log: slog.New(slog.DiscardHandler),
 		Clock: c, Descriptors: descriptors.New(c, kernel), Listings: listing.New(c),
 		WalkTurns: make(chan struct{}, walker.MaxBackground), FailureLog: &rate.Sometimes{},
@@ -69,7 +68,7 @@ func (f *fixture) stop() {
 
 func (f *fixture) count() {
 	if walk := f.Counting(); walk != nil {
-		check.Within(f.t, "the count", walk.Done)
+		must.Receive(f.t, "the count", walk.Done)
 		must.OK(f.t, walk.Err)
 	}
 }
@@ -77,10 +76,10 @@ func (f *fixture) count() {
 func (f *fixture) path(name string) string { return filepath.Join(f.Dir, name) }
 
 func (f *fixture) make(dir inode.Ref, name string, make func(dirFD int) error) inode.Ref {
-	parent := check.Get(f.Open(dir, wait.Patience{}))(f.t)
+	parent := must.Get(f.Open(dir, wait.Patience{}))(f.t)
 	defer parent.Release()
 	must.OK(f.t, make(parent.FD))
-	return check.Get(f.Child(parent, name))(f.t).Ref
+	return must.Get(f.Child(parent, name))(f.t).Ref
 }
 
 func (f *fixture) file(dir inode.Ref, name string) inode.Ref {

@@ -12,7 +12,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/descriptors"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/index"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/listing"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
+	"github.com/nestfs/nestfs/nfsserver/internal/wait"
 )
 
 // StagingName is where a new file gets its owner before it gets its name. The

@@ -9,7 +9,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/changes"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/clock"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/descriptors"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/index"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/walker"
@@ -19,7 +19,7 @@ import (
 type sighting struct {
 	index.Sighting
 	charge int64
-	moment changes.Moment       // from before the file was looked at
+	moment clock.Moment         // from before the file was looked at
 	gen    inode.Option[uint32] // worked out only if the index does not recognize it
 }
 
@@ -111,7 +111,7 @@ func (t *Tree) record(s *sighting, fd int, name string) (n *index.Node, err erro
 
 // CorrectCharge charges a file for what it was seen to be, without its lock. A
 // change touches the counter before it settles, so its later figure always wins.
-func (t *Tree) CorrectCharge(n *index.Node, charge int64, at changes.Moment) {
+func (t *Tree) CorrectCharge(n *index.Node, charge int64, at clock.Moment) {
 	t.Ledger.Correct(&n.Account, charge, func() bool { return t.Changes.TouchedSince(n.Ino, at) })
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/index"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/indexfile"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/walker"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
+	"github.com/nestfs/nestfs/nfsserver/internal/wait"
 )
 
 // maxStoredDepth bounds a path in the stored index, which may even hold a loop.

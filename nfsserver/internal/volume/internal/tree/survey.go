@@ -16,7 +16,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/index"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/walker"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/ledger"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
+	"github.com/nestfs/nestfs/nfsserver/internal/wait"
 )
 
 // Something that is moved from the unread part of the tree to the read part

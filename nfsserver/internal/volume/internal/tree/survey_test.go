@@ -11,9 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/walker"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
+	"github.com/nestfs/nestfs/nfsserver/internal/wait"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -30,10 +29,10 @@ func TestOneLookInItsDirectoryFindsWhatWasRenamedThere(t *testing.T) {
 		walked.CompareAndSwap(false, path == f.Dir)
 		return nil
 	}))
-	check.Get(f.stat(file))(t)
-	check.Get(f.stat(below))(t)
-	check.Equal(t, "paths", f.Index.Path(file)+" "+f.Index.Path(below), "top/f.old top/e/f")
-	check.Equal(t, "walked", walked.Load(), false)
+	must.Get(f.stat(file))(t)
+	must.Get(f.stat(below))(t)
+	must.Equal(t, "paths", f.Index.Path(file)+" "+f.Index.Path(below), "top/f.old top/e/f")
+	must.Equal(t, "walked", walked.Load(), false)
 }
 
 func TestAReplacedFileIsSettledByAWalkThatStartsAtOnce(t *testing.T) {
@@ -47,7 +46,7 @@ func TestAReplacedFileIsSettledByAWalkThatStartsAtOnce(t *testing.T) {
 		f.ahead.Add(int64(time.Hour))
 		return nil
 	}))
-	check.Within(t, "a walk", f.Walker.Request(walker.NamesOnly).Done)
+	must.Receive(t, "a walk", f.Walker.Request(walker.NamesOnly).Done)
 	f.beforeRead.Store(nil)
 	f.Files.CloseAll()
 	for range walker.MaxBackground {
@@ -59,8 +58,8 @@ func TestAReplacedFileIsSettledByAWalkThatStartsAtOnce(t *testing.T) {
 		must.OK(t, os.WriteFile(f.path("new"), nil, 0o600))
 		must.OK(t, os.Rename(f.path("new"), f.path("d/"+name)))
 	}
-	check.Get(f.stat(moved))(t)
-	check.Is(t, "the replaced file", check.ErrOf(f.stat(replaced)), unix.ESTALE)
+	must.Get(f.stat(moved))(t)
+	must.Is(t, "the replaced file", must.ErrOf(f.stat(replaced)), unix.ESTALE)
 }
 
 func TestAFileWithAMountOverItIsStale(t *testing.T) {
@@ -75,15 +74,15 @@ func TestAFileWithAMountOverItIsStale(t *testing.T) {
 		}
 		t.Cleanup(func() { must.OK(t, unix.Unmount(f.path(name), unix.MNT_DETACH)) })
 	}
-	check.Is(t, "the covered file", check.ErrOf(f.stat(covered)), unix.ESTALE)
-	check.Get(f.stat(linked))(t)
+	must.Is(t, "the covered file", must.ErrOf(f.stat(covered)), unix.ESTALE)
+	must.Get(f.stat(linked))(t)
 
 	f.beforeRead.Store(new(func(string) error {
 		<-t.Context().Done()
 		return nil
 	}))
-	check.Is(t, "a retry, which needs no walk",
-		check.ErrOf(f.Open(covered, wait.Patience{Impatient: true})), unix.ESTALE)
+	must.Is(t, "a retry, which needs no walk",
+		must.ErrOf(f.Open(covered, wait.Patience{Impatient: true})), unix.ESTALE)
 }
 
 func TestAnUnreadableDirectoryCostsOnlyItself(t *testing.T) {
@@ -98,7 +97,7 @@ func TestAnUnreadableDirectoryCostsOnlyItself(t *testing.T) {
 	}))
 	f.start()
 	f.count()
-	check.Get(f.stat(outside))(t)
+	must.Get(f.stat(outside))(t)
 	f.beforeRead.Store(nil)
-	check.Get(f.stat(inside))(t)
+	must.Get(f.stat(inside))(t)
 }

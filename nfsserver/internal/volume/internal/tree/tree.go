@@ -38,7 +38,6 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/changes"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/clock"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/descriptors"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/index"
@@ -69,7 +68,7 @@ type Tree struct {
 	Config
 	Index   *index.Index
 	Ledger  ledger.Ledger
-	Changes changes.Counter
+	Changes clock.Changes
 	Files   descriptors.Group
 	Walker  *walker.Walker
 	Saver   indexfile.Saver

@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/clock"
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/wait"
+	"github.com/nestfs/nestfs/nfsserver/internal/wait"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 const walkTime = time.Second
@@ -39,25 +39,25 @@ func TestRequestsDuringAWalkShareTheNext(t *testing.T) {
 	withWalker(t, func(t *testing.T, w *Walker, accepted *int) {
 		first := w.Request(NamesOnly)
 		synctest.Wait()
-		check.Equal(t, "the walk to join", w.Join(), first)
+		must.Equal(t, "the walk to join", w.Join(), first)
 		next := w.Request(WithSizes)
-		check.Equal(t, "another request", w.Request(NamesOnly), next)
+		must.Equal(t, "another request", w.Request(NamesOnly), next)
 		<-next.Done
-		check.Equal(t, "its depth", next.depth, WithSizes)
-		check.Equal(t, "walks", *accepted, 2)
+		must.Equal(t, "its depth", next.depth, WithSizes)
+		must.Equal(t, "walks", *accepted, 2)
 	})
 }
 
 func TestAWalkPausesAndTakesItsTurnUnlessItIsHurried(t *testing.T) {
 	withWalker(t, func(t *testing.T, w *Walker, _ *int) {
 		<-w.Request(NamesOnly).Done
-		check.Equal(t, "the second", timeUntilDone(w.Request(NamesOnly)), (walkPause+1)*walkTime)
+		must.Equal(t, "the second", timeUntilDone(w.Request(NamesOnly)), (walkPause+1)*walkTime)
 		for range MaxBackground {
 			w.turns <- struct{}{}
 		}
 		queued := w.Request(NamesOnly)
 		time.AfterFunc(time.Hour, queued.Hurry)
-		check.Equal(t, "one without a turn", timeUntilDone(queued), time.Hour+walkTime)
+		must.Equal(t, "one without a turn", timeUntilDone(queued), time.Hour+walkTime)
 	})
 }
 
@@ -66,9 +66,9 @@ func TestAnOvertakenWalkDoesNotStand(t *testing.T) {
 		overtaken := w.Join()
 		synctest.Wait()
 		w.Invalidate(func() {})
-		check.Equal(t, "the next, which has no pause", timeUntilDone(w.Join()), 2*walkTime)
-		check.Is(t, "the first", overtaken.Err, unix.EAGAIN)
-		check.Equal(t, "walks that stand", *accepted, 1)
+		must.Equal(t, "the next, which has no pause", timeUntilDone(w.Join()), 2*walkTime)
+		must.Is(t, "the first", overtaken.Err, unix.EAGAIN)
+		must.Equal(t, "walks that stand", *accepted, 1)
 	})
 }
 
@@ -76,9 +76,9 @@ func TestARecountIsNotRepeatedSoon(t *testing.T) {
 	withWalker(t, func(t *testing.T, w *Walker, accepted *int) {
 		<-w.Recount().Done
 		w.Refresh()
-		check.Equal(t, "a recount at once", w.Recount(), nil)
+		must.Equal(t, "a recount at once", w.Recount(), nil)
 		time.Sleep(recountPause * walkTime)
-		check.Equal(t, "walks meanwhile", *accepted, 1)
-		check.Equal(t, "a later one is made", w.Recount() != nil, true)
+		must.Equal(t, "walks meanwhile", *accepted, 1)
+		must.Equal(t, "a later one is made", w.Recount() != nil, true)
 	})
 }

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
-	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/check"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -26,8 +25,8 @@ func TestAWaitForATaskEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := Patience{Waiter: waiter{t.Context()}, Seats: semaphore.NewWeighted(MaxSeats)}
 		endless, began := NewTask(), time.Now()
-		check.Is(t, "a task that never ends", c.For(&endless, nil), unix.EAGAIN)
-		check.Equal(t, "the wait", time.Since(began), Brief+Max)
+		must.Is(t, "a task that never ends", c.For(&endless, nil), unix.EAGAIN)
+		must.Equal(t, "the wait", time.Since(began), Brief+Max)
 		must.OK(t, c.For(&endless, func() bool { return true }))
 	})
 }
@@ -37,16 +36,16 @@ func TestOnlyACallWithASeatWaitsLong(t *testing.T) {
 		seats, endless := semaphore.NewWeighted(2), NewTask()
 		large := Patience{Waiter: waiter{t.Context()}, Seats: seats, Payload: bytesPerSeat}
 		small := Patience{Waiter: waiter{t.Context()}, Seats: seats}
-		check.Equal(t, "a large call gets its seats", large.TakeSeat(), true)
+		must.Equal(t, "a large call gets its seats", large.TakeSeat(), true)
 		began := time.Now()
-		check.Is(t, "a call that finds none", small.For(&endless, nil), unix.EAGAIN)
-		check.Is(t, "the next", small.For(&endless, nil), unix.EAGAIN)
-		check.Equal(t, "their waits, together", time.Since(began), Brief)
-		check.Equal(t, "a call that holds up nobody needs none", Patience{}.TakeSeat(), true)
+		must.Is(t, "a call that finds none", small.For(&endless, nil), unix.EAGAIN)
+		must.Is(t, "the next", small.For(&endless, nil), unix.EAGAIN)
+		must.Equal(t, "their waits, together", time.Since(began), Brief)
+		must.Equal(t, "a call that holds up nobody needs none", Patience{}.TakeSeat(), true)
 		large.LeaveSeat()
-		check.Equal(t, "an impatient call gets none", Patience{Impatient: true}.TakeSeat(), false)
+		must.Equal(t, "an impatient call gets none", Patience{Impatient: true}.TakeSeat(), false)
 		time.AfterFunc(time.Second, func() { endless.End(unix.EIO) })
-		check.Is(t, "a call that finds one", small.For(&endless, nil), unix.EIO)
+		must.Is(t, "a call that finds one", small.For(&endless, nil), unix.EIO)
 	})
 }
 
@@ -55,8 +54,8 @@ func TestAnAbandonedCallStopsWaiting(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		p, began := Patience{Waiter: waiter{ctx}, Seats: semaphore.NewWeighted(1)}, time.Now()
-		check.Is(t, "the wait", p.For(new(NewTask()), nil), unix.EAGAIN)
-		check.Is(t, "a sleep", Sleep(ctx, time.Hour), context.DeadlineExceeded)
-		check.Equal(t, "both took", time.Since(began), time.Second)
+		must.Is(t, "the wait", p.For(new(NewTask()), nil), unix.EAGAIN)
+		must.Is(t, "a sleep", Sleep(ctx, time.Hour), context.DeadlineExceeded)
+		must.Equal(t, "both took", time.Since(began), time.Second)
 	})
 }

@@ -1,9 +1,6 @@
 //go:build linux
 
-// Package changes remembers which inodes the server has changed, where a ctime is too coarse to tell.
-//
-// Its lock is held only inside its methods, and no other is taken under it.
-package changes
+package clock
 
 import (
 	"sync"
@@ -12,26 +9,26 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
-// A Counter says whether we may have changed an inode since some moment.
+// Changes says whether we may have changed an inode since some moment.
 // Inodes share its stripes, so it can be wrong only by saying yes.
-type Counter struct {
+type Changes struct {
 	latest  atomic.Uint64
 	stripes [64]atomic.Uint64
 	versions
 }
 
-// A Moment is a reading of a Counter.
+// A Moment is a reading of Changes.
 type Moment uint64
 
 // Now returns the present moment.
-func (c *Counter) Now() Moment { return Moment(c.latest.Load()) }
+func (c *Changes) Now() Moment { return Moment(c.latest.Load()) }
 
-func (c *Counter) stripe(ino uint64) *atomic.Uint64 {
+func (c *Changes) stripe(ino uint64) *atomic.Uint64 {
 	return &c.stripes[ino%uint64(len(c.stripes))]
 }
 
 // Touch is called after the change, and before it is acknowledged.
-func (c *Counter) Touch(ino uint64) {
+func (c *Changes) Touch(ino uint64) {
 	c.bump(ino)
 	now, stripe := c.latest.Add(1), c.stripe(ino)
 	for {
@@ -43,7 +40,7 @@ func (c *Counter) Touch(ino uint64) {
 }
 
 // TouchedSince reports whether an inode may have changed since a moment.
-func (c *Counter) TouchedSince(ino uint64, m Moment) bool {
+func (c *Changes) TouchedSince(ino uint64, m Moment) bool {
 	return Moment(c.stripe(ino).Load()) > m
 }
 

@@ -1,10 +1,11 @@
 //go:build linux
 
-// Package wait bounds how long calls wait for a walk or a listing.
+// Package wait bounds the waits of every layer, so that each ends when nobody wants
+// its result, and none is at another call's expense.
 //
-// Such a Task holds up any number of calls for Brief. After that a call needs a
-// seat, which is one of the process's few places for long waits. Without one it
-// gets EAGAIN. The package has no lock.
+// A Task holds up any number of calls for Brief. After that a call needs a seat,
+// which is one of the process's few places for long waits. Without one it gets
+// EAGAIN. The package has no lock.
 package wait
 
 import (
@@ -42,7 +43,7 @@ type Waiter interface {
 // A Task is long work that calls may wait for: a walk, or reading a directory.
 type Task struct {
 	Done chan struct{}
-	Err  error // set before done is closed
+	Err  error // set before Done is closed
 	// overdue is closed Brief after its first use.
 	overdue func() <-chan struct{}
 }
