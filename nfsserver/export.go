@@ -22,6 +22,7 @@ type ExportOptions struct {
 
 // Export lets clients mount the volume at an absolute path, or any directory
 // below it. Each path has its own handles and locks.
+// NFSv4 cannot reach an export whose path lies inside another's.
 func (v *Volume) Export(at string, o ExportOptions) error {
 	if !path.IsAbs(at) || path.Clean(at) != at {
 		return fmt.Errorf("cannot export at %q; use a clean absolute path", at)

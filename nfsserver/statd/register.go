@@ -17,7 +17,8 @@ import (
 
 const (
 	registerFormat = 1
-	maxServers     = 1024
+	// maxServers bounds the servers that are greeted. The first lock on another is refused.
+	maxServers = 1024
 )
 
 // A register maps servers to starts of this machine, in a file.

@@ -10,6 +10,7 @@ import (
 	"os"
 )
 
+// maxSize bounds a file that is read whole. A larger one is an error.
 const maxSize = 64 << 20
 
 // ErrNewer reports a record that a later release wrote.

@@ -2,6 +2,30 @@
 
 // Command bench measures nestfs against NFS-Ganesha, with one client that checks
 // what it reads. It needs root and a network namespace: run it with make bench.
+//
+// # Method
+//
+// The servers are measured in turn. Calls come from uid 1000 over one connection.
+// nestfs has its defaults, with permissions, a size limit and metrics on. A figure is a
+// median, with half the range of its rounds. In version 4.1 the client reads and writes
+// under the anonymous state id, and opens and closes a new file in one call.
+//
+// Ganesha syncs less than the protocol asks. For a small file it waits for the disk once,
+// and nestfs three times. For a lock and its unlock it does not wait, and nestfs waits twice.
+//
+// # Parts
+//
+//	workloads   the main table; -chart docs/performance.svg draws it
+//	journal     the same on ext4 with a journal, on a loop device with direct I/O
+//	version4    the same in NFSv4.1
+//	extras      many connections, a large directory, tail latency, and the time to start
+//	scale       memory for each file, and restarts with and without the stored index
+//	storing     what storing the index costs
+//	listings    large directories that are listed together
+//	neighbours  calls to one volume while another is busy
+//	copies      instant copies, beside a writer
+//	cp          nestfs cp of one large file, beside nfs-cp, which does not sync a local file
+//	cptrees     nestfs cp of many small files
 package main
 
 import (

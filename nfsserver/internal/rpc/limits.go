@@ -15,7 +15,9 @@ const (
 	// The other fragments of a record are bounded by its size.
 	maxEmptyFragments = 1024
 
-	maxConns           = 2048
+	// Past maxConns, the idlest connection is closed.
+	maxConns = 2048
+	// A connection is not read while this many calls wait, as for a sync: in all, or its own.
 	maxDetached        = 1024
 	maxDetachedPerConn = 64
 

@@ -13,6 +13,7 @@ import (
 const (
 	// repeatAfter is how soon a condition that lasts is reported again. Events expire in an hour.
 	repeatAfter = 30 * time.Minute
+	// maxReported events are remembered as sent. Past that, the oldest can be sent again early.
 	maxReported = 4096
 )
 

@@ -18,6 +18,7 @@ import (
 )
 
 const (
+	// maxOpenings commands can have a volume open at once. Another gets an error.
 	maxOpenings = 32
 	minToken    = 26
 )

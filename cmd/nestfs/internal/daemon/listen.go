@@ -21,6 +21,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/protocol"
 )
 
+// Past maxHTTPConns, a connection waits to be accepted.
 const maxHTTPConns = 64
 
 // listenAll opens every port. One that was not asked for by name may be taken,

@@ -10,7 +10,9 @@ import (
 )
 
 const (
-	maxClients           = 1024
+	// Past maxClients, one that has no session is dropped, or else the new one is told to try again.
+	maxClients = 1024
+	// Past either of these, the mount fails.
 	maxSessions          = 1024
 	maxSessionsPerClient = 8
 	// Once sessions have ampleSlots between them, each new one gets fewSlots.
