@@ -169,7 +169,7 @@ func TestTheChartKnowsTheServersParameters(t *testing.T) {
 	const lead = "the known ones are "
 	_, rest, _ := strings.Cut(r.AwaitOutput(lead, "get", "events"), lead)
 	known, _, _ := strings.Cut(rest, "\n")
-	rig.Refused(t, "the parameters are "+known+"'\n")(tryRender(t, "storageClass: {parameters: {typo: x}}"))
+	rig.Refused(t, "the parameters are "+known+"'")(tryRender(t, "storageClass: {parameters: {typo: x}}"))
 }
 
 func TestAValueThatIsLeftEmptyIsAsIfUnset(t *testing.T) {
