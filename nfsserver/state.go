@@ -140,7 +140,7 @@ func (s *state) loadRecord() (err error) {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	source, err := disk.BestSource(s.dataDir)
+	_, source, err := disk.Probe(s.dataDir, "")
 	if err != nil {
 		return err
 	}

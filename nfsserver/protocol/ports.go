@@ -1,4 +1,4 @@
-// Package protocol holds the numbers on which NFS servers and their clients agree.
+// Package protocol has the ports of a server, which those who deploy or mount one must know.
 package protocol
 
 // The ports on which clients expect a server. Those of MOUNT and NLM are the

@@ -12,6 +12,8 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/nfs4/clients"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -180,14 +182,17 @@ func TestARetransmissionWaitsForItsOriginal(t *testing.T) {
 	c := f.connect("a")
 	call, change := request(2, c.sequenceOp(1, 1, 1), f.at("."), op(opRemove, text("f"))), f.changeFrom(".")
 	replies := make(chan reply)
-	must.OK(f.t, f.a.Volume.Hold(t.Context(), func() {
+	// A guard runs under its directory's lock, so the original cannot end before it does.
+	_, err := f.a.As(volume.Cred{}, nil).SetAttr(inode.Root, inode.Settings{}, func(inode.Attr) bool {
 		for range 4 {
 			go func() { replies <- f.serve(0, call) }()
 		}
 		for range 100 { // so that they are all in, as a rule
 			runtime.Gosched()
 		}
-	}))
+		return false
+	})
+	must.Is(t, "the guarded change", err, volume.ErrChanged)
 	for range 4 {
 		(<-replies).is("each gets the one answer", c.sequenceResult(1, 1), there, did(opRemove, change()))
 	}

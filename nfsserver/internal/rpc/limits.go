@@ -8,8 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// No limit grows with RLIMIT_NOFILE, which
-// can be near 10^9 in a nested node.
+// No limit grows with RLIMIT_NOFILE, which can be near 10^9 in a nested node.
 const (
 	maxDatagram = 8 << 10
 	// The other fragments of a record are bounded by its size.

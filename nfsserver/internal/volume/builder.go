@@ -11,7 +11,7 @@ import (
 )
 
 // A builder makes one file. If the kernel would not make it right in one step,
-// it is finished under StagingName. Its caller holds the namespace lock.
+// it is finished under tree.StagingName. Its caller holds the namespace lock.
 type builder struct {
 	self     *identity
 	dirFD    int

@@ -3,8 +3,6 @@
 package volume
 
 import (
-	"sync/atomic"
-
 	"github.com/nestfs/nestfs/nfsserver/internal/receipts"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/descriptors"
@@ -73,18 +71,6 @@ func (c Call) openAndStat(ref inode.Ref) (*descriptors.File, inode.Attr, error) 
 		return nil, inode.Attr{}, err
 	}
 	return f, attr, nil
-}
-
-// contention knows whether several of a pool's volumes are in use just now.
-type contention struct {
-	last  atomic.Pointer[Volume]
-	until atomic.Int64 // the first epoch in which that no longer holds
-}
-
-func (s *contention) note(v *Volume, epoch int64) {
-	if s.last.Load() != v && s.last.Swap(v) != nil {
-		s.until.Store(epoch + 2)
-	}
 }
 
 // willBeSlow says that the call will take a good part of a millisecond. A few such

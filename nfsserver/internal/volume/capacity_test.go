@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/walker"
@@ -68,7 +69,7 @@ func TestARecountDoesNotQueueBehindOtherVolumesWalks(t *testing.T) {
 	f := open(t, &fixture{})
 	// The first use may have asked for a count, and no recount starts during one or soon after.
 	must.Receive(t, "the first walks", f.volume.tree.Walker.Request(walker.NamesOnly).Done)
-	f.ahead.Add(int64(maxRecountPause))
+	f.ahead.Add(int64(time.Hour))
 	for range walker.MaxBackground {
 		f.pool.walkTurns <- struct{}{}
 	}

@@ -70,11 +70,8 @@ func (c Call) attemptWithRoom(p plan, operation func(*change) error) (*change, e
 	c.awaitCountBriefly()
 	ch, err := c.attempt(p, operation)
 	// Space may have been freed directly on the disk.
-	if err == ledger.ErrOverLimit {
-		recounted := c.recount()
-		if recounted {
-			ch, err = c.attempt(p, operation)
-		}
+	if err == ledger.ErrOverLimit && c.recount() {
+		ch, err = c.attempt(p, operation)
 	}
 	for err == ledger.ErrUncounted {
 		if err := c.awaitCount(); err != nil {

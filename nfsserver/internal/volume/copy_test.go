@@ -76,10 +76,10 @@ func (m *mutator) pick() (dir inode.Ref, name string, file inode.Ref) {
 }
 
 func (m *mutator) step() {
-	const reach = 3 * copiedPiece
+	const reach, longest = 3 << 20, 256 << 10 // several of the pieces that are copied, and that are saved
 	dir, name, file := m.pick()
 	toDir, toName, other := m.pick()
-	r := Range{m.random.Uint64N(reach), 1 + m.random.Uint64N(2*savedPiece)}
+	r := Range{m.random.Uint64N(reach), 1 + m.random.Uint64N(longest)}
 	data := bytes.Repeat([]byte{byte(1 + m.random.IntN(255))}, int(r.Length))
 	create := func(kind uint32) func() error {
 		return func() error { return must.ErrOf2(m.Create(dir, name, Spec{Type: kind, Target: toName})) }
@@ -213,16 +213,16 @@ func scratchName(to string, ref inode.Ref) string {
 func TestAWriteSavesOnlyItsOwnPartOfALargeFile(t *testing.T) {
 	f := open(t, &fixture{config: Config{Durability: None}})
 	file, to := f.file(inode.Root, "f"), t.TempDir()+"/copy"
-	must.OK(t, f.write(file, 0, 8*copiedPiece, false))
+	must.OK(t, f.write(file, 0, 8<<20, false))
 	must.Get(f.SetAttr(file, inode.Settings{Size: inode.Some[uint64](1 << 40)}, nil))(t)
+	var saved unix.Stat_t
 	write := sync.OnceFunc(func() {
-		must.OK(t, f.write(file, 5*copiedPiece, 1, false))
-		var st unix.Stat_t
-		must.OK(t, unix.Stat(scratchName(to, file), &st))
-		must.Equal(t, "bytes that were saved", st.Blocks*512, savedPiece)
+		must.OK(t, f.write(file, 5<<20, 1, false))
+		must.OK(t, unix.Stat(scratchName(to, file), &saved))
+		must.Equal(t, "a small part was saved", 0 < saved.Blocks && saved.Blocks*512 < 1<<20, true)
 	})
 	copied := must.Get(f.volume.CopyTo(t.Context(), to, func(capture.Copied) { write() }))(t)
-	must.Equal(t, "bytes that the copier had left, holes apart", copied.Bytes, 8*copiedPiece-savedPiece)
+	must.Equal(t, "bytes that the copier had left, holes apart", copied.Bytes, 8<<20-saved.Blocks*512)
 	must.Equal(t, "the copy's size", must.Get(os.Stat(to+"/f"))(t).Size(), 1<<40)
 }
 

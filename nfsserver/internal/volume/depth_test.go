@@ -40,7 +40,7 @@ func workIsLinear(t *testing.T, measure func(f *fixture, dirs []inode.Ref) work)
 		must.Receive(t, "the first walks", f.volume.tree.Walker.Request(walker.NamesOnly).Done)
 		return measure(f, f.chain(depth))
 	}
-	shallow, deep := at(2*maxFiles), at(8*maxFiles)
+	shallow, deep := at(manyFiles), at(4*manyFiles)
 	if deep.count > 8*shallow.count || deep.bytes > 8*shallow.bytes {
 		t.Errorf("the work grows from %+v to %+v", shallow, deep)
 	}

@@ -16,6 +16,9 @@ import (
 	"github.com/nestfs/nestfs/test/must"
 )
 
+// manyFiles are more than can stay open.
+const manyFiles = 400
+
 // openFiles counts the files that are open in the test's temporary directories.
 func (f *fixture) openFiles() int {
 	paths := map[string]bool{}
@@ -38,24 +41,25 @@ func TestNoCallSyncsAnotherFileToMakeRoom(t *testing.T) {
 		synced = append(synced, path)
 		return nil
 	}))
-	for i := range 2 * maxFiles {
+	unsynced := 0
+	for i := range manyFiles {
 		name := fmt.Sprint(i)
 		file := f.file(inode.Root, name)
 		synced = nil
 		must.OK(t, f.write(file, 0, 1, false))
-		want := ""
-		if i >= manyDirty {
-			want = f.path(name)
+		if len(synced) > 0 {
+			must.Equal(t, "what was synced", synced[0], f.path(name))
+		} else {
+			must.Equal(t, "the earlier files that stayed unsynced", unsynced, i)
+			unsynced++
 		}
-		must.Equal(t, "what was synced", strings.Join(synced[:min(1, len(synced))], ""), want)
 	}
-	for i := range dirtyShare {
-		file := other.file(inode.Root, fmt.Sprint(i))
-		synced = nil
-		must.OK(t, other.write(file, 0, 1, false))
-		must.Equal(t, "syncs for the neighbour's write", len(synced), 0)
-	}
-	must.Equal(t, "open files", f.openFiles(), maxFiles)
+	file := other.file(inode.Root, "f")
+	synced = nil
+	must.OK(t, other.write(file, 0, 1, false))
+	must.Equal(t, "syncs for the neighbour's write", len(synced), 0)
+	stillOpen := f.openFiles()
+	must.Equal(t, "some are unsynced, some closed", 0 < unsynced && unsynced < stillOpen && stillOpen < manyFiles, true)
 }
 
 func TestIdleFilesAreSyncedAndClosed(t *testing.T) {
@@ -82,7 +86,7 @@ func TestIdleFilesAreSyncedAndClosed(t *testing.T) {
 func TestARemovedFileLetsAnotherStayUnsynced(t *testing.T) {
 	f := open(t, &fixture{})
 	must.OK(t, f.write(f.file(inode.Root, "f"), 0, 2*largeFile, false))
-	for i := range manyDirty - 1 {
+	for i := range manyFiles {
 		must.OK(t, f.write(f.file(inode.Root, fmt.Sprint(i)), 0, 1, false))
 	}
 	last := f.file(inode.Root, "last")

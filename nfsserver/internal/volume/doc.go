@@ -36,7 +36,7 @@
 //	descriptors.File.Changing  the data and attributes of one file
 //	tree.Tree.Namespace        a change of names, together with its index update
 //	the locks within capture
-//	those within the other packages below, and Pool.mu and receipts.Book.mu
+//	those within the other packages below, and receipts.Book.mu
 //
 // # What is durable when
 //

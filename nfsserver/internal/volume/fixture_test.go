@@ -20,15 +20,6 @@ import (
 	"github.com/nestfs/nestfs/test/must"
 )
 
-// These are the limits of the packages below that the tests push against.
-const (
-	maxFiles, manyDirty, dirtyShare = 200, 128, 8
-	maxPasses, passTime             = 16, time.Second
-	maxRecountPause                 = time.Minute
-	pageSize, maxRuns               = 4096, 256
-	savedPiece, copiedPiece         = 128 << 10, 1 << 20
-)
-
 // A fixture is a volume on a real directory, in a pool whose chores the test
 // does by hand. Its Call is root's, and may wait for as long as it likes.
 type fixture struct {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"testing"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
@@ -33,7 +34,7 @@ func TestAHoldDelaysEveryChangeAndNothingElse(t *testing.T) {
 	f.file(inode.Root, "removed")
 	dirBefore, fileBefore := must.Get(f.Stat(inode.Root))(t), must.Get(f.Stat(file))(t)
 	var outcomes []<-chan error
-	must.OK(t, f.volume.Hold(t.Context(), func() {
+	must.OK(t, f.volume.gate.Hold(t.Context(), func() {
 		for i := range everyChange(f.Call, file) {
 			w := newWaiter()
 			outcomes = append(outcomes, must.Background(everyChange(f.volume.Enter(Terms{Waiter: w}), file)[i]))
@@ -54,7 +55,7 @@ func TestAHoldDoesNotWaitForASync(t *testing.T) {
 	sync := f.stall(&f.beforeSync, f.path("f"))
 	written := must.Background(func() error { return f.write(file, 0, 5, true) })
 	must.Receive(t, "the sync", sync.reached)
-	must.OK(t, f.volume.Hold(t.Context(), func() {
+	must.OK(t, f.volume.gate.Hold(t.Context(), func() {
 		must.Equal(t, "the size", must.Get(os.Stat(f.path("f")))(t).Size(), 5)
 	}))
 	sync.resume()
@@ -79,7 +80,10 @@ func TestWritesThatWaitForAWalkLeaveRoomForOtherVolumes(t *testing.T) {
 	f.kill()
 	walk := f.stallWalk()
 	const writers, size = 64, 1 << 20
-	const seated = wait.MaxSeats / (1 + size/(128<<10))
+	like, seated := wait.Patience{Waiter: newWaiter(), Seats: semaphore.NewWeighted(wait.MaxSeats), Payload: size}, 0
+	for like.TakeSeat() {
+		seated++
+	}
 	outcomes, data := make(chan error), make([]byte, size)
 	for range writers {
 		c := f.volume.Enter(Terms{Waiter: newWaiter()})

@@ -3,10 +3,8 @@
 package volume
 
 import (
-	"os"
+	"math"
 	"slices"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -97,72 +95,50 @@ func withoutSetID(mode uint32) uint32 {
 	return mode &^ unix.S_ISUID
 }
 
-const nobody = 65534
+// permit checks that the caller may make the changes, and returns them as the
+// kernel would carry them out for it.
+func (c Call) permit(a *inode.Attr, s inode.Settings) (inode.Settings, error) {
+	who, privileged := c.caller, c.volume.pool.self.privileged
+	if !privileged {
+		// Programs such as tar and initdb must not fail over what cannot be had.
+		s.UID.Set, s.GID.Set = false, false
+	}
+	s.UID.Set = s.UID.Set && s.UID.Value != ^uint32(0)
+	s.GID.Set = s.GID.Set && s.GID.Value != ^uint32(0)
+	s.Mode.Set = s.Mode.Set && !a.IsSymlink()
+	s.Mode.Value &= 0o7777
+	writable := who.granted(a)&MayWrite != 0
+	explicit := s.Atime.Set && s.Atime.Value != inode.Now || s.Mtime.Set && s.Mtime.Value != inode.Now
+	// Before it writes to another's setuid file, a client asks to clear the bit.
+	cleared := withoutSetID(a.Mode)
+	clearing := a.IsRegular() && writable && a.Mode != cleared && s.Mode.Value == cleared&0o7777
 
-// identity is what the kernel knows this process as.
-type identity struct {
-	Cred
-	umask uint32
-	// privileged says that it can give files away and act on anyone's.
-	privileged bool
-	mayMknod   bool
-}
-
-func readIdentity() (identity, error) {
-	status, err := os.ReadFile("/proc/self/status")
-	if err != nil {
-		return identity{}, err
+	switch {
+	case s.UID.Set && !who.super && (!who.owns(a) || s.UID.Value != a.UID),
+		s.GID.Set && !who.super && (!who.owns(a) || s.GID.Value != a.GID && !who.inGroup(s.GID.Value)),
+		s.Mode.Set && !who.owns(a) && !clearing,
+		explicit && !who.owns(a):
+		return s, unix.EPERM
+	case (s.Atime.Set || s.Mtime.Set) && !who.owns(a) && !writable:
+		return s, unix.EACCES
+	case s.Size.Set && s.Size.Value > math.MaxInt64:
+		return s, unix.EFBIG
 	}
-	field := func(name string, base int) uint64 {
-		_, rest, _ := strings.Cut(string(status), "\n"+name+":\t")
-		text, _, _ := strings.Cut(rest, "\n")
-		n, _ := strconv.ParseUint(text, base, 64) // a missing field counts as 0
-		return n
-	}
-	const needed = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID
-	capabilities := field("CapEff", 16)
-	self := identity{
-		Cred:       Cred{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())},
-		umask:      uint32(field("Umask", 8)),
-		privileged: capabilities&needed == needed,
-		mayMknod:   capabilities&(1<<unix.CAP_MKNOD) != 0,
-	}
-	groups, err := os.Getgroups()
-	for _, g := range groups {
-		self.Groups = append(self.Groups, uint32(g))
-	}
-	return self, err
-}
-
-// callerFor returns who a call counts as being from.
-func (id *identity) callerFor(c Cred, squash bool) caller {
-	if !id.privileged {
-		return caller{Cred: id.Cred}
-	}
-	// To chown, -1 means "unchanged", which would leave a new file to root.
-	mapped := func(n uint32) uint32 {
-		if n == ^uint32(0) || n == 0 && squash {
-			return nobody
+	if s.Size.Set {
+		if err := who.checkData(a, MayWrite); err != nil {
+			return s, err
 		}
-		return n
 	}
-	c.UID, c.GID = mapped(c.UID), mapped(c.GID)
-	if squash && slices.Contains(c.Groups, 0) {
-		c.Groups = slices.DeleteFunc(slices.Clone(c.Groups), func(g uint32) bool { return g == 0 })
+	gid := a.GID
+	if s.GID.Set {
+		gid = s.GID.Value
 	}
-	return caller{c, c.UID == 0}
+	if s.Mode.Set && !who.super && !who.inGroup(gid) && !clearing {
+		s.Mode.Value &^= unix.S_ISGID
+	}
+	// The kernel clears these bits itself at a chown, but spares us at a truncation.
+	if s.Size.Set && !s.Mode.Set && !who.super && cleared != a.Mode && privileged {
+		s.Mode = inode.Some(cleared & 0o7777)
+	}
+	return s, nil
 }
-
-// ShownOwner returns the owner to report of a file. Without privilege every caller
-// acts as this process's user, and is shown as the owner of that user's files.
-// Linux's version 3 client would otherwise refuse to set their ACLs, as cp -p does.
-func (c Call) ShownOwner(a *inode.Attr) (uid, gid uint32) {
-	self := &c.volume.pool.self
-	if self.privileged || a.UID != self.UID || c.claimed.uid == 0 || c.claimed.uid == self.UID {
-		return a.UID, a.GID
-	}
-	return c.claimed.uid, c.claimed.gid
-}
-
-// Umask returns the process's umask, which Create leaves to its caller.
-func (v *Volume) Umask() uint32 { return v.pool.self.umask }

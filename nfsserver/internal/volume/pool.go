@@ -4,9 +4,8 @@ package volume
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -35,7 +34,8 @@ type Pool struct {
 	kernel      disk.SlowCalls
 	descriptors *descriptors.Cache
 	listings    *listing.Cache
-	fullDisks   sync.Map // by device
+	volumes     sync.Map // its keys are the open volumes
+	fullDisks   sync.Map // its keys are devices; see diskWasFull
 	contention  contention
 	seats       *semaphore.Weighted // for calls that wait long
 	walkTurns   chan struct{}       // a token for each walk that no call waits for
@@ -43,9 +43,6 @@ type Pool struct {
 
 	stop   chan struct{}
 	chores sync.WaitGroup
-
-	mu      sync.Mutex
-	volumes map[*Volume]struct{}
 }
 
 // NewPool returns a pool, which the caller must close.
@@ -73,7 +70,6 @@ func newPool(now func() time.Time, kernel disk.SlowCalls) (*Pool, error) {
 		seats:     semaphore.NewWeighted(wait.MaxSeats),
 		walkTurns: make(chan struct{}, walker.MaxBackground),
 		stop:      make(chan struct{}),
-		volumes:   map[*Volume]struct{}{},
 	}
 	p.clock.Now = now
 	p.descriptors = descriptors.New(&p.clock, &p.kernel)
@@ -97,13 +93,11 @@ func (p *Pool) CanMakeDevices() bool { return p.self.privileged && p.self.mayMkn
 
 func (p *Pool) every(interval time.Duration, chore func()) {
 	p.chores.Go(func() {
-		ticker := time.NewTicker(interval)
-		defer ticker.Stop()
-		for {
+		for tick := time.Tick(interval); ; {
 			select {
 			case <-p.stop:
 				return
-			case <-ticker.C:
+			case <-tick:
 				chore()
 			}
 		}
@@ -115,25 +109,19 @@ func (p *Pool) nextEpoch() { p.listings.DropIdle(p.clock.Epoch.Add(1) - idleEpoc
 func (p *Pool) closeIdleFiles() { p.descriptors.CloseIdle(p.clock.Epoch.Load() - idleEpochs) }
 
 func (p *Pool) saveIndexes() {
-	p.mu.Lock()
-	volumes := slices.Collect(maps.Keys(p.volumes))
-	p.mu.Unlock()
-	for _, v := range volumes {
-		v.tree.Saver.Save()
+	for v := range p.volumes.Range {
+		v.(*Volume).tree.Saver.Save()
 	}
 }
 
-func (p *Pool) add(v *Volume) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.volumes[v] = struct{}{}
+// contention knows whether several of a pool's volumes are in use just now.
+type contention struct {
+	last  atomic.Pointer[Volume]
+	until atomic.Int64 // the first epoch in which that no longer holds
 }
 
-// remove reports whether the volume was open.
-func (p *Pool) remove(v *Volume) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	_, open := p.volumes[v]
-	delete(p.volumes, v)
-	return open
+func (s *contention) note(v *Volume, epoch int64) {
+	if s.last.Load() != v && s.last.Swap(v) != nil {
+		s.until.Store(epoch + 2)
+	}
 }

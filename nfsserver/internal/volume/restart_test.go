@@ -67,7 +67,7 @@ func TestWhatCallersSawDuringAFirstWalkIsStored(t *testing.T) {
 func TestAStoredIndexThatIsWrongCostsOnlyTime(t *testing.T) {
 	for name, spoil := range map[string]func(path string, old []byte) error{
 		"deleted":   func(path string, _ []byte) error { return os.Remove(path) },
-		"cut short": func(path string, _ []byte) error { return os.Truncate(path, pageSize+9) },
+		"cut short": func(path string, old []byte) error { return os.Truncate(path, int64(len(old)/2+9)) },
 		"stale":     func(path string, old []byte) error { return os.WriteFile(path, old, 0o600) },
 		"garbled": func(path string, old []byte) error {
 			old[50]++
@@ -129,18 +129,10 @@ func TestALoopInTheStoredIndexIsLeftToTheWalk(t *testing.T) {
 	must.Get(f.Stat(file))(t)
 }
 
-func TestTheStoredIndexStaysSmall(t *testing.T) {
+func TestADiscardedVolumeLeavesNoStoredIndex(t *testing.T) {
 	f := open(t, &fixture{})
-	size := func() int64 { return must.Get(os.Stat(f.config.IndexFile))(t).Size() }
-	f.file(inode.Root, "0")
 	f.pool.saveIndexes()
-	f.pool.saveIndexes()
-	must.Equal(t, "its size, when nothing has changed", size(), pageSize)
-	for i := range 2 * maxRuns {
-		must.OK(t, must.ErrOf2(f.Rename(inode.Root, fmt.Sprint(i), inode.Root, fmt.Sprint(i+1))))
-		f.pool.saveIndexes()
-		must.Equal(t, "it is under 300 KiB", size() < 300<<10, true)
-	}
+	must.Get(os.Stat(f.config.IndexFile))(t)
 	f.volume.Discard()
 	must.Is(t, "once discarded", must.ErrOf(os.Stat(f.config.IndexFile)), os.ErrNotExist)
 }

@@ -4,7 +4,6 @@ package volume
 
 import (
 	"errors"
-	"math"
 
 	"golang.org/x/sys/unix"
 
@@ -59,54 +58,6 @@ func (ch *change) applySettings(s inode.Settings) error {
 		v.tree.FindAgain()
 	}
 	return err
-}
-
-// permit checks that the caller may make the changes, and returns them as the
-// kernel would carry them out for it.
-func (c Call) permit(a *inode.Attr, s inode.Settings) (inode.Settings, error) {
-	who, privileged := c.caller, c.volume.pool.self.privileged
-	if !privileged {
-		// Programs such as tar and initdb must not fail over what cannot be had.
-		s.UID.Set, s.GID.Set = false, false
-	}
-	s.UID.Set = s.UID.Set && s.UID.Value != ^uint32(0)
-	s.GID.Set = s.GID.Set && s.GID.Value != ^uint32(0)
-	s.Mode.Set = s.Mode.Set && !a.IsSymlink()
-	s.Mode.Value &= 0o7777
-	writable := who.granted(a)&MayWrite != 0
-	explicit := s.Atime.Set && s.Atime.Value != inode.Now || s.Mtime.Set && s.Mtime.Value != inode.Now
-	// Before it writes to another's setuid file, a client asks to clear the bit.
-	cleared := withoutSetID(a.Mode)
-	clearing := a.IsRegular() && writable && a.Mode != cleared && s.Mode.Value == cleared&0o7777
-
-	switch {
-	case s.UID.Set && !who.super && (!who.owns(a) || s.UID.Value != a.UID),
-		s.GID.Set && !who.super && (!who.owns(a) || s.GID.Value != a.GID && !who.inGroup(s.GID.Value)),
-		s.Mode.Set && !who.owns(a) && !clearing,
-		explicit && !who.owns(a):
-		return s, unix.EPERM
-	case (s.Atime.Set || s.Mtime.Set) && !who.owns(a) && !writable:
-		return s, unix.EACCES
-	case s.Size.Set && s.Size.Value > math.MaxInt64:
-		return s, unix.EFBIG
-	}
-	if s.Size.Set {
-		if err := who.checkData(a, MayWrite); err != nil {
-			return s, err
-		}
-	}
-	gid := a.GID
-	if s.GID.Set {
-		gid = s.GID.Value
-	}
-	if s.Mode.Set && !who.super && !who.inGroup(gid) && !clearing {
-		s.Mode.Value &^= unix.S_ISGID
-	}
-	// The kernel clears these bits itself at a chown, but spares us at a truncation.
-	if s.Size.Set && !s.Mode.Set && !who.super && cleared != a.Mode && privileged {
-		s.Mode = inode.Some(cleared & 0o7777)
-	}
-	return s, nil
 }
 
 // resize sets the target's size.

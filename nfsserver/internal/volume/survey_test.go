@@ -62,7 +62,7 @@ func TestADirectoryThatMovesDuringAWalkIsFound(t *testing.T) {
 
 // As the walk turns to each directory of a chain, a caller moves the next one to the root.
 func TestAWalkReadsDirectoriesThatEscapeEveryPass(t *testing.T) {
-	const depth = 2 * maxPasses
+	const depth = 50 // far more than a walk has passes
 	f := open(t, &fixture{})
 	dirs := []inode.Ref{f.dir(inode.Root, "0")}
 	for i := range depth {
@@ -78,7 +78,7 @@ func TestAWalkReadsDirectoriesThatEscapeEveryPass(t *testing.T) {
 		if moved == depth || path != f.path(strconv.Itoa(moved)) {
 			return nil
 		}
-		f.ahead.Add(int64(passTime))
+		f.ahead.Add(int64(time.Minute))
 		from := dirs[moved]
 		moved++
 		return must.ErrOf2(f.Rename(from, strconv.Itoa(moved), inode.Root, strconv.Itoa(moved)))

@@ -100,7 +100,7 @@ func (ch *change) makeDurable() error {
 	return unix.EIO // a client would take some others for "try again"
 }
 
-// StartWriteback hastens a large write that is not synced yet.
+// startWriteback hastens a large write that is not synced yet.
 func (ch *change) startWriteback() {
 	if w := ch.written; w.Length >= earlyWriteback && ch.volume.durability != None {
 		ch.target.StartWriteback(w)

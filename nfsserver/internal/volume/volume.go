@@ -97,7 +97,7 @@ func (p *Pool) open(c Config, traits disk.Traits, source disk.Source) (*Volume, 
 	}
 	v.rootSquash.Store(c.RootSquash)
 	v.devices.Store(c.Devices)
-	p.add(v)
+	p.volumes.Store(v, true)
 	return v, nil
 }
 
@@ -118,7 +118,7 @@ func (v *Volume) Discard() {
 
 // shut stops the walks, and syncs and closes the files. It reports false if that has been done already.
 func (v *Volume) shut() bool {
-	if !v.pool.remove(v) {
+	if _, wasOpen := v.pool.volumes.LoadAndDelete(v); !wasOpen {
 		return false
 	}
 	v.tree.Walker.Stop()
@@ -154,9 +154,6 @@ func (v *Volume) CopyTo(ctx context.Context, dir string, progress func(capture.C
 	v.use()
 	return v.origin.CopyTo(ctx, dir, progress)
 }
-
-// Hold runs do, which must be quick, while changes wait at the gate and all other calls go on.
-func (v *Volume) Hold(ctx context.Context, do func()) error { return v.gate.Hold(ctx, do) }
 
 // use says that a call or a copy is about to use the volume.
 func (v *Volume) use() {

@@ -15,31 +15,21 @@ import (
 func (v *Volume) HasXattrs() bool { return v.tree.Traits.HasXattrs }
 
 // Xattr returns the value of an extended attribute, or ENODATA.
-func (c Call) Xattr(ref inode.Ref, name string) (value []byte, err error) {
-	err = c.readXattrs(ref, func(path string) error {
-		value, err = disk.XattrValue(path, name)
-		return err
-	})
-	return value, err
+func (c Call) Xattr(ref inode.Ref, name string) ([]byte, error) {
+	return readXattrs(c, ref, func(path string) ([]byte, error) { return disk.XattrValue(path, name) })
 }
 
 // XattrNames returns the names of a file's extended attributes, in order.
-func (c Call) XattrNames(ref inode.Ref) (names []string, err error) {
-	err = c.readXattrs(ref, func(path string) error {
-		names, err = disk.XattrNames(path)
-		return err
-	})
-	return names, err
-}
+func (c Call) XattrNames(ref inode.Ref) ([]string, error) { return readXattrs(c, ref, disk.XattrNames) }
 
-func (c Call) readXattrs(ref inode.Ref, read func(path string) error) error {
+func readXattrs[T any](c Call, ref inode.Ref, read func(path string) ([]T, error)) ([]T, error) {
 	f, attr, err := c.openAndStat(ref)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer f.Release()
 	if c.caller.granted(&attr)&MayRead == 0 {
-		return unix.EACCES
+		return nil, unix.EACCES
 	}
 	return read(disk.ProcPath(f.FD))
 }

@@ -43,6 +43,7 @@ func TestOnlyACallWithASeatWaitsLong(t *testing.T) {
 		must.Equal(t, "their waits, together", time.Since(began), Brief)
 		must.Equal(t, "a call that holds up nobody needs none", Patience{}.TakeSeat(), true)
 		large.LeaveSeat()
+		must.Equal(t, "the seats for a write of 1 MiB", Patience{Payload: 1 << 20}.need(), 9)
 		must.Equal(t, "an impatient call gets none", Patience{Impatient: true}.TakeSeat(), false)
 		time.AfterFunc(time.Second, func() { endless.End(unix.EIO) })
 		must.Is(t, "a call that finds one", small.For(&endless, nil), unix.EIO)

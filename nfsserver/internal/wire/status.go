@@ -162,6 +162,7 @@ var statusByErrno = func() map[syscall.Errno]Status {
 		syscall.ENOMEM:  ErrDelay,
 	}
 	for status, errno := range errnos {
+		// Each of these belongs to one version, or to the operations on extended attributes.
 		if status != ErrNoDev && status != ErrNotSync && status != ErrNoXattr && status != ErrXattr2Big {
 			m[errno] = status
 		}
@@ -169,7 +170,7 @@ var statusByErrno = func() map[syscall.Errno]Status {
 	return m
 }()
 
-// StatusOf returns version 4's status for nil, a Status or an errno. All else is ErrIO.
+// StatusOf returns the status for nil, a Status or an errno. All else is ErrIO.
 func StatusOf(err error) Status {
 	switch err := err.(type) { //nolint:errorlint // both come bare
 	case nil:

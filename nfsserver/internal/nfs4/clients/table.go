@@ -74,8 +74,14 @@ func (t *Table) Run(ctx context.Context, isDeleted func(locks.File) bool) {
 			t.Sweep(ctx, isDeleted)
 		}
 	})
-	for wait.Sleep(ctx, Tick) == nil {
-		t.Advance()
+	// A ticker does not fall behind by the time that Advance takes, as sleeping would.
+	for tick := time.Tick(Tick); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+			t.Advance()
+		}
 	}
 }
 

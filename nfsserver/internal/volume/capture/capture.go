@@ -125,7 +125,6 @@ const holdFor = 250 * time.Millisecond
 // all else is still in the volume. A failure to save ends the capture, never the change.
 type capture struct {
 	origin  *Origin
-	instant time.Time
 	scratch *scratch
 	ctx     context.Context // the copy's
 	fail    context.CancelCauseFunc
@@ -140,20 +139,20 @@ type capture struct {
 }
 
 // begin makes the capture's instant, between changes.
-func (c *capture) begin(ctx context.Context) error {
+func (c *capture) begin() (instant time.Time, err error) {
 	c.originals = map[inode.Ref]*original{}
 	for {
-		soon, cancel := context.WithTimeout(ctx, holdFor)
+		soon, cancel := context.WithTimeout(c.ctx, holdFor)
 		err := c.origin.Gate.Hold(soon, func() {
-			c.instant = c.origin.Tree.Clock.Now()
+			instant = c.origin.Tree.Clock.Now()
 			c.origin.edit(func(all Set) Set { return append(all, c) })
 		})
 		cancel()
 		if err == nil {
-			return nil
+			return instant, nil
 		}
-		if err := wait.Sleep(ctx, 4*holdFor); err != nil {
-			return err
+		if err := wait.Sleep(c.ctx, 4*holdFor); err != nil {
+			return instant, err
 		}
 	}
 }

@@ -97,3 +97,11 @@ func TestACopyBeginsOnlyBetweenChanges(t *testing.T) {
 	_, err := o.CopyTo(soon, t.TempDir()+"/copy", func(Copied) { t.Error("it began") })
 	must.Is(t, "the copy", err, context.DeadlineExceeded)
 }
+
+func TestAChangeOfOneByteSavesOnePiece(t *testing.T) {
+	o, _, f := newOrigin(t)
+	must.OK(t, os.WriteFile(disk.ProcPath(f.FD), make([]byte, 2*copiedPiece), 0))
+	save := sync.OnceFunc(func() { o.Active().SaveData(f, disk.Span{Offset: copiedPiece, Length: 1}, wait.Patience{}) })
+	copied := must.Get(o.CopyTo(t.Context(), t.TempDir()+"/copy", func(Copied) { save() }))(t)
+	must.Equal(t, "bytes that the copier had left", copied.Bytes, 2*copiedPiece-savedPiece)
+}

@@ -51,9 +51,8 @@ func (o *Origin) CopyTo(ctx context.Context, dir string, progress func(Copied)) 
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	c := &copier{capture: &capture{origin: o, scratch: s, ctx: ctx, fail: fail}, progress: progress}
-	err = c.begin(ctx)
+	c.Instant, err = c.begin()
 	if err == nil {
-		c.Instant = c.instant
 		err = c.copy(inode.Root, unix.AT_FDCWD, dir, 0)
 		c.end()
 	}

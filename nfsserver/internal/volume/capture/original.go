@@ -29,7 +29,7 @@ type original struct {
 	ref inode.Ref
 
 	mu     sync.Mutex
-	attr   inode.Attr // not known before SaveAttrs
+	attr   inode.Attr // not known before saveAttrs
 	target string
 	xattrs map[string][]byte
 	// names has what a directory's changed names led to.
@@ -43,7 +43,7 @@ type original struct {
 	finished bool // its copy in scratch is complete; only the copier uses this
 }
 
-// SaveAttrs saves all but a file's data and names.
+// saveAttrs saves all but a file's data and names.
 func (o *original) saveAttrs(f *descriptors.File, t *disk.Traits) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -39,9 +39,7 @@ func newScratch(path string) (*scratch, error) {
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(path))
 	}
-	s := &scratch{path: path, fd: fd}
-	s.spare = min(maxSpare, disk.FreeBytes(s.fd)/2)
-	return s, nil
+	return &scratch{path: path, fd: fd, spare: min(maxSpare, disk.FreeBytes(fd)/2)}, nil
 }
 
 func (s *scratch) remove() error { return errors.Join(unix.Close(s.fd), os.RemoveAll(s.path)) }

@@ -111,36 +111,3 @@ func Truncate(fd int, size uint64) error {
 	}
 	return err
 }
-
-// Apply sets all but the size. The owner goes first, as it clears setuid.
-func Apply(fd int, s inode.Settings) error {
-	if s.UID.Set || s.GID.Set {
-		if err := unix.Fchownat(fd, "", idOrKeep(s.UID), idOrKeep(s.GID), unix.AT_EMPTY_PATH); err != nil {
-			return err
-		}
-	}
-	if s.Mode.Set {
-		if err := unix.Chmod(ProcPath(fd), s.Mode.Value); err != nil {
-			return err
-		}
-	}
-	if s.Atime.Set || s.Mtime.Set {
-		times := []unix.Timespec{timeOrKeep(s.Atime), timeOrKeep(s.Mtime)}
-		return unix.UtimesNanoAt(unix.AT_FDCWD, ProcPath(fd), times, 0)
-	}
-	return nil
-}
-
-func idOrKeep(id inode.Option[uint32]) int {
-	if id.Set {
-		return int(id.Value)
-	}
-	return -1
-}
-
-func timeOrKeep(t inode.Option[inode.Time]) unix.Timespec {
-	if t.Set {
-		return unix.Timespec{Sec: t.Value.Sec, Nsec: int64(t.Value.Nsec)}
-	}
-	return unix.Timespec{Nsec: unix.UTIME_OMIT}
-}

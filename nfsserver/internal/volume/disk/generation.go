@@ -13,7 +13,7 @@ import (
 
 // A Source is a way to tell a file from an earlier one with its inode number,
 // which ext4 reuses at once. Changing it makes every Ref stale, so callers
-// record it. The values are stored, and so is all that generation computes.
+// record it. The values are stored, and so is all that Hash computes.
 type Source string
 
 // The sources, best first.
@@ -33,13 +33,7 @@ const (
 	maxHandleSize = 128
 )
 
-// BestSource returns the best source of generations that a directory offers.
-func BestSource(dir string) (Source, error) {
-	_, source, err := Probe(dir, "")
-	return source, err
-}
-
-// Probe finds out what a directory's file system offers.
+// Probe finds out what a directory's file system offers. The source is the wanted one if that works, or else the best.
 func Probe(dir string, wanted Source) (Traits, Source, error) {
 	fd, err := OpenDir(dir)
 	if err != nil {

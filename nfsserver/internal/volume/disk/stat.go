@@ -9,8 +9,6 @@ package disk
 
 import (
 	"strconv"
-	"sync"
-	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -33,6 +31,24 @@ type cName [inode.MaxName + 1]byte
 func (c *cName) set(name string) unsafe.Pointer {
 	c[copy(c[:inode.MaxName], name)] = 0
 	return unsafe.Pointer(c)
+}
+
+// StatAt describes a name in a directory, or fd itself if name is empty. It gives
+// the true mode, and takes no lock unless some file was widened meanwhile.
+func StatAt(fd int, name string) (Stat, error) {
+	w := &widened
+	ended := w.ended.Load()
+	st, err := statx(fd, name)
+	if err != nil || w.begun.Load() == ended {
+		return st, err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	st, err = statx(fd, name) // the inode is in the kernel's cache now
+	if mode, found := w.modes[inodeID{st.Device, st.Ino}]; found {
+		st.Mode = mode
+	}
+	return st, err
 }
 
 func statx(fd int, name string) (Stat, error) {
@@ -89,76 +105,35 @@ func Readlink(fd int) (string, error) {
 // more recently can change again, and keep its ctime.
 const CtimeTick = 2 * time.Second
 
-// widened has the files whose modes OpenAsOwner has widened for a moment. A caller
-// that saw such a mode would cache it, and a copy would keep it for good. It is
-// one for the process because StatAt, which hides them, knows no volume.
-var widened = widenings{modes: map[inodeID]uint32{}}
-
-type inodeID struct{ device, ino uint64 }
-
-type widenings struct {
-	begun, ended atomic.Uint64 // written under mu
-
-	mu    sync.Mutex
-	modes map[inodeID]uint32 // the true ones
+// Apply sets all but the size. The owner goes first, as it clears setuid.
+func Apply(fd int, s inode.Settings) error {
+	if s.UID.Set || s.GID.Set {
+		if err := unix.Fchownat(fd, "", idOrKeep(s.UID), idOrKeep(s.GID), unix.AT_EMPTY_PATH); err != nil {
+			return err
+		}
+	}
+	if s.Mode.Set {
+		if err := unix.Chmod(ProcPath(fd), s.Mode.Value); err != nil {
+			return err
+		}
+	}
+	if s.Atime.Set || s.Mtime.Set {
+		times := []unix.Timespec{timeOrKeep(s.Atime), timeOrKeep(s.Mtime)}
+		return unix.UtimesNanoAt(unix.AT_FDCWD, ProcPath(fd), times, 0)
+	}
+	return nil
 }
 
-// begin is called before the mode is widened, and end after it has been put back.
-func (w *widenings) begin(st *Stat) (end func()) {
-	key := inodeID{st.Device, st.Ino}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.modes[key] = st.Mode
-	w.begun.Add(1)
-	return func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		delete(w.modes, key)
-		w.ended.Add(1)
+func idOrKeep(id inode.Option[uint32]) int {
+	if id.Set {
+		return int(id.Value)
 	}
+	return -1
 }
 
-// StatAt describes a name in a directory, or fd itself if name is empty. It gives
-// the true mode, and takes no lock unless some file was widened meanwhile.
-func StatAt(fd int, name string) (Stat, error) {
-	w := &widened
-	ended := w.ended.Load()
-	st, err := statx(fd, name)
-	if err != nil || w.begun.Load() == ended {
-		return st, err
+func timeOrKeep(t inode.Option[inode.Time]) unix.Timespec {
+	if t.Set {
+		return unix.Timespec{Sec: t.Value.Sec, Nsec: int64(t.Value.Nsec)}
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	st, err = statx(fd, name) // the inode is in the kernel's cache now
-	if mode, found := w.modes[inodeID{st.Device, st.Ino}]; found {
-		st.Mode = mode
-	}
-	return st, err
-}
-
-// OpenAsOwner widens a file's mode for as long as it takes to open it. An owner may go on
-// using a file that it made read-only, but the kernel holds an unprivileged server to the mode.
-// The caller keeps out other callers' chmods and writes.
-func OpenAsOwner(pin, flags int) (int, error) {
-	st, err := StatAt(pin, "")
-	if err != nil {
-		return -1, unix.EACCES
-	}
-	path, mode := ProcPath(pin), st.Mode&0o7777
-	wide := mode | unix.S_IRUSR
-	if flags != unix.O_RDONLY {
-		wide |= unix.S_IWUSR
-	}
-	end := widened.begin(&st)
-	defer end()
-	if err := unix.Chmod(path, wide); err != nil {
-		return -1, unix.EACCES
-	}
-	fd, err := unix.Open(path, flags|unix.O_CLOEXEC, 0)
-	// A chmod that was made directly on the disk meanwhile stands.
-	var now unix.Stat_t
-	if err := unix.Fstat(pin, &now); err != nil || now.Mode&0o777 == wide&0o777 {
-		_ = unix.Chmod(path, mode) // it has just worked
-	}
-	return fd, err
+	return unix.Timespec{Nsec: unix.UTIME_OMIT}
 }

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// Callers see only this namespace, and without its prefix. The others would
+	// XattrPrefix is the only namespace that callers see, and they see it bare. The others would
 	// give them capabilities and ACLs on the server's disk.
 	XattrPrefix = "user."
 	// maxXattrs bounds the names and values of one file, together.

@@ -41,7 +41,7 @@ type Cache struct {
 
 	mu     sync.Mutex
 	byNode map[*index.Node]*File
-	recent list.List // of *file, the latest used first
+	recent list.List // of *File, the latest used first
 }
 
 // New returns an empty cache.
@@ -79,7 +79,7 @@ func (d *Cache) Lookup(n *index.Node) *File {
 	return f
 }
 
-// Trusted is lookup for a file that was seen to be in its place in that epoch.
+// Trusted is Lookup for a file that was seen to be in its place in that epoch.
 func (d *Cache) Trusted(n *index.Node, epoch int64) *File {
 	f := d.Lookup(n)
 	if f != nil && f.Checked.Load() != epoch {

@@ -107,3 +107,24 @@ func TestOnlyIdleAndCleanFilesMakeRoom(t *testing.T) {
 	must.Equal(t, "open files", len(f.Cache.byNode), maxFiles)
 	must.Equal(t, "syncs", f.syncs, 0)
 }
+
+func TestTheLastDirtyPlacesAreKeptForOtherGroups(t *testing.T) {
+	fill := func(f *fixture) (places int) {
+		for ; ; places++ {
+			file := f.file(0o600)
+			mayStay := file.MayStayDirty()
+			file.SetDirty(mayStay)
+			file.Release()
+			if !mayStay {
+				return places
+			}
+		}
+	}
+	first := open(t)
+	must.Equal(t, "the first group's", fill(first), manyDirty)
+	for taken := manyDirty; taken <= maxDirty; taken += dirtyShare {
+		other := &fixture{t: t, Group: Group{Cache: first.Cache}}
+		t.Cleanup(other.CloseAll)
+		must.Equal(t, "another's", fill(other), min(dirtyShare, maxDirty-taken))
+	}
+}

@@ -52,7 +52,7 @@ func (g *Gate) tryEnter() <-chan struct{} {
 	return g.reopened
 }
 
-// Leave ends a change.
+// Leave ends a change. Its sync comes later, so that Hold does not wait for that.
 func (g *Gate) Leave() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -63,7 +63,7 @@ func (g *Gate) Leave() {
 }
 
 // Hold runs do, which must be quick, while no change is in progress. Changes that
-// arrive meanwhile wait. If ctx ends before do can run, hold returns its error.
+// arrive meanwhile wait. If ctx ends before do can run, Hold returns its error.
 func (g *Gate) Hold(ctx context.Context, do func()) error {
 	for {
 		next, ours := g.tryShut()

@@ -8,6 +8,7 @@ package index
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -289,11 +290,7 @@ func (x *Index) UnsyncedLinks(n *Node) []Link {
 	if n.flags&namesSynced != 0 || n.link.Parent == nil {
 		return nil
 	}
-	links := []Link{n.link}
-	for l := range x.aliases.byNode[n] {
-		links = append(links, l)
-	}
-	return links
+	return slices.AppendSeq([]Link{n.link}, maps.Keys(x.aliases.byNode[n]))
 }
 
 // MarkSynced says that what UnsyncedLinks returned is on disk.

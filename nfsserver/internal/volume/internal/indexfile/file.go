@@ -24,7 +24,7 @@ const maxRuns = 256
 
 var errTooManyRuns = errors.New("the stored index has too many parts")
 
-// An IndexFile is the stored index: a sequence of runs, each a sequence of pages
+// An indexFile is the stored index: a sequence of runs, each a sequence of pages
 // whose entries are in order of inode number. A later run overrides an earlier
 // one. It is searched where it lies, so a restart loads nothing, and it is
 // never synced, as it is only a cache. Writers take turns; readers need no lock.

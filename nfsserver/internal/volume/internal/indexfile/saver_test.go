@@ -3,6 +3,7 @@
 package indexfile
 
 import (
+	"fmt"
 	"os"
 	"testing"
 	"time"
@@ -58,4 +59,19 @@ func TestAFailedSaveIsMadeUpForAfterAPause(t *testing.T) {
 	s.Save()
 	must.Equal(t, "the name", s.file().nameOf(t, 1), "a")
 	must.Equal(t, "failures", failures, 1)
+}
+
+func TestTheStoredIndexStaysSmall(t *testing.T) {
+	s := newSaver(t, t.TempDir()+"/index")
+	size := func() int64 { return must.Get(os.Stat(s.Path))(t).Size() }
+	s.Ledger.SetCounted()
+	s.see(t, 1, "first")
+	s.Save()
+	s.Save()
+	must.Equal(t, "its size, when nothing has changed", size(), pageSize)
+	for i := range 2 * maxRuns {
+		s.see(t, 1, fmt.Sprint(i))
+		s.Save()
+		must.Equal(t, "it is under 300 KiB", size() < 300<<10, true)
+	}
 }

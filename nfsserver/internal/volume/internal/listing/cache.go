@@ -33,7 +33,7 @@ type Cache struct {
 
 	mu             sync.Mutex
 	byDir          map[*index.Node]*Listing
-	recent         list.List // of *listing, the latest used first
+	recent         list.List // of *Listing, the latest used first
 	names          int
 	namesWithAttrs int
 }
@@ -78,7 +78,7 @@ func (ls *Cache) Start(root, dir *index.Node, ctime inode.Time) *Listing {
 	return l
 }
 
-// Load fills a listing from start with the names that read adds, and ends its task.
+// Load fills a listing from Start with the names that read adds, and ends its task.
 func (ls *Cache) Load(l *Listing, read func(add func(name string)) error) error {
 	size, err := l.load(ls.clock, read)
 	if err == nil {
@@ -101,7 +101,7 @@ func (ls *Cache) Finish(l *Listing) {
 }
 
 // Update tells a directory's listing of a change of ours, and of the ctimes around it.
-// The caller keeps other changes and start out.
+// The caller keeps other changes and Start out.
 func (ls *Cache) Update(dir *index.Node, r Renaming, before, after inode.Time) {
 	ls.mu.Lock()
 	l := ls.byDir[dir]

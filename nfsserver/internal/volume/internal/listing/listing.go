@@ -38,7 +38,8 @@ type Listing struct {
 	// settled says that ctime was old when it was read. If not, a change within
 	// the same clock tick could have left it as it is.
 	settled bool
-	// freshUntil is the last epoch in which it is too new to read again.
+	// freshUntil is the last epoch in which it is too new to read again. A
+	// directory that is slow to read gets longer, as a walk does.
 	freshUntil int64
 }
 

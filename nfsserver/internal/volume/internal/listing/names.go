@@ -14,7 +14,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/internal/clock"
 )
 
-// FirstCookie is the least of a name. Cookies 0 to 2 are the start, "." and "..".
+// FirstCookie is the least that a name can have. Cookies 0 to 2 are the start, "." and "..".
 const FirstCookie = 3
 
 // cookieOf depends on the name alone, so a listing can be resumed after any

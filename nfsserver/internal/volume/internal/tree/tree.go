@@ -22,7 +22,7 @@
 // # Locks
 //
 // Tree.Namespace comes before Tree.rootMu, and both before the locks of the
-// packages below, but for File.Changing. Reading a directory holds none.
+// packages below, but for descriptors.File.Changing. Reading a directory holds none.
 package tree
 
 import (

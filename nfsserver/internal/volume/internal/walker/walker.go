@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// MaxBackground run at once in a process. Walks that calls wait for are not counted.
+	// MaxBackground walks run at once in a process. Walks that calls wait for are not counted.
 	MaxBackground = 2
 	// walkPause is the pause before a background walk, as a multiple of the time that the last one took.
 	walkPause = 4
