@@ -49,25 +49,25 @@ func (f *fixture) inCluster(keys ...agentKey) {
 func TestAnAgentFreesItsMachinesOldLocksFromANewAddress(t *testing.T) {
 	f := serve(t, &fixture{})
 	old, namesakes, fresh := f.file(f.root, "old", ""), f.file(f.root, "namesakes", ""), f.file(f.root, "fresh", "")
-	get(f.introduce(ours, here, longAgo))(t)
-	equal(t, "its lock", f.linuxAt(here, 0x1234_5678).lock(old), wire.NLMGranted)
-	equal(t, "a namesake's", f.linuxAt(there, 0x9abc_def0).lock(namesakes), wire.NLMGranted)
+	must.Get(f.introduce(ours, here, longAgo))(t)
+	must.Equal(t, "its lock", f.linuxAt(here, 0x1234_5678).lock(old), wire.NLMGranted)
+	must.Equal(t, "a namesake's", f.linuxAt(there, 0x9abc_def0).lock(namesakes), wire.NLMGranted)
 	f.restart()
 
-	get(f.introduce(theirs, elsewhere, 0))(t)
-	equal(t, "locks after a stranger's notice", len(f.server.Locks()), 2)
-	get(f.introduce(ours, elsewhere, time.Hour))(t)
-	equal(t, "locks after a start that came before them", len(f.server.Locks()), 2)
-	equal(t, "settled", get(f.introduce(ours, elsewhere, 0))(t), true)
+	must.Get(f.introduce(theirs, elsewhere, 0))(t)
+	must.Equal(t, "locks after a stranger's notice", len(f.server.Locks()), 2)
+	must.Get(f.introduce(ours, elsewhere, time.Hour))(t)
+	must.Equal(t, "locks after a start that came before them", len(f.server.Locks()), 2)
+	must.Equal(t, "settled", must.Get(f.introduce(ours, elsewhere, 0))(t), true)
 	must.OK(t, f.TestLock(old, bob))
-	is(t, "the namesake's lock", f.TestLock(namesakes, bob), unix.EAGAIN)
+	must.Is(t, "the namesake's lock", f.TestLock(namesakes, bob), unix.EAGAIN)
 
 	f.server.ReleaseLocks("alice") // a node that is marked out of service may start again, agent and all
 	must.OK(t, f.clientAt(elsewhere).Lock(fresh, alice, false))
 	f.restart()
 	for name, send := range plainNotices {
 		must.OK(t, send(f.monitorAt(elsewhere)))
-		is(t, "a new lock, after "+name+" has come late", f.TestLock(fresh, bob), unix.EAGAIN)
+		must.Is(t, "a new lock, after "+name+" has come late", f.TestLock(fresh, bob), unix.EAGAIN)
 	}
 }
 
@@ -75,7 +75,7 @@ func TestAStrangersAgentDoesNotSilenceAClientsStatd(t *testing.T) {
 	f := serve(t, &fixture{})
 	h := f.file(f.root, "f", "")
 	must.OK(t, f.clientAt(here).Lock(h, alice, false))
-	get(f.introduce(theirs, there, 0))(t)
+	must.Get(f.introduce(theirs, there, 0))(t)
 	must.OK(t, nsm.Notify(f.monitorAt(here), "alice", 3, 0))
 	must.OK(t, f.TestLock(h, bob))
 }
@@ -86,20 +86,20 @@ func TestAPodAtItsNodesAddressCannotSpeakForTheNode(t *testing.T) {
 	must.OK(t, f.clientAt(here).Lock(h, alice, false))
 	forge := func(when string) {
 		t.Helper()
-		is(t, "its agent's notice "+when, errOf(f.introduce(theirs, here, 0)), nsm.ErrNotRecorded)
+		must.Is(t, "its agent's notice "+when, must.ErrOf(f.introduce(theirs, here, 0)), nsm.ErrNotRecorded)
 		for _, send := range plainNotices {
 			must.OK(t, send(f.monitorAt(here)))
 		}
-		is(t, "the lock "+when, f.TestLock(h, bob), unix.EAGAIN)
+		must.Is(t, "the lock "+when, f.TestLock(h, bob), unix.EAGAIN)
 	}
 	f.inCluster(ours)
 	forge("before the agent has called")
 	mentions(t, log(), "refused a restart notice", "client=alice from="+here)
-	get(f.introduce(ours, here, longAgo))(t)
+	must.Get(f.introduce(ours, here, longAgo))(t)
 
 	f.inCluster()
 	forge("while the API server is away")
-	get(f.introduce(ours, there, 0))(t)
+	must.Get(f.introduce(ours, there, 0))(t)
 	must.OK(t, f.TestLock(h, bob))
 }
 
@@ -107,13 +107,13 @@ func TestTwoNodesWithOneHostNameFreeOnlyTheirOwnLocks(t *testing.T) {
 	f := serve(t, &fixture{})
 	a, b := f.file(f.root, "a", ""), f.file(f.root, "b", "")
 	f.inCluster(ours, theirs)
-	get(f.introduce(ours, here, longAgo))(t)
-	get(f.introduce(theirs, there, longAgo))(t)
+	must.Get(f.introduce(ours, here, longAgo))(t)
+	must.Get(f.introduce(theirs, there, longAgo))(t)
 	must.OK(t, f.clientAt(here).Lock(a, alice, false))
 	must.OK(t, f.clientAt(there).Lock(b, alice, false))
-	get(f.introduce(ours, elsewhere, 0))(t)
+	must.Get(f.introduce(ours, elsewhere, 0))(t)
 	must.OK(t, f.TestLock(a, bob))
-	is(t, "the other node's lock", f.TestLock(b, bob), unix.EAGAIN)
+	must.Is(t, "the other node's lock", f.TestLock(b, bob), unix.EAGAIN)
 }
 
 // upgraded returns a server whose last release left a shared lock of alice's on a file.
@@ -138,50 +138,50 @@ func TestALockFromAnOldJournal(t *testing.T) {
 		for _, send := range plainNotices {
 			must.OK(t, send(f.monitorAt(there)))
 		}
-		equal(t, "settled", get(f.introduce(theirs, there, 0))(t), false)
-		is(t, "the lock", f.TestLock(h, bob), unix.EAGAIN)
+		must.Equal(t, "settled", must.Get(f.introduce(theirs, there, 0))(t), false)
+		must.Is(t, "the lock", f.TestLock(h, bob), unix.EAGAIN)
 	})
 	t.Run("keeps out a caller that may be its holder, which can unlock it", func(t *testing.T) {
 		f, h := upgraded(t, false)
 		holder := f.linuxAt(here, 0x1234_5678)
-		equal(t, "an exclusive lock", holder.lock(h), wire.NLMDenied)
-		equal(t, "the unlock", holder.unlock(h), wire.NLMGranted)
+		must.Equal(t, "an exclusive lock", holder.lock(h), wire.NLMDenied)
+		must.Equal(t, "the unlock", holder.unlock(h), wire.NLMGranted)
 		must.OK(t, f.TestLock(h, bob))
 	})
 	t.Run("is not unlocked once two machines have its name", func(t *testing.T) {
 		f, h := upgraded(t, false)
-		equal(t, "a test", f.linuxAt(here, 0x1234_5678).call(wire.NLMTest, h, false), wire.NLMGranted)
+		must.Equal(t, "a test", f.linuxAt(here, 0x1234_5678).call(wire.NLMTest, h, false), wire.NLMGranted)
 		f.linuxAt(there, 0x9abc_def0).unlock(h)
-		is(t, "the lock", f.TestLock(h, bob), unix.EAGAIN)
+		must.Is(t, "the lock", f.TestLock(h, bob), unix.EAGAIN)
 	})
 	t.Run("goes to the machine whose agent is vouched for", func(t *testing.T) {
 		f, h := upgraded(t, true)
 		f.inCluster(ours)
 		holder := f.linuxAt(here, 0x1234_5678)
-		equal(t, "before the agent has called", holder.lock(h), wire.NLMGracePeriod)
-		equal(t, "settled", get(f.introduce(ours, here, 2*time.Hour))(t), true)
+		must.Equal(t, "before the agent has called", holder.lock(h), wire.NLMGracePeriod)
+		must.Equal(t, "settled", must.Get(f.introduce(ours, here, 2*time.Hour))(t), true)
 		namesake := f.linuxAt(there, 0x9abc_def0)
-		equal(t, "a namesake's lock", namesake.lock(h), wire.NLMDenied)
+		must.Equal(t, "a namesake's lock", namesake.lock(h), wire.NLMDenied)
 		namesake.unlock(h)
-		is(t, "after its unlock", f.TestLock(h, bob), unix.EAGAIN)
-		equal(t, "the holder's test", holder.call(wire.NLMTest, h, true), wire.NLMGranted)
+		must.Is(t, "after its unlock", f.TestLock(h, bob), unix.EAGAIN)
+		must.Equal(t, "the holder's test", holder.call(wire.NLMTest, h, true), wire.NLMGranted)
 
 		f.restart()
 		holder.conn = f.dialFrom(elsewhere)
-		equal(t, "its exclusive lock", holder.lock(h), wire.NLMGranted)
-		equal(t, "locks", len(f.server.Locks()), 1)
+		must.Equal(t, "its exclusive lock", holder.lock(h), wire.NLMGranted)
+		must.Equal(t, "locks", len(f.server.Locks()), 1)
 	})
 	t.Run("is freed when that machine restarts", func(t *testing.T) {
 		f, h := upgraded(t, true)
 		f.inCluster(ours)
-		get(f.introduce(ours, there, time.Minute))(t)
+		must.Get(f.introduce(ours, there, time.Minute))(t)
 		must.OK(t, f.TestLock(h, bob))
 	})
 }
 
 func TestASweepFreesOnlyDeadClientsLocksOnDeletedFiles(t *testing.T) {
 	f := serve(t, &fixture{})
-	carol := get(f.clientAt(here).Version41("carol"))(t)
+	carol := must.Get(f.clientAt(here).Version41("carol"))(t)
 	must.OK(t, carol.Lock(f.file(f.root, "kept", ""), alice, false))
 	must.OK(t, carol.Lock(f.file(f.root, "deleted", ""), alice, false))
 	must.OK(t, f.Remove(f.root, "deleted"))
@@ -189,9 +189,9 @@ func TestASweepFreesOnlyDeadClientsLocksOnDeletedFiles(t *testing.T) {
 		f.server.clients.Sweep(t.Context(), f.server.isDeleted)
 		return f.server.Locks()
 	}
-	equal(t, "locks within the lease", len(sweep()), 2)
+	must.Equal(t, "locks within the lease", len(sweep()), 2)
 	f.passLease()
 	left := sweep()
-	equal(t, "locks after it", len(left), 1)
-	equal(t, "the file", left[0].Path, "kept")
+	must.Equal(t, "locks after it", len(left), 1)
+	must.Equal(t, "the file", left[0].Path, "kept")
 }

@@ -17,7 +17,7 @@ import (
 
 const block = 4096
 
-func (f *fixture) free() uint64 { return get(f.FSStat(f.root))(f.t).AvailableSize }
+func (f *fixture) free() uint64 { return must.Get(f.FSStat(f.root))(f.t).AvailableSize }
 
 func TestConcurrentWritersFillAVolumeExactly(t *testing.T) {
 	const limit = 512 * block
@@ -43,24 +43,24 @@ func TestConcurrentWritersFillAVolumeExactly(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	equal(t, "bytes taken", written.Load(), limit)
+	must.Equal(t, "bytes taken", written.Load(), limit)
 	f.restart()
-	equal(t, "df", fmt.Sprint(get(f.FSStat(f.root))(t).TotalSize, f.free()), fmt.Sprint(limit, 0))
-	is(t, "creating", errOf(f.Mkdir(f.root, "d", settings{})), unix.ENOSPC)
-	get(f.Write(files[0], []byte("overwrite"), 0, true))(t)
+	must.Equal(t, "df", fmt.Sprint(must.Get(f.FSStat(f.root))(t).TotalSize, f.free()), fmt.Sprint(limit, 0))
+	must.Is(t, "creating", must.ErrOf(f.Mkdir(f.root, "d", settings{})), unix.ENOSPC)
+	must.Get(f.Write(files[0], []byte("overwrite"), 0, true))(t)
 
-	size := max(block, get(f.GetAttr(files[0]))(t).Filesize)
+	size := max(block, must.Get(f.GetAttr(files[0]))(t).Filesize)
 	must.OK(t, f.Remove(f.root, "0"))
-	equal(t, "room after a removal", f.free(), size)
+	must.Equal(t, "room after a removal", f.free(), size)
 	f.served.SetLimit(2 * limit)
-	equal(t, "room after growing", f.free(), size+limit)
+	must.Equal(t, "room after growing", f.free(), size+limit)
 }
 
 func TestWhatCountsAgainstAVolume(t *testing.T) {
 	f := serve(t, &fixture{volume: VolumeConfig{Limit: 10 * block}})
 	expect := func(what string, blocks uint64) {
 		t.Helper()
-		equal(t, what, f.free(), blocks*block)
+		must.Equal(t, what, f.free(), blocks*block)
 	}
 	h := f.file(f.root, "a", string(make([]byte, 3*block)))
 	expect("three blocks", 7)
@@ -77,10 +77,10 @@ func TestWhatCountsAgainstAVolume(t *testing.T) {
 		t.Skip("holes count on the file system of the temporary directory")
 	}
 	expect("a hole", 9)
-	get(f.Write(sparse, make([]byte, 10*block), 100*block, false))(t)
+	must.Get(f.Write(sparse, make([]byte, 10*block), 100*block, false))(t)
 	expect("data in the hole", 0)
-	get(f.Write(sparse, make([]byte, block+1), 101*block, false))(t)
-	is(t, "more of the hole", errOf(f.Write(sparse, []byte("x"), 0, false)), unix.ENOSPC)
+	must.Get(f.Write(sparse, make([]byte, block+1), 101*block, false))(t)
+	must.Is(t, "more of the hole", must.ErrOf(f.Write(sparse, []byte("x"), 0, false)), unix.ENOSPC)
 	must.OK(t, f.SetAttr(sparse, settings{Size: new(uint64(102 * block))}))
 	expect("a truncation", 8)
 }
@@ -91,8 +91,8 @@ func TestTheCountFollowsChangesOnTheDisk(t *testing.T) {
 	f.restart() // so that no write can be in progress
 	must.OK(t, f.served.Count(t.Context()))
 	must.OK(t, os.WriteFile(f.path("a"), make([]byte, 10*block), 0o666))
-	get(f.lookup(f.root, "a"))(t)
-	equal(t, "free, after a file grew", f.free(), 0)
+	must.Get(f.lookup(f.root, "a"))(t)
+	must.Equal(t, "free, after a file grew", f.free(), 0)
 	must.OK(t, os.Link(f.path("a"), t.TempDir()+"/backup"))
 	must.OK(t, f.Remove(f.root, "a"))
 	eventually(t, "the space of a file that has a name outside", func() bool { return f.free() == 10*block })
@@ -102,16 +102,16 @@ func TestSpaceFreedOnTheDiskIsFound(t *testing.T) {
 	f := serve(t, &fixture{volume: VolumeConfig{Limit: 10 * block}})
 	other := f.file(f.root, "other", "x")
 	full := f.file(f.root, "full", string(make([]byte, 9*block)))
-	grow := func(h handle) error { return errOf(f.Write(h, make([]byte, 8*block), block, false)) }
-	is(t, "at first", grow(other), unix.ENOSPC)
+	grow := func(h handle) error { return must.ErrOf(f.Write(h, make([]byte, 8*block), block, false)) }
+	must.Is(t, "at first", grow(other), unix.ENOSPC)
 
 	must.OK(t, os.Truncate(f.path("full"), 0))
-	get(f.Write(full, []byte("x"), 0, false))(t)
+	must.Get(f.Write(full, []byte("x"), 0, false))(t)
 	must.OK(t, grow(full))
 
 	must.OK(t, os.Truncate(f.path("full"), 0))
 	eventually(t, "room for another file, with this one still open", func() bool {
-		return errOf(f.GetAttr(full)) == nil && grow(other) == nil
+		return must.ErrOf(f.GetAttr(full)) == nil && grow(other) == nil
 	})
 }
 
@@ -138,8 +138,8 @@ func TestADirectoryCountsForItsBlocks(t *testing.T) {
 		must.OK(t, unix.Stat(f.path(fmt.Sprint(round)), &st))
 		onDisk += max(block, st.Blocks*512)
 	}
-	equal(t, "use", f.served.Usage().Bytes, block+onDisk)
-	equal(t, "it is within a directory's last growth of the limit", onDisk <= limit+2*block, true)
+	must.Equal(t, "use", f.served.Usage().Bytes, block+onDisk)
+	must.Equal(t, "it is within a directory's last growth of the limit", onDisk <= limit+2*block, true)
 	must.OK(t, f.Rename(f.root, "f", f.root, ".nfs0001"))
 	f.checkUsage()
 }
@@ -148,8 +148,8 @@ func TestUseIsKnownWithoutAClient(t *testing.T) {
 	dir := t.TempDir()
 	must.OK(t, os.WriteFile(dir+"/f", make([]byte, 2*block), 0o600))
 	open := func() (*Server, *Volume) {
-		s := get(Open(Config{Dir: dir, Logger: slog.New(slog.DiscardHandler)}))(t)
-		return s, get(s.OpenVolume(VolumeConfig{}))(t)
+		s := must.Get(Open(Config{Dir: dir, Logger: slog.New(slog.DiscardHandler)}))(t)
+		return s, must.Get(s.OpenVolume(VolumeConfig{}))(t)
 	}
 	want := Usage{Bytes: 2 * block, Files: 1, Counted: true}
 	s, v := open()
@@ -157,8 +157,8 @@ func TestUseIsKnownWithoutAClient(t *testing.T) {
 	must.OK(t, s.Shutdown(t.Context()))
 
 	s, v = open()
-	equal(t, "the use at a later start", v.Usage(), want)
+	must.Equal(t, "the use at a later start", v.Usage(), want)
 	v.Close()
-	equal(t, "stored indexes, once the volume is closed", len(get(os.ReadDir(s.StateDir()+"/index"))(t)), 0)
+	must.Equal(t, "stored indexes, once the volume is closed", len(must.Get(os.ReadDir(s.StateDir()+"/index"))(t)), 0)
 	must.OK(t, s.Shutdown(t.Context()))
 }

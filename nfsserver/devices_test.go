@@ -9,6 +9,8 @@ import (
 
 	gonfs "github.com/willscott/go-nfs"
 	"golang.org/x/sys/unix"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestDeviceFilesAreForUnsquashedRootWhereTheyAreAllowed(t *testing.T) {
@@ -21,22 +23,24 @@ func TestDeviceFilesAreForUnsquashedRootWhereTheyAreAllowed(t *testing.T) {
 	// Major 60 is set aside for experiments, so these lead to no driver.
 	for _, kind := range []gonfs.FileType{char, gonfs.FileTypeBlock} {
 		owned := settings{Mode: new(uint32(0o640)), UID: new(uint32(5))}
-		h := get(f.MknodDevice(f.root, kind.String(), kind, 60, 70_000, owned))(t)
+		h := must.Get(f.MknodDevice(f.root, kind.String(), kind, 60, 70_000, owned))(t)
 		f.restart()
-		attr := get(f.GetAttr(h))(t)
-		equal(t, "type and numbers", fmt.Sprint(attr.Type, attr.SpecData), fmt.Sprint(kind, " [60 70000]"))
-		equal(t, "owner and mode", f.owned(h), "5:0 0640")
-		equal(t, "a device on the disk", get(os.Lstat(f.path(kind.String())))(t).Mode()&os.ModeDevice, os.ModeDevice)
-		is(t, "reading it", errOf(f.Read(h, make([]byte, 1), 0)), unix.EINVAL)
-		is(t, "writing it", errOf(f.Write(h, []byte("x"), 0, false)), unix.EINVAL)
-		is(t, "truncating it", f.SetAttr(h, settings{Size: new(uint64(0))}), unix.EINVAL)
+		attr := must.Get(f.GetAttr(h))(t)
+		must.Equal(t, "type and numbers", fmt.Sprint(attr.Type, attr.SpecData), fmt.Sprint(kind, " [60 70000]"))
+		must.Equal(t, "owner and mode", f.owned(h), "5:0 0640")
+		must.Equal(t, "a device on the disk",
+			must.Get(os.Lstat(f.path(kind.String())))(t).Mode()&os.ModeDevice, os.ModeDevice)
+		must.Is(t, "reading it", must.ErrOf(f.Read(h, make([]byte, 1), 0)), unix.EINVAL)
+		must.Is(t, "writing it", must.ErrOf(f.Write(h, []byte("x"), 0, false)), unix.EINVAL)
+		must.Is(t, "truncating it", f.SetAttr(h, settings{Size: new(uint64(0))}), unix.EINVAL)
 	}
-	equal(t, "room", f.free(), 2*block)
-	is(t, "a number that Linux lacks", errOf(f.MknodDevice(f.root, "d", char, 1<<12, 0, settings{})), unix.EINVAL)
-	is(t, "another user", errOf(f.As(1, 0).MknodDevice(f.root, "d", char, 60, 0, settings{})), unix.EPERM)
+	must.Equal(t, "room", f.free(), 2*block)
+	must.Is(t, "a number that Linux lacks",
+		must.ErrOf(f.MknodDevice(f.root, "d", char, 1<<12, 0, settings{})), unix.EINVAL)
+	must.Is(t, "another user", must.ErrOf(f.As(1, 0).MknodDevice(f.root, "d", char, 60, 0, settings{})), unix.EPERM)
 	f.served.SetDevices(false)
-	is(t, "once they are off", errOf(f.MknodDevice(f.root, "d", char, 60, 0, settings{})), unix.EPERM)
+	must.Is(t, "once they are off", must.ErrOf(f.MknodDevice(f.root, "d", char, 60, 0, settings{})), unix.EPERM)
 	f.served.SetDevices(true)
 	f.served.SetRootSquash(true)
-	is(t, "squashed root", errOf(f.MknodDevice(f.root, "d", char, 60, 0, settings{})), unix.EPERM)
+	must.Is(t, "squashed root", must.ErrOf(f.MknodDevice(f.root, "d", char, 60, 0, settings{})), unix.EPERM)
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // Volumes' records and PVs keep the word that their class had.
@@ -14,6 +15,6 @@ func TestAVolumeIsStrictUnlessItSaysNone(t *testing.T) {
 		"": volume.Strict, "standard": volume.Strict, "strict": volume.Strict, "none": volume.None,
 	} {
 		f := serve(t, &fixture{volume: VolumeConfig{Durability: stored}})
-		equal(t, "durability "+string(stored), f.served.store.Durability(), want)
+		must.Equal(t, "durability "+string(stored), f.served.store.Durability(), want)
 	}
 }

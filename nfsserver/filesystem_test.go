@@ -26,8 +26,8 @@ func exercise(t *testing.T, files billy.Filesystem) (story string) {
 		f, err := files.OpenFile(path, os.O_RDWR|flag, 0o666)
 		note(err)
 		if err == nil {
-			get(io.WriteString(f, data))(t)
-			get(io.WriteString(f, data))(t)
+			must.Get(io.WriteString(f, data))(t)
+			must.Get(io.WriteString(f, data))(t)
 			must.OK(t, f.Close())
 		}
 	}
@@ -47,10 +47,10 @@ func exercise(t *testing.T, files billy.Filesystem) (story string) {
 	note(files.Remove("c/d"))
 	note(files.Remove("."))
 	note(files.(billy.Chmod).Chmod("a/b/g", 0o600))
-	must.OK(t, util.WriteFile(get(files.Chroot("a"))(t), "../inner", []byte("inner"), 0o444))
+	must.OK(t, util.WriteFile(must.Get(files.Chroot("a"))(t), "../inner", []byte("inner"), 0o444))
 
-	temporary := get(files.TempFile("tmp", "t"))(t)
-	get(io.WriteString(temporary, "temporary"))(t)
+	temporary := must.Get(files.TempFile("tmp", "t"))(t)
+	must.Get(io.WriteString(temporary, "temporary"))(t)
 	must.OK(t, errors.Join(temporary.Truncate(4), temporary.Close()))
 	note(files.Rename(temporary.Name(), "e/kept"))
 
@@ -66,14 +66,15 @@ func exercise(t *testing.T, files billy.Filesystem) (story string) {
 
 func TestAVolumesFilesystemActsLikeADirectory(t *testing.T) {
 	f := serve(t, &fixture{config: Config{StateDir: t.TempDir()}, volume: VolumeConfig{RootSquash: true}})
-	equal(t, "the story", exercise(t, f.served.Filesystem()), exercise(t, osfs.New(t.TempDir(), osfs.WithBoundOS())))
+	must.Equal(t, "the story",
+		exercise(t, f.served.Filesystem()), exercise(t, osfs.New(t.TempDir(), osfs.WithBoundOS())))
 	f.checkUsage()
 }
 
 func TestAVolumesFilesystemIsCountedAndSeenAtOnce(t *testing.T) {
 	f := serve(t, &fixture{volume: VolumeConfig{Limit: block}})
-	equal(t, "names", len(f.list(f.root, nil)), 0)
+	must.Equal(t, "names", len(f.list(f.root, nil)), 0)
 	must.OK(t, util.WriteFile(f.served.Filesystem(), "f", make([]byte, 3*block), 0o644))
-	equal(t, "use, which no limit bounds", f.served.Usage().Bytes, 3*block)
-	equal(t, "names", fmt.Sprint(f.list(f.root, nil)), "[f]")
+	must.Equal(t, "use, which no limit bounds", f.served.Usage().Bytes, 3*block)
+	must.Equal(t, "names", fmt.Sprint(f.list(f.root, nil)), "[f]")
 }

@@ -4,7 +4,6 @@ package nfsserver
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -50,16 +49,16 @@ func serve(t testing.TB, f *fixture) *fixture {
 
 func (f *fixture) start() {
 	f.t.Helper()
-	f.server = get(Open(f.config))(f.t)
-	f.served = get(f.server.OpenVolume(f.volume))(f.t)
+	f.server = must.Get(Open(f.config))(f.t)
+	f.served = must.Get(f.server.OpenVolume(f.volume))(f.t)
 	must.OK(f.t, f.served.Export("/", ExportOptions{Listed: true}))
-	f.addr = fmt.Sprint("127.0.0.1:", get(f.server.Listen(NFS, "127.0.0.1", 0))(f.t))
-	f.Client = get(nfsclient.Dial(context.Background(), f.addr, 0))(f.t)
+	f.addr = fmt.Sprint("127.0.0.1:", must.Get(f.server.Listen(NFS, "127.0.0.1", 0))(f.t))
+	f.Client = must.Get(nfsclient.Dial(context.Background(), f.addr, 0))(f.t)
 	if f.version4 {
-		f.Client = get(f.Version41("client"))(f.t)
+		f.Client = must.Get(f.Version41("client"))(f.t)
 	}
 	if len(f.config.Allow) == 0 {
-		f.root = get(f.Mount("/"))(f.t)
+		f.root = must.Get(f.Mount("/"))(f.t)
 	}
 }
 
@@ -84,20 +83,20 @@ func (f *fixture) path(names ...string) string {
 
 func (f *fixture) file(dir handle, name, content string) handle {
 	f.t.Helper()
-	h := get(f.Create(dir, name, mode(0o666), true))(f.t)
-	get(f.Write(h, []byte(content), 0, false))(f.t)
+	h := must.Get(f.Create(dir, name, mode(0o666), true))(f.t)
+	must.Get(f.Write(h, []byte(content), 0, false))(f.t)
 	return h
 }
 
 func (f *fixture) dir(parent handle, name string) handle {
 	f.t.Helper()
-	return get(f.Mkdir(parent, name, mode(0o777)))(f.t)
+	return must.Get(f.Mkdir(parent, name, mode(0o777)))(f.t)
 }
 
 func (f *fixture) content(h handle) string {
 	f.t.Helper()
 	buf := make([]byte, 1<<20)
-	return string(buf[:get(f.Read(h, buf, 0))(f.t)])
+	return string(buf[:must.Get(f.Read(h, buf, 0))(f.t)])
 }
 
 func (f *fixture) lookup(dir handle, name string) (handle, error) {
@@ -136,27 +135,3 @@ func (f *fixture) needRealOwners() {
 }
 
 func mode(m uint32) settings { return settings{Mode: &m} }
-
-func get[T any](value T, err error) func(testing.TB) T {
-	return func(t testing.TB) T {
-		t.Helper()
-		must.OK(t, err)
-		return value
-	}
-}
-
-func errOf[T any](_ T, err error) error { return err }
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func is(t testing.TB, what string, got, want error) {
-	t.Helper()
-	if !errors.Is(got, want) {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
-}

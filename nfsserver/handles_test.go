@@ -41,7 +41,7 @@ func TestARemovedFilesHandleReachesNoOther(t *testing.T) {
 	f.file(f.root, "f", "new")
 	for range 2 {
 		for _, h := range old {
-			is(t, "an old handle", errOf(f.GetAttr(h)), unix.ESTALE)
+			must.Is(t, "an old handle", must.ErrOf(f.GetAttr(h)), unix.ESTALE)
 		}
 		f.restart()
 	}
@@ -51,7 +51,7 @@ func TestChangesBehindTheServersBackShowUp(t *testing.T) {
 	f := serve(t, &fixture{})
 	a := f.dir(f.root, "a")
 	moved, replaced, b := f.file(a, "moved", "one"), f.file(a, "replaced", "old"), f.dir(a, "b")
-	equal(t, "names", len(f.list(a, nil)), 3)
+	must.Equal(t, "names", len(f.list(a, nil)), 3)
 	f.restart()
 	must.OK(t, f.served.Count(t.Context()))
 
@@ -61,38 +61,38 @@ func TestChangesBehindTheServersBackShowUp(t *testing.T) {
 	must.OK(t, os.Rename(f.path("a/b"), f.path("b")))
 	must.OK(t, os.Rename(f.path("a"), f.path("b/a"))) // parent and child have changed places
 
-	equal(t, "a moved file", f.content(moved), "one")
-	is(t, "a replaced file", errOf(f.GetAttr(replaced)), unix.ESTALE)
-	equal(t, "its successor", f.content(get(f.lookup(a, "replaced"))(t)), "new")
-	equal(t, "the parent", get(f.lookup(a, ".."))(t), b)
+	must.Equal(t, "a moved file", f.content(moved), "one")
+	must.Is(t, "a replaced file", must.ErrOf(f.GetAttr(replaced)), unix.ESTALE)
+	must.Equal(t, "its successor", f.content(must.Get(f.lookup(a, "replaced"))(t)), "new")
+	must.Equal(t, "the parent", must.Get(f.lookup(a, ".."))(t), b)
 
-	equal(t, "names", len(f.list(a, nil)), 1)
+	must.Equal(t, "names", len(f.list(a, nil)), 1)
 	must.OK(t, os.WriteFile(f.path("b/a/added"), nil, 0o666))
 	eventually(t, "the added name", func() bool { return len(f.list(a, nil)) == 2 })
 	must.OK(t, os.Rename(f.path("b/here"), filepath.Join(t.TempDir(), "out")))
 	eventually(t, "a file moved out of the volume go stale", func() bool {
-		return errOf(f.GetAttr(moved)) == unix.ESTALE
+		return must.ErrOf(f.GetAttr(moved)) == unix.ESTALE
 	})
 }
 
 func TestAMountOutlivesAMoveAndARestore(t *testing.T) {
 	f := serve(t, &fixture{})
-	root, file, before := f.root, f.file(f.root, "f", "data"), get(f.GetAttr(f.root))(t)
+	root, file, before := f.root, f.file(f.root, "f", "data"), must.Get(f.GetAttr(f.root))(t)
 	f.stop()
 	moved := filepath.Join(t.TempDir(), "moved")
 	must.OK(t, os.Rename(f.config.Dir, moved))
 	f.config.Dir = moved
 	f.start()
-	equal(t, "after a move", f.content(file), "data")
+	must.Equal(t, "after a move", f.content(file), "data")
 
 	f.stop()
 	f.config.Dir += ".copy"
 	must.OK(t, exec.Command("cp", "-a", moved, f.config.Dir).Run())
 	f.start()
-	after := get(f.GetAttr(root))(t)
-	equal(t, "the root's ids", [2]uint64{after.FSID, after.Fileid}, [2]uint64{before.FSID, before.Fileid})
-	is(t, "a handle from before the restore", errOf(f.GetAttr(file)), unix.ESTALE)
-	equal(t, "the restored file", f.content(get(f.lookup(root, "f"))(t)), "data")
+	after := must.Get(f.GetAttr(root))(t)
+	must.Equal(t, "the root's ids", [2]uint64{after.FSID, after.Fileid}, [2]uint64{before.FSID, before.Fileid})
+	must.Is(t, "a handle from before the restore", must.ErrOf(f.GetAttr(file)), unix.ESTALE)
+	must.Equal(t, "the restored file", f.content(must.Get(f.lookup(root, "f"))(t)), "data")
 }
 
 func TestAListingGivesEachNameOnceThroughChangesAndRestarts(t *testing.T) {
@@ -114,8 +114,8 @@ func TestAListingGivesEachNameOnceThroughChangesAndRestarts(t *testing.T) {
 		}
 	})
 	slices.Sort(names)
-	equal(t, "distinct names", len(slices.Compact(slices.Clone(names))), len(names))
-	equal(t, "stable names",
+	must.Equal(t, "distinct names", len(slices.Compact(slices.Clone(names))), len(names))
+	must.Equal(t, "stable names",
 		len(slices.DeleteFunc(names, func(n string) bool { return !strings.HasPrefix(n, "stable") })), stable)
 }
 
@@ -126,10 +126,10 @@ func TestListedAttributesFollowOurOwnChangesAtOnce(t *testing.T) {
 		must.OK(t, f.SetAttr(h, settings{Size: &size}))
 		entries, _, err := f.ReadDir(f.root, 2, 4096, nil)
 		must.OK(t, err)
-		equal(t, "the listed size", entries[0].Attr.Filesize, size)
+		must.Equal(t, "the listed size", entries[0].Attr.Filesize, size)
 	}
 	_, _, err := f.ReadDir(f.root, 2, 130, nil)
-	is(t, "a reply with no room", err, unix.EMSGSIZE)
+	must.Is(t, "a reply with no room", err, unix.EMSGSIZE)
 }
 
 // Clients hold these across upgrades.
@@ -142,7 +142,7 @@ func TestHandlesAndCookiesOfFormat1StayTheSame(t *testing.T) {
 	f.file(f.root, "name", "")
 	entries, _, err := f.ReadDir(f.root, 2, 4096, nil)
 	must.OK(t, err)
-	equal(t, "the root handle and a cookie", fmt.Sprintf("%x %x", f.root, entries[0].Cookie),
+	must.Equal(t, "the root handle and a cookie", fmt.Sprintf("%x %x", f.root, entries[0].Cookie),
 		"01eeaea0f3c5f95c88d6aa601a7aa71ec8000000000000000000000000 21b94740ca7a5363")
 }
 
@@ -150,29 +150,30 @@ func TestEveryKindOfFile(t *testing.T) {
 	f := serve(t, &fixture{volume: VolumeConfig{Durability: Strict}})
 	for _, name := range []string{"\xff\xfe\n\x01", " ", "...", ".nfs000001", strings.Repeat("x", 255)} {
 		h := f.file(f.root, name, name)
-		equal(t, "the file by its name", get(f.lookup(f.root, name))(t), h)
+		must.Equal(t, "the file by its name", must.Get(f.lookup(f.root, name))(t), h)
 	}
-	is(t, "a long name", errOf(f.Create(f.root, strings.Repeat("x", 256), settings{}, true)), unix.ENAMETOOLONG)
+	must.Is(t, "a long name",
+		must.ErrOf(f.Create(f.root, strings.Repeat("x", 256), settings{}, true)), unix.ENAMETOOLONG)
 
-	link := get(f.Symlink(f.root, "link", "../\xff"))(t)
-	equal(t, "a link's target", get(f.Readlink(link))(t), "../\xff")
+	link := must.Get(f.Symlink(f.root, "link", "../\xff"))(t)
+	must.Equal(t, "a link's target", must.Get(f.Readlink(link))(t), "../\xff")
 	for _, kind := range []gonfs.FileType{gonfs.FileTypeFIFO, gonfs.FileTypeSocket} {
-		h := get(f.MknodDevice(f.root, kind.String(), kind, 0, 0, mode(0o640)))(t)
+		h := must.Get(f.MknodDevice(f.root, kind.String(), kind, 0, 0, mode(0o640)))(t)
 		must.OK(t, f.SetAttr(h, mode(0o604)))
-		attr := get(f.GetAttr(h))(t)
-		equal(t, "type and mode", [2]uint32{uint32(attr.Type), attr.FileMode}, [2]uint32{uint32(kind), 0o604})
-		is(t, "reading one", errOf(f.Read(h, make([]byte, 1), 0)), unix.EINVAL)
+		attr := must.Get(f.GetAttr(h))(t)
+		must.Equal(t, "type and mode", [2]uint32{uint32(attr.Type), attr.FileMode}, [2]uint32{uint32(kind), 0o604})
+		must.Is(t, "reading one", must.ErrOf(f.Read(h, make([]byte, 1), 0)), unix.EINVAL)
 	}
-	is(t, "a device", errOf(f.MknodDevice(f.root, "dev", gonfs.FileTypeBlock, 0, 0, mode(0o666))), unix.EPERM)
+	must.Is(t, "a device", must.ErrOf(f.MknodDevice(f.root, "dev", gonfs.FileTypeBlock, 0, 0, mode(0o666))), unix.EPERM)
 
 	big, when := f.file(f.root, "big", ""), time.Unix(1<<30, 123456789)
-	get(f.Write(big, []byte("end"), 5<<30, true))(t)
+	must.Get(f.Write(big, []byte("end"), 5<<30, true))(t)
 	must.OK(t, f.SetAttr(big, settings{Mtime: &when}))
-	attr := get(f.GetAttr(big))(t)
-	equal(t, "size", attr.Filesize, 5<<30+3)
-	equal(t, "mtime", attr.Mtime, when)
-	is(t, "an offset past any file", errOf(f.Write(big, []byte("x"), 1<<63, false)), unix.EFBIG)
-	equal(t, "a read past any file", get(f.Read(big, make([]byte, 9), 1<<63))(t), 0)
+	attr := must.Get(f.GetAttr(big))(t)
+	must.Equal(t, "size", attr.Filesize, 5<<30+3)
+	must.Equal(t, "mtime", attr.Mtime, when)
+	must.Is(t, "an offset past any file", must.ErrOf(f.Write(big, []byte("x"), 1<<63, false)), unix.EFBIG)
+	must.Equal(t, "a read past any file", must.Get(f.Read(big, make([]byte, 9), 1<<63))(t), 0)
 }
 
 func TestReadsOfEverySizeAndOffset(t *testing.T) {
@@ -182,12 +183,12 @@ func TestReadsOfEverySizeAndOffset(t *testing.T) {
 		data[i] = byte(i * 7 / 3)
 	}
 	must.OK(t, os.WriteFile(f.path("f"), data, 0o644))
-	h := get(f.lookup(f.root, "f"))(t)
+	h := must.Get(f.lookup(f.root, "f"))(t)
 	for _, offset := range []int{0, 1, 4096, 2<<20 + 4096, len(data) - 1, len(data)} {
 		for _, size := range []int{0, 1, 4096, 5001, 32 << 10, 1<<20 - 1, 1 << 20} {
 			buf := make([]byte, size)
-			got := buf[:get(f.Read(h, buf, uint64(offset)))(t)]
-			equal(t, fmt.Sprint(size, " bytes at ", offset),
+			got := buf[:must.Get(f.Read(h, buf, uint64(offset)))(t)]
+			must.Equal(t, fmt.Sprint(size, " bytes at ", offset),
 				slices.Equal(got, data[offset:min(offset+size, len(data))]), true)
 		}
 	}
@@ -195,26 +196,26 @@ func TestReadsOfEverySizeAndOffset(t *testing.T) {
 
 func TestTheThreeKindsOfCreate(t *testing.T) {
 	f := serve(t, &fixture{})
-	h := get(f.CreateExclusive(f.root, "f", 0xfedcba9876543210))(t)
+	h := must.Get(f.CreateExclusive(f.root, "f", 0xfedcba9876543210))(t)
 	f.restart()
-	equal(t, "the same verifier", get(f.CreateExclusive(f.root, "f", 0xfedcba9876543210))(t), h)
-	is(t, "another verifier", errOf(f.CreateExclusive(f.root, "f", 1)), unix.EEXIST)
-	is(t, "guarded", errOf(f.Create(f.root, "f", settings{}, true)), unix.EEXIST)
+	must.Equal(t, "the same verifier", must.Get(f.CreateExclusive(f.root, "f", 0xfedcba9876543210))(t), h)
+	must.Is(t, "another verifier", must.ErrOf(f.CreateExclusive(f.root, "f", 1)), unix.EEXIST)
+	must.Is(t, "guarded", must.ErrOf(f.Create(f.root, "f", settings{}, true)), unix.EEXIST)
 
-	get(f.Write(h, []byte("data"), 0, false))(t)
-	equal(t, "unchecked",
-		get(f.Create(f.root, "f", settings{Mode: new(uint32(0o777)), Size: new(uint64(2))}, false))(t), h)
-	attr := get(f.GetAttr(h))(t)
-	equal(t, "only the size is set", [2]uint64{attr.Filesize, uint64(attr.FileMode)}, [2]uint64{2, 0o600})
+	must.Get(f.Write(h, []byte("data"), 0, false))(t)
+	must.Equal(t, "unchecked",
+		must.Get(f.Create(f.root, "f", settings{Mode: new(uint32(0o777)), Size: new(uint64(2))}, false))(t), h)
+	attr := must.Get(f.GetAttr(h))(t)
+	must.Equal(t, "only the size is set", [2]uint64{attr.Filesize, uint64(attr.FileMode)}, [2]uint64{2, 0o600})
 }
 
 func TestTheVerifierChangesWithTheProcess(t *testing.T) {
 	f := serve(t, &fixture{})
 	h := f.file(f.root, "f", "")
-	written := get(f.Write(h, []byte("x"), 0, false))(t)
-	equal(t, "at the commit", get(f.Commit(h))(t), written)
+	written := must.Get(f.Write(h, []byte("x"), 0, false))(t)
+	must.Equal(t, "at the commit", must.Get(f.Commit(h))(t), written)
 	f.restart()
-	equal(t, "the same after a restart", get(f.Commit(h))(t) == written, false)
+	must.Equal(t, "the same after a restart", must.Get(f.Commit(h))(t) == written, false)
 }
 
 func TestARootThatIsReplacedIsFollowed(t *testing.T) {
@@ -222,12 +223,12 @@ func TestARootThatIsReplacedIsFollowed(t *testing.T) {
 	must.OK(t, os.Mkdir(dir+"/v", 0o777))
 	f := serve(t, &fixture{config: Config{Dir: dir}, volume: VolumeConfig{Dir: "v"}})
 	f.file(f.root, "old", "")
-	id := get(f.GetAttr(f.root))(t).Fileid
+	id := must.Get(f.GetAttr(f.root))(t).Fileid
 	must.OK(t, errors.Join(os.Rename(dir+"/v", dir+"/aside"), os.Mkdir(dir+"/v", 0o777)))
 	eventually(t, "the new root", func() bool { return len(f.list(f.root, nil)) == 0 })
 	f.file(f.root, "new", "")
-	get(os.Stat(dir + "/v/new"))(t)
-	equal(t, "the root's id", get(f.GetAttr(f.root))(t).Fileid, id)
+	must.Get(os.Stat(dir + "/v/new"))(t)
+	must.Equal(t, "the root's id", must.Get(f.GetAttr(f.root))(t).Fileid, id)
 }
 
 func TestHandlesBelowADirectoryThatWasClosedAtARestartHold(t *testing.T) {
@@ -237,7 +238,7 @@ func TestHandlesBelowADirectoryThatWasClosedAtARestartHold(t *testing.T) {
 	must.OK(t, f.SetAttr(d, mode(0o300)))
 	f.restart()
 	must.OK(t, f.SetAttr(d, mode(0o700)))
-	equal(t, "content", f.content(h), "data")
+	must.Equal(t, "content", f.content(h), "data")
 }
 
 func TestHandlesAndLocksInADirectoryPutBackWhileServedOutliveARestart(t *testing.T) {
@@ -256,15 +257,15 @@ func TestHandlesAndLocksInADirectoryPutBackWhileServedOutliveARestart(t *testing
 				h, err := f.lookup(f.root, "old")
 				return err == nil && h != old
 			})
-			made, restored := f.file(f.root, "new", "made"), get(f.lookup(f.root, "old"))(t)
+			made, restored := f.file(f.root, "new", "made"), must.Get(f.lookup(f.root, "old"))(t)
 			must.OK(t, f.Lock(made, nfsclient.Lock{Client: "first", Exclusive: true}, false))
-			equal(t, "room", f.free(), 2*block)
+			must.Equal(t, "room", f.free(), 2*block)
 
 			f.restart()
-			equal(t, "contents", f.content(made)+f.content(restored), "madedata")
+			must.Equal(t, "contents", f.content(made)+f.content(restored), "madedata")
 			second := nfsclient.Lock{Client: "second", Exclusive: true}
-			is(t, "a second owner", f.Lock(get(f.lookup(f.root, "new"))(t), second, false), unix.EAGAIN)
-			is(t, "a handle from before", errOf(f.GetAttr(old)), unix.ESTALE)
+			must.Is(t, "a second owner", f.Lock(must.Get(f.lookup(f.root, "new"))(t), second, false), unix.EAGAIN)
+			must.Is(t, "a handle from before", must.ErrOf(f.GetAttr(old)), unix.ESTALE)
 		})
 	}
 }
@@ -273,7 +274,7 @@ func TestAnUncheckedCreateSucceedsBesideARemove(t *testing.T) {
 	f := serve(t, &fixture{volume: VolumeConfig{Durability: None}})
 	var wg sync.WaitGroup
 	for range 4 {
-		c := get(nfsclient.Dial(t.Context(), f.addr, 0))(t)
+		c := must.Get(nfsclient.Dial(t.Context(), f.addr, 0))(t)
 		defer c.Close()
 		wg.Go(func() {
 			for range 500 {
@@ -291,12 +292,12 @@ func TestAnUncheckedCreateSucceedsBesideARemove(t *testing.T) {
 
 func TestTheLargestFileSizeIsTrue(t *testing.T) {
 	f := serve(t, &fixture{})
-	largest := get(f.MaxFileSize(f.root))(t)
+	largest := must.Get(f.MaxFileSize(f.root))(t)
 	for _, size := range []uint64{largest + 1, math.MaxUint64} {
-		is(t, "creating a larger file", errOf(f.Create(f.root, "f", settings{Size: &size}, true)), unix.EFBIG)
-		equal(t, "names on the disk, with the state directory", len(get(os.ReadDir(f.path()))(t)), 1)
+		must.Is(t, "creating a larger file", must.ErrOf(f.Create(f.root, "f", settings{Size: &size}, true)), unix.EFBIG)
+		must.Equal(t, "names on the disk, with the state directory", len(must.Get(os.ReadDir(f.path()))(t)), 1)
 	}
-	h := get(f.Create(f.root, "f", settings{Size: &largest}, true))(t)
-	equal(t, "the size", get(f.GetAttr(h))(t).Filesize, largest)
-	is(t, "writing past it", errOf(f.Write(h, []byte("x"), largest, false)), unix.EFBIG)
+	h := must.Get(f.Create(f.root, "f", settings{Size: &largest}, true))(t)
+	must.Equal(t, "the size", must.Get(f.GetAttr(h))(t).Filesize, largest)
+	must.Is(t, "writing past it", must.ErrOf(f.Write(h, []byte("x"), largest, false)), unix.EFBIG)
 }

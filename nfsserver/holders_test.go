@@ -32,7 +32,7 @@ const here, there, elsewhere = "127.0.0.2", "127.0.0.3", "127.0.0.4"
 func (f *fixture) dialFrom(address string) net.Conn {
 	f.t.Helper()
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(address)}}
-	conn := get(dialer.Dial("tcp", f.addr))(f.t)
+	conn := must.Get(dialer.Dial("tcp", f.addr))(f.t)
 	f.t.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -52,11 +52,11 @@ func (f *fixture) hangUp(t *testing.T, conn io.Closer, address string) {
 
 // logged restarts the server with a log, and returns a function that reads it.
 func (f *fixture) logged() func() string {
-	log := get(os.Create(filepath.Join(f.t.TempDir(), "log")))(f.t)
+	log := must.Get(os.Create(filepath.Join(f.t.TempDir(), "log")))(f.t)
 	f.t.Cleanup(func() { log.Close() })
 	f.config.Logger = slog.New(slog.NewTextHandler(log, nil))
 	f.restart()
-	return func() string { return string(get(os.ReadFile(log.Name()))(f.t)) }
+	return func() string { return string(must.Get(os.ReadFile(log.Name()))(f.t)) }
 }
 
 func mentions(t *testing.T, log string, parts ...string) {
@@ -96,11 +96,11 @@ func (l *linuxHost) call(procedure uint32, h handle, exclusive bool) uint32 {
 	l.xid++
 	called := rpc.Procedure{Program: wire.NLMProgram, Version: wire.NLMVersion, Number: procedure}
 	call := message(bits.ReverseBytes32(l.xid), called, e.Buf)
-	get(l.conn.Write(append(words(1<<31|uint32(len(call))), call...)))(t)
+	must.Get(l.conn.Write(append(words(1<<31|uint32(len(call))), call...)))(t)
 	mark := make([]byte, 4)
-	get(io.ReadFull(l.conn, mark))(t)
+	must.Get(io.ReadFull(l.conn, mark))(t)
 	reply := make([]byte, binary.BigEndian.Uint32(mark)&^(1<<31))
-	get(io.ReadFull(l.conn, reply))(t)
+	must.Get(io.ReadFull(l.conn, reply))(t)
 	const statusAt = 28 // after the header and an empty cookie
 	return binary.BigEndian.Uint32(reply[statusAt:])
 }
@@ -132,10 +132,10 @@ func TestANoticeCountsOnlyFromTheAddressThatTookTheLocks(t *testing.T) {
 			h := f.file(f.root, "f", "")
 			must.OK(t, f.clientAt(here).Lock(h, alice, false))
 			must.OK(t, send(f.monitorAt(there)))
-			is(t, "after a stranger's", f.TestLock(h, bob), unix.EAGAIN)
+			must.Is(t, "after a stranger's", f.TestLock(h, bob), unix.EAGAIN)
 			f.restart()
 			must.OK(t, send(f.monitorAt(there)))
-			is(t, "after a stranger's to the next process", f.TestLock(h, bob), unix.EAGAIN)
+			must.Is(t, "after a stranger's to the next process", f.TestLock(h, bob), unix.EAGAIN)
 			must.OK(t, send(f.monitorAt(here)))
 			must.OK(t, f.TestLock(h, bob))
 		})
@@ -158,7 +158,7 @@ func TestTwoClientsWithOneHostNameNeverBothHoldALock(t *testing.T) {
 			f := serve(t, &fixture{})
 			log, h := f.logged(), f.file(f.root, "f", "")
 			holder := f.linuxAt(here, 0x1234_5678)
-			equal(t, "the first lock", holder.lock(h), wire.NLMGranted)
+			must.Equal(t, "the first lock", holder.lock(h), wire.NLMGranted)
 			if c.idle {
 				f.hangUp(t, holder.conn, here)
 			}
@@ -166,15 +166,15 @@ func TestTwoClientsWithOneHostNameNeverBothHoldALock(t *testing.T) {
 				f.restart()
 			}
 			namesake := f.linuxAt(c.namesakeAt, 0x9abc_def0)
-			equal(t, "the namesake's", namesake.lock(h), wire.NLMDenied)
-			equal(t, "its shared one", namesake.share(h), wire.NLMDenied)
+			must.Equal(t, "the namesake's", namesake.lock(h), wire.NLMDenied)
+			must.Equal(t, "its shared one", namesake.share(h), wire.NLMDenied)
 			mentions(t, log(), "same host name", "client=alice holder="+here+" caller="+c.namesakeAt)
-			equal(t, "its unlock", namesake.unlock(h), wire.NLMGranted)
-			is(t, "after that", f.TestLock(h, bob), unix.EAGAIN)
+			must.Equal(t, "its unlock", namesake.unlock(h), wire.NLMGranted)
+			must.Is(t, "after that", f.TestLock(h, bob), unix.EAGAIN)
 
 			holder.conn = f.dialFrom(here)
-			equal(t, "the holder's unlock", holder.unlock(h), wire.NLMGranted)
-			equal(t, "the namesake's turn", namesake.lock(h), wire.NLMGranted)
+			must.Equal(t, "the holder's unlock", holder.unlock(h), wire.NLMGranted)
+			must.Equal(t, "the namesake's turn", namesake.lock(h), wire.NLMGranted)
 		})
 	}
 }
@@ -184,12 +184,12 @@ func TestAClientThatIsNotLinuxIsKnownByItsAddressAndConnection(t *testing.T) {
 	h, holder := f.file(f.root, "f", ""), f.clientAt(here)
 	must.OK(t, holder.Lock(h, alice, false))
 	beside := f.clientAt(here)
-	is(t, "a namesake beside it", beside.Lock(h, alice, false), unix.EAGAIN)
+	must.Is(t, "a namesake beside it", beside.Lock(h, alice, false), unix.EAGAIN)
 	f.hangUp(t, holder, here)
 	for _, namesake := range []*nfsclient.Client{beside, f.clientAt(there)} {
-		is(t, "a namesake of an idle holder", namesake.Lock(h, alice, false), unix.EAGAIN)
+		must.Is(t, "a namesake of an idle holder", namesake.Lock(h, alice, false), unix.EAGAIN)
 		must.OK(t, namesake.Unlock(h, alice))
-		is(t, "after its unlock", f.TestLock(h, bob), unix.EAGAIN)
+		must.Is(t, "after its unlock", f.TestLock(h, bob), unix.EAGAIN)
 	}
 	f.restart()
 	must.OK(t, f.clientAt(here).Unlock(h, alice))
@@ -199,34 +199,34 @@ func TestAClientThatIsNotLinuxIsKnownByItsAddressAndConnection(t *testing.T) {
 func TestALinuxClientKeepsItsLocksAtANewAddress(t *testing.T) {
 	f := serve(t, &fixture{})
 	h, holder := f.file(f.root, "f", ""), f.linuxAt(here, 0xffff_fff0)
-	equal(t, "a shared lock", holder.share(h), wire.NLMGranted)
+	must.Equal(t, "a shared lock", holder.share(h), wire.NLMGranted)
 	for range 5 { // it makes many calls that change nothing
 		holder.xid += 20_000
-		equal(t, "a test", holder.call(wire.NLMTest, h, true), wire.NLMGranted)
+		must.Equal(t, "a test", holder.call(wire.NLMTest, h, true), wire.NLMGranted)
 	}
 	f.restart() // on another node
 	holder.conn = f.dialFrom(there)
-	equal(t, "making it exclusive", holder.lock(h), wire.NLMGranted)
+	must.Equal(t, "making it exclusive", holder.lock(h), wire.NLMGranted)
 	must.OK(t, plainNotices["statd's notice"](f.monitorAt(here)))
-	is(t, "after a notice from its old address", f.TestLock(h, bob), unix.EAGAIN)
+	must.Is(t, "after a notice from its old address", f.TestLock(h, bob), unix.EAGAIN)
 
 	old := holder.conn
 	holder.conn = f.dialFrom(elsewhere)
-	equal(t, "while its old connection seems alive", holder.unlock(h), wire.NLMGracePeriod)
+	must.Equal(t, "while its old connection seems alive", holder.unlock(h), wire.NLMGracePeriod)
 	f.hangUp(t, old, there)
-	equal(t, "its unlock", holder.unlock(h), wire.NLMGranted)
-	equal(t, "locks", len(f.server.Locks()), 0)
+	must.Equal(t, "its unlock", holder.unlock(h), wire.NLMGranted)
+	must.Equal(t, "locks", len(f.server.Locks()), 0)
 }
 
 func TestALinuxClientIsKnownThoughAPowerCutTookItsLastNumbers(t *testing.T) {
 	f := serve(t, &fixture{})
 	h, holder := f.file(f.root, "f", ""), f.linuxAt(here, 0x1234_5678)
-	equal(t, "its lock", holder.lock(h), wire.NLMGranted)
+	must.Equal(t, "its lock", holder.lock(h), wire.NLMGranted)
 	f.restart()
 	holder.xid += 1_000_000
 	holder.conn = f.dialFrom(here)
-	equal(t, "its unlock", holder.unlock(h), wire.NLMGranted)
-	equal(t, "locks", len(f.server.Locks()), 0)
+	must.Equal(t, "its unlock", holder.unlock(h), wire.NLMGranted)
+	must.Equal(t, "locks", len(f.server.Locks()), 0)
 }
 
 // passLease lets the leases of version 4 clients run out.
@@ -241,10 +241,10 @@ func TestAVersion4NamesakeDoesNotFreeALiveLease(t *testing.T) {
 		t.Run(namesakeAt, func(t *testing.T) {
 			f := serve(t, &fixture{})
 			log, h := f.logged(), f.file(f.root, "f", "")
-			must.OK(t, get(f.clientAt(here).Version41("alice"))(t).Lock(h, alice, false))
-			namesake := get(f.clientAt(namesakeAt).Version41("alice"))(t)
-			is(t, "once the name is taken", f.TestLock(h, bob), unix.EAGAIN)
-			is(t, "the namesake's lock", namesake.Lock(h, alice, false), unix.EAGAIN)
+			must.OK(t, must.Get(f.clientAt(here).Version41("alice"))(t).Lock(h, alice, false))
+			namesake := must.Get(f.clientAt(namesakeAt).Version41("alice"))(t)
+			must.Is(t, "once the name is taken", f.TestLock(h, bob), unix.EAGAIN)
+			must.Is(t, "the namesake's lock", namesake.Lock(h, alice, false), unix.EAGAIN)
 			mentions(t, log(), "same host name", "client=alice holder="+here)
 			f.passLease()
 			must.OK(t, f.Lock(h, bob, false))
@@ -255,17 +255,17 @@ func TestAVersion4NamesakeDoesNotFreeALiveLease(t *testing.T) {
 func TestAVersion4ClientThatRestartsFreesItsLocksOnlyFromItsAddress(t *testing.T) {
 	f := serve(t, &fixture{})
 	h := f.file(f.root, "f", "")
-	must.OK(t, get(f.clientAt(here).Version41("alice"))(t).Lock(h, alice, false))
+	must.OK(t, must.Get(f.clientAt(here).Version41("alice"))(t).Lock(h, alice, false))
 	f.restart()
-	get(f.clientAt(there).Version41("alice"))(t)
-	is(t, "after a stranger has used its name", f.TestLock(h, bob), unix.EAGAIN)
-	get(f.clientAt(here).Version41("alice"))(t)
+	must.Get(f.clientAt(there).Version41("alice"))(t)
+	must.Is(t, "after a stranger has used its name", f.TestLock(h, bob), unix.EAGAIN)
+	must.Get(f.clientAt(here).Version41("alice"))(t)
 	must.OK(t, f.TestLock(h, bob))
 }
 
 func TestADeadClientsLocksOnDeletedFilesDoNotFillTheTable(t *testing.T) {
 	f := serve(t, &fixture{volume: VolumeConfig{Durability: None}})
-	log, dying := f.logged(), get(f.clientAt(here).Version41("carol"))(t)
+	log, dying := f.logged(), must.Get(f.clientAt(here).Version41("carol"))(t)
 	const locks, perFile = 16_383, 128
 	for first := 0; first < locks; first += perFile {
 		name := fmt.Sprint(first)
@@ -276,9 +276,9 @@ func TestADeadClientsLocksOnDeletedFilesDoNotFillTheTable(t *testing.T) {
 		must.OK(t, f.Remove(f.root, name))
 	}
 	h := f.file(f.root, "f", "")
-	is(t, "a lock within its lease", f.Lock(h, alice, false), unix.ENOLCK)
+	must.Is(t, "a lock within its lease", f.Lock(h, alice, false), unix.ENOLCK)
 	mentions(t, log(), "the volume has too many locked ranges", "client=alice")
 	f.passLease()
 	must.OK(t, f.Lock(h, alice, false))
-	equal(t, "locks", len(f.server.Locks()), 1)
+	must.Equal(t, "locks", len(f.server.Locks()), 1)
 }

@@ -24,33 +24,33 @@ func twoVolumes(t *testing.T) (f *fixture, other *Volume, otherRoot handle) {
 	must.OK(t, os.Mkdir(filepath.Join(dir, "a"), 0o777))
 	must.OK(t, os.Mkdir(filepath.Join(dir, "b"), 0o777))
 	f = serve(t, &fixture{config: Config{Dir: dir}, volume: VolumeConfig{Dir: "a"}})
-	other = get(f.server.OpenVolume(VolumeConfig{Dir: "b"}))(t)
+	other = must.Get(f.server.OpenVolume(VolumeConfig{Dir: "b"}))(t)
 	must.OK(t, other.Export("/export/b", ExportOptions{}))
-	return f, other, get(f.Mount("/export/b"))(t)
+	return f, other, must.Get(f.Mount("/export/b"))(t)
 }
 
 func TestNothingLeadsOutOfAVolume(t *testing.T) {
 	f, _, b := twoVolumes(t)
 	secret := f.file(b, "secret", "theirs")
-	equal(t, "the root's parent", get(f.lookup(f.root, ".."))(t), f.root)
+	must.Equal(t, "the root's parent", must.Get(f.lookup(f.root, ".."))(t), f.root)
 	for _, name := range []string{"../b", "", "/", "x\x00y"} {
-		is(t, "looking up "+name, errOf(f.lookup(f.root, name)), unix.EACCES)
-		is(t, "creating "+name, errOf(f.Mkdir(f.root, name, settings{})), unix.EACCES)
+		must.Is(t, "looking up "+name, must.ErrOf(f.lookup(f.root, name)), unix.EACCES)
+		must.Is(t, "creating "+name, must.ErrOf(f.Mkdir(f.root, name, settings{})), unix.EACCES)
 	}
-	link := get(f.Symlink(f.root, "link", f.path("b")))(t)
-	is(t, "through a symlink", errOf(f.lookup(link, "secret")), unix.ENOTDIR)
-	is(t, "mounting a symlink", errOf(f.Mount("/link")), unix.ENOTDIR)
-	is(t, "mounting upwards", errOf(f.Mount("/../b")), unix.ENOENT)
-	before := get(os.Stat(f.path("b")))(t)
-	must.OK(t, f.SetAttr(link, settings{Mode: new(uint32(0)), Mtime: new(get(f.GetAttr(b))(t).Atime)}))
-	after := get(os.Stat(f.path("b")))(t)
-	equal(t, "a symlink's target", fmt.Sprint(after.Mode(), after.ModTime()),
+	link := must.Get(f.Symlink(f.root, "link", f.path("b")))(t)
+	must.Is(t, "through a symlink", must.ErrOf(f.lookup(link, "secret")), unix.ENOTDIR)
+	must.Is(t, "mounting a symlink", must.ErrOf(f.Mount("/link")), unix.ENOTDIR)
+	must.Is(t, "mounting upwards", must.ErrOf(f.Mount("/../b")), unix.ENOENT)
+	before := must.Get(os.Stat(f.path("b")))(t)
+	must.OK(t, f.SetAttr(link, settings{Mode: new(uint32(0)), Mtime: new(must.Get(f.GetAttr(b))(t).Atime)}))
+	after := must.Get(os.Stat(f.path("b")))(t)
+	must.Equal(t, "a symlink's target", fmt.Sprint(after.Mode(), after.ModTime()),
 		fmt.Sprint(before.Mode(), before.ModTime()))
 
-	is(t, "a link across volumes", f.Link(secret, f.root, "mine"), unix.EXDEV)
-	is(t, "a rename across volumes", f.Rename(b, "secret", f.root, "mine"), unix.EXDEV)
-	is(t, "their inode under our id", errOf(f.GetAttr(f.root[:17]+secret[17:])), unix.ESTALE)
-	is(t, "renaming onto ..", f.Rename(f.root, "link", f.root, ".."), unix.EINVAL)
+	must.Is(t, "a link across volumes", f.Link(secret, f.root, "mine"), unix.EXDEV)
+	must.Is(t, "a rename across volumes", f.Rename(b, "secret", f.root, "mine"), unix.EXDEV)
+	must.Is(t, "their inode under our id", must.ErrOf(f.GetAttr(f.root[:17]+secret[17:])), unix.ESTALE)
+	must.Is(t, "renaming onto ..", f.Rename(f.root, "link", f.root, ".."), unix.EINVAL)
 }
 
 func TestASymlinkSwappedInDuringCallsLeadsNowhere(t *testing.T) {
@@ -58,7 +58,7 @@ func TestASymlinkSwappedInDuringCallsLeadsNowhere(t *testing.T) {
 	f.file(b, "f", "theirs")
 	dir := f.dir(f.root, "d")
 	file := f.file(dir, "f", "ours")
-	get(f.Symlink(f.root, "l", "../b"))(t)
+	must.Get(f.Symlink(f.root, "l", "../b"))(t)
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		for range 300 {
@@ -70,22 +70,22 @@ func TestASymlinkSwappedInDuringCallsLeadsNowhere(t *testing.T) {
 		}
 	})
 	for i := range 1000 {
-		equal(t, "content", f.content(file), "ours")
+		must.Equal(t, "content", f.content(file), "ours")
 		f.file(dir, fmt.Sprint(i), "") // these push the file out of the cache of open files
 	}
 	wg.Wait()
-	equal(t, "the other volume's names", len(f.list(b, nil)), 1)
+	must.Equal(t, "the other volume's names", len(f.list(b, nil)), 1)
 }
 
 func TestTheStateDirectoryIsOutOfSight(t *testing.T) {
 	f := serve(t, &fixture{})
 	f.file(f.root, "f", "")
-	equal(t, "names", fmt.Sprint(f.list(f.root, nil)), "[f]")
-	is(t, "lookup", errOf(f.lookup(f.root, DefaultStateDir)), unix.ENOENT)
-	is(t, "mount", errOf(f.Mount("/"+DefaultStateDir)), unix.ENOENT)
-	is(t, "rmdir", f.Rmdir(f.root, DefaultStateDir), unix.ENOENT)
-	is(t, "rename away", f.Rename(f.root, DefaultStateDir, f.root, "x"), unix.ENOENT)
-	is(t, "rename over", f.Rename(f.root, "f", f.root, DefaultStateDir), unix.EACCES)
+	must.Equal(t, "names", fmt.Sprint(f.list(f.root, nil)), "[f]")
+	must.Is(t, "lookup", must.ErrOf(f.lookup(f.root, DefaultStateDir)), unix.ENOENT)
+	must.Is(t, "mount", must.ErrOf(f.Mount("/"+DefaultStateDir)), unix.ENOENT)
+	must.Is(t, "rmdir", f.Rmdir(f.root, DefaultStateDir), unix.ENOENT)
+	must.Is(t, "rename away", f.Rename(f.root, DefaultStateDir, f.root, "x"), unix.ENOENT)
+	must.Is(t, "rename over", f.Rename(f.root, "f", f.root, DefaultStateDir), unix.EACCES)
 	f.dir(f.dir(f.root, "below"), DefaultStateDir)
 }
 
@@ -94,8 +94,8 @@ func TestWhatACrashLeftHalfMadeIsInNobodysWay(t *testing.T) {
 	dir := f.dir(f.root, "d")
 	leave := func() { must.OK(t, os.WriteFile(f.path("d", ".nestfs-staging"), nil, 0o600)) }
 	leave()
-	equal(t, "names", len(f.list(dir, nil)), 0)
-	get(f.CreateExclusive(dir, "f", 1))(t)
+	must.Equal(t, "names", len(f.list(dir, nil)), 0)
+	must.Get(f.CreateExclusive(dir, "f", 1))(t)
 	must.OK(t, f.Remove(dir, "f"))
 	leave()
 	must.OK(t, f.Rmdir(f.root, "d"))
@@ -107,10 +107,10 @@ func TestUnexportCutsAClientOff(t *testing.T) {
 	must.OK(t, f.Lock(h, nfsclient.Lock{Client: "c", Exclusive: true}, false))
 	must.OK(t, other.Export("/next", ExportOptions{}))
 	other.Unexport("/export/b")
-	is(t, "a write", errOf(f.Write(h, []byte("x"), 0, true)), unix.ESTALE)
-	equal(t, "locks", len(f.server.Locks()), 0)
-	equal(t, "through the other path", f.content(get(f.lookup(get(f.Mount("/next"))(t), "f"))(t)), "")
-	equal(t, "listed exports", strings.Join(f.server.exports.Listed(), " "), "/")
+	must.Is(t, "a write", must.ErrOf(f.Write(h, []byte("x"), 0, true)), unix.ESTALE)
+	must.Equal(t, "locks", len(f.server.Locks()), 0)
+	must.Equal(t, "through the other path", f.content(must.Get(f.lookup(must.Get(f.Mount("/next"))(t), "f"))(t)), "")
+	must.Equal(t, "listed exports", strings.Join(f.server.exports.Listed(), " "), "/")
 }
 
 func TestReadOnlyRefusesEveryChange(t *testing.T) {
@@ -119,17 +119,17 @@ func TestReadOnlyRefusesEveryChange(t *testing.T) {
 	f.config.ReadOnly = true
 	f.restart()
 	for i, err := range []error{
-		errOf(f.Write(h, []byte("x"), 0, false)), f.SetAttr(h, mode(0)),
-		errOf(f.Create(f.root, "g", settings{}, false)),
-		errOf(f.Mkdir(f.root, "g", settings{})), errOf(f.Symlink(f.root, "g", "f")),
-		errOf(f.MknodDevice(f.root, "g", 7, 0, 0, settings{})),
+		must.ErrOf(f.Write(h, []byte("x"), 0, false)), f.SetAttr(h, mode(0)),
+		must.ErrOf(f.Create(f.root, "g", settings{}, false)),
+		must.ErrOf(f.Mkdir(f.root, "g", settings{})), must.ErrOf(f.Symlink(f.root, "g", "f")),
+		must.ErrOf(f.MknodDevice(f.root, "g", 7, 0, 0, settings{})),
 		f.Remove(f.root, "f"), f.Rmdir(f.root, "f"), f.Rename(f.root, "f", f.root, "g"), f.Link(h, f.root, "g"),
 		f.Lock(h, nfsclient.Lock{Exclusive: true}, false),
 	} {
-		is(t, fmt.Sprint("change ", i), err, unix.EROFS)
+		must.Is(t, fmt.Sprint("change ", i), err, unix.EROFS)
 	}
-	equal(t, "ACCESS", get(f.Access(h))(t), 0x01)
-	equal(t, "content", f.content(h), "data")
+	must.Equal(t, "ACCESS", must.Get(f.Access(h))(t), 0x01)
+	must.Equal(t, "content", f.content(h), "data")
 	must.OK(t, f.Lock(h, nfsclient.Lock{}, false))
 }
 
@@ -140,9 +140,10 @@ func TestAllowHoldsForEveryProgram(t *testing.T) {
 		f.config.Allow = []netip.Prefix{netip.MustParsePrefix(network)}
 		f.restart()
 		for i, err := range []error{
-			errOf(f.Mount("/")), errOf(f.GetAttr(root)), errOf(f.LockPort()), f.TestLock(root, nfsclient.Lock{}),
+			must.ErrOf(f.Mount("/")), must.ErrOf(f.GetAttr(root)), must.ErrOf(f.LockPort()),
+			f.TestLock(root, nfsclient.Lock{}),
 		} {
-			is(t, fmt.Sprint("program ", i, " with ", network), err, want)
+			must.Is(t, fmt.Sprint("program ", i, " with ", network), err, want)
 		}
 	}
 }
@@ -154,7 +155,7 @@ func TestOpenNamesWhatIsWrong(t *testing.T) {
 		must.OK(t, os.Mkdir(filepath.Join(dir, DefaultStateDir), 0o700))
 		path := filepath.Join(dir, DefaultStateDir, name)
 		must.OK(t, os.WriteFile(path, []byte(content), 0o600))
-		t.Cleanup(func() { equal(t, "the refused file", string(get(os.ReadFile(path))(t)), content) })
+		t.Cleanup(func() { must.Equal(t, "the refused file", string(must.Get(os.ReadFile(path))(t)), content) })
 		return Config{Dir: dir}
 	}
 	deep := t.TempDir()

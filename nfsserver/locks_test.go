@@ -40,10 +40,10 @@ func TestLocksOutliveARestartWithNoGracePeriod(t *testing.T) {
 	f.stop()
 	f.served.Close()
 	f.start()
-	is(t, "a held range", f.Lock(h, bob, false), unix.EAGAIN)
-	is(t, "testing it", f.TestLock(h, bob), unix.EAGAIN)
+	must.Is(t, "a held range", f.Lock(h, bob, false), unix.EAGAIN)
+	must.Is(t, "testing it", f.TestLock(h, bob), unix.EAGAIN)
 	must.OK(t, f.Lock(h, nfsclient.Lock{Client: "bob", Offset: 10, Length: 5}, false))
-	equal(t, "the list", fmt.Sprint(f.server.Locks()),
+	must.Equal(t, "the list", fmt.Sprint(f.server.Locks()),
 		"[{/ d/f alice 1 0 10 true 3} {/ d/f bob 0 10 5 false 3} {/ d/f alice 1 15 0 true 3}]")
 }
 
@@ -54,7 +54,7 @@ func TestAWaiterGetsAFreedLockWithinItsCall(t *testing.T) {
 	outcome := f.waitFor(t, h, bob)
 	must.OK(t, f.Unlock(h, alice)) // on the same connection
 	must.OK(t, <-outcome)
-	is(t, "cancelling too late", f.CancelLock(h, bob), unix.EAGAIN)
+	must.Is(t, "cancelling too late", f.CancelLock(h, bob), unix.EAGAIN)
 }
 
 func TestAWaitThatIsGivenUpLeavesNoLock(t *testing.T) {
@@ -69,8 +69,8 @@ func TestAWaitThatIsGivenUpLeavesNoLock(t *testing.T) {
 			outcome := f.waitFor(t, h, bob)
 			must.OK(t, giveUp(f, h))
 			must.OK(t, f.Unlock(h, alice))
-			is(t, "the wait", <-outcome, unix.EAGAIN)
-			equal(t, "locks", len(f.server.Locks()), 0)
+			must.Is(t, "the wait", <-outcome, unix.EAGAIN)
+			must.Equal(t, "locks", len(f.server.Locks()), 0)
 		})
 	}
 }
@@ -81,13 +81,13 @@ func TestARestartedClientLosesOnlyItsOwnLocks(t *testing.T) {
 	must.OK(t, f.Lock(a, alice, false))
 	must.OK(t, f.Lock(b, bob, false))
 	outcome := f.waitFor(t, a, bob)
-	monitor := rpc.NewClient(get(net.Dial("tcp", f.addr))(t), time.Minute)
+	monitor := rpc.NewClient(must.Get(net.Dial("tcp", f.addr))(t), time.Minute)
 	defer monitor.Close()
 	must.OK(t, nsm.Notify(monitor, "alice", 3, time.Hour))
-	equal(t, "locks after a notice of a start that came before them", len(f.server.Locks()), 2)
+	must.Equal(t, "locks after a notice of a start that came before them", len(f.server.Locks()), 2)
 	must.OK(t, nsm.Notify(monitor, "alice", 3, 0))
 	must.OK(t, <-outcome)
 	f.restart()
-	equal(t, "alice's locks", f.server.ReleaseLocks("alice"), 0)
-	equal(t, "bob's locks", f.server.ReleaseLocks("bob"), 2)
+	must.Equal(t, "alice's locks", f.server.ReleaseLocks("alice"), 0)
+	must.Equal(t, "bob's locks", f.server.ReleaseLocks("bob"), 2)
 }

@@ -79,9 +79,9 @@ func (m *model) step() error {
 	op := m.random.IntN(12)
 	switch {
 	case op < 2:
-		got, want = errOf(m.Create(dir, name, mode(0o600), true)), unix.Mknod(here, unix.S_IFREG|0o600, 0)
+		got, want = must.ErrOf(m.Create(dir, name, mode(0o600), true)), unix.Mknod(here, unix.S_IFREG|0o600, 0)
 	case op < 4:
-		got, want = errOf(m.Mkdir(dir, name, mode(0o700))), unix.Mkdir(here, 0o700)
+		got, want = must.ErrOf(m.Mkdir(dir, name, mode(0o700))), unix.Mkdir(here, 0o700)
 	case op < 6 && m.version4: // which has one call for both
 		got, want = m.Remove(dir, name), unix.Unlink(here)
 		if want == unix.EISDIR {
@@ -101,11 +101,11 @@ func (m *model) step() error {
 		got, want = m.SetAttr(file, settings{Size: &size}), unix.Truncate(here, int64(size))
 	default:
 		data, offset := bytes.Repeat([]byte{byte(m.random.Uint32())}, 1+m.random.IntN(9000)), m.random.Uint64N(60_000)
-		got = errOf(m.Write(file, data, offset, false))
+		got = must.ErrOf(m.Write(file, data, offset, false))
 		var fd int
 		fd, want = unix.Open(here, unix.O_WRONLY, 0)
 		if want == nil {
-			want = errors.Join(errOf(unix.Pwrite(fd, data, int64(offset))), unix.Close(fd))
+			want = errors.Join(must.ErrOf(unix.Pwrite(fd, data, int64(offset))), unix.Close(fd))
 		}
 	}
 	if want == unix.EEXIST && op >= 5 && op < 8 {
@@ -125,21 +125,21 @@ func (m *model) step() error {
 // compare checks that two trees agree, and that a file has one handle for life.
 func (m *model) compare(dir handle, local string) {
 	var want []string
-	for _, entry := range get(os.ReadDir(local))(m.t) {
+	for _, entry := range must.Get(os.ReadDir(local))(m.t) {
 		want = append(want, entry.Name())
 	}
-	equal(m.t, "names in "+local, fmt.Sprint(slices.Sorted(slices.Values(m.list(dir, nil)))), fmt.Sprint(want))
+	must.Equal(m.t, "names in "+local, fmt.Sprint(slices.Sorted(slices.Values(m.list(dir, nil)))), fmt.Sprint(want))
 	for _, name := range want {
-		h, path := get(m.lookup(dir, name))(m.t), filepath.Join(local, name)
-		info := get(os.Stat(path))(m.t)
+		h, path := must.Get(m.lookup(dir, name))(m.t), filepath.Join(local, name)
+		info := must.Get(os.Stat(path))(m.t)
 		if info.IsDir() {
-			equal(m.t, "the parent of "+path, get(m.lookup(h, ".."))(m.t), dir)
+			must.Equal(m.t, "the parent of "+path, must.Get(m.lookup(h, ".."))(m.t), dir)
 			m.compare(h, path)
 			continue
 		}
-		equal(m.t, "the content of "+path, m.content(h) == string(get(os.ReadFile(path))(m.t)), true)
+		must.Equal(m.t, "the content of "+path, m.content(h) == string(must.Get(os.ReadFile(path))(m.t)), true)
 		if pin, seen := m.handles[h]; seen {
-			equal(m.t, "an old handle is for the same file", os.SameFile(info, get(os.Stat(pin))(m.t)), true)
+			must.Equal(m.t, "an old handle is for the same file", os.SameFile(info, must.Get(os.Stat(pin))(m.t)), true)
 		} else {
 			m.handles[h] = filepath.Join(m.local+".pins", fmt.Sprint(len(m.handles)))
 			must.OK(m.t, os.Link(path, m.handles[h]))
@@ -153,10 +153,10 @@ func (m *model) checkHandles() {
 		var st unix.Stat_t
 		must.OK(m.t, unix.Stat(pin, &st))
 		if attr, err := m.GetAttr(h); st.Nlink == 1 {
-			is(m.t, "a removed file's handle", err, unix.ESTALE)
+			must.Is(m.t, "a removed file's handle", err, unix.ESTALE)
 		} else {
 			must.OK(m.t, err)
-			equal(m.t, "size and links", [2]uint64{attr.Filesize, uint64(attr.Nlink)},
+			must.Equal(m.t, "size and links", [2]uint64{attr.Filesize, uint64(attr.Nlink)},
 				[2]uint64{uint64(st.Size), uint64(st.Nlink) - 1})
 		}
 	}
@@ -201,8 +201,8 @@ func (f *fixture) checkUsage() {
 	if late := walked.Bytes - counted.Bytes; late > 0 && late <= overhead {
 		counted.Bytes = walked.Bytes
 	}
-	equal(f.t, "counted use", counted, walked)
-	equal(f.t, "files", counted.Files, int64(len(files)))
+	must.Equal(f.t, "counted use", counted, walked)
+	must.Equal(f.t, "files", counted.Files, int64(len(files)))
 }
 
 // extentMapBytes returns what a sparse file's blocks hold besides data. ext4 takes
@@ -296,7 +296,7 @@ func testRacingClients(t *testing.T, version4 bool) {
 				if err == nil {
 					err = []func() error{
 						func() error {
-							return errOf(f.Write(h, make([]byte, r.IntN(200_000)), r.Uint64N(100_000), false))
+							return must.ErrOf(f.Write(h, make([]byte, r.IntN(200_000)), r.Uint64N(100_000), false))
 						},
 						func() error { return f.Rename(dir, name, toDir, toName) },
 						func() error { return f.Link(h, toDir, toName) },

@@ -16,7 +16,7 @@ import (
 
 func (f *fixture) owned(h handle) string {
 	f.t.Helper()
-	a := get(f.GetAttr(h))(f.t)
+	a := must.Get(f.GetAttr(h))(f.t)
 	return fmt.Sprintf("%d:%d %04o", a.UID, a.GID, a.FileMode)
 }
 
@@ -26,8 +26,8 @@ func TestEachCallIsHeldToItsCaller(t *testing.T) {
 	owner, member, other := f.As(1, 10, 11), f.As(2, 20, 10), f.As(3, 30)
 	id := func(n uint32) *uint32 { return &n }
 	type client = *nfsclient.Client
-	read := func(c client, h handle) error { return errOf(c.Read(h, make([]byte, 1), 0)) }
-	write := func(c client, h handle) error { return errOf(c.Write(h, []byte("x"), 0, false)) }
+	read := func(c client, h handle) error { return must.ErrOf(c.Read(h, make([]byte, 1), 0)) }
+	write := func(c client, h handle) error { return must.ErrOf(c.Write(h, []byte("x"), 0, false)) }
 	set := func(s settings) func(client, handle) error {
 		return func(c client, h handle) error { return c.SetAttr(h, s) }
 	}
@@ -59,11 +59,11 @@ func TestEachCallIsHeldToItsCaller(t *testing.T) {
 		{"a writer may clear setuid first, as clients do", 0o4777, other, set(mode(0o777)), nil, "1:10 0777"},
 	} {
 		t.Run(c.rule, func(t *testing.T) {
-			h := get(owner.Create(f.root, fmt.Sprint(i), mode(c.mode), true))(t)
-			equal(t, "at first", f.owned(h), fmt.Sprintf("1:10 %04o", c.mode))
-			is(t, "the call", c.do(c.who, h), c.want)
+			h := must.Get(owner.Create(f.root, fmt.Sprint(i), mode(c.mode), true))(t)
+			must.Equal(t, "at first", f.owned(h), fmt.Sprintf("1:10 %04o", c.mode))
+			must.Is(t, "the call", c.do(c.who, h), c.want)
 			if c.after != "" {
-				equal(t, "afterwards", f.owned(h), c.after)
+				must.Equal(t, "afterwards", f.owned(h), c.after)
 			}
 		})
 	}
@@ -74,38 +74,40 @@ func TestDirectoriesAreHeldToTheirModes(t *testing.T) {
 	f.needRealOwners()
 	alice, bob := f.As(1, 1), f.As(2, 2)
 
-	shared := get(f.Mkdir(f.root, "shared", settings{Mode: new(uint32(0o3777)), GID: new(uint32(9))}))(t)
-	equal(t, "a file inherits the group", f.owned(get(alice.Create(shared, "f", mode(0o2755), true))(t)), "1:9 0755")
-	equal(t, "a directory inherits setgid too", f.owned(get(alice.Mkdir(shared, "d", mode(0o700)))(t)), "1:9 2700")
-	equal(t, "a symlink has its maker", f.owned(get(bob.Symlink(shared, "l", "f"))(t)), "2:9 0777")
-	is(t, "removing in a sticky directory", bob.Remove(shared, "f"), unix.EPERM)
-	is(t, "renaming away", bob.Rename(shared, "f", shared, "g"), unix.EPERM)
-	is(t, "renaming over", bob.Rename(shared, "l", shared, "f"), unix.EPERM)
+	shared := must.Get(f.Mkdir(f.root, "shared", settings{Mode: new(uint32(0o3777)), GID: new(uint32(9))}))(t)
+	must.Equal(t, "a file inherits the group",
+		f.owned(must.Get(alice.Create(shared, "f", mode(0o2755), true))(t)), "1:9 0755")
+	must.Equal(t, "a directory inherits setgid too",
+		f.owned(must.Get(alice.Mkdir(shared, "d", mode(0o700)))(t)), "1:9 2700")
+	must.Equal(t, "a symlink has its maker", f.owned(must.Get(bob.Symlink(shared, "l", "f"))(t)), "2:9 0777")
+	must.Is(t, "removing in a sticky directory", bob.Remove(shared, "f"), unix.EPERM)
+	must.Is(t, "renaming away", bob.Rename(shared, "f", shared, "g"), unix.EPERM)
+	must.Is(t, "renaming over", bob.Rename(shared, "l", shared, "f"), unix.EPERM)
 	must.OK(t, alice.Remove(shared, "f"))
 
-	closed := get(alice.Mkdir(f.root, "closed", mode(0o744)))(t)
-	get(alice.Create(closed, "f", mode(0o644), true))(t)
+	closed := must.Get(alice.Mkdir(f.root, "closed", mode(0o744)))(t)
+	must.Get(alice.Create(closed, "f", mode(0o644), true))(t)
 	_, _, err := bob.Lookup(closed, "f")
-	is(t, "a lookup without search", err, unix.EACCES)
+	must.Is(t, "a lookup without search", err, unix.EACCES)
 	entries, _, err := bob.ReadDir(closed, 2, 4096, nil)
 	must.OK(t, err)
-	equal(t, "a listing without search gives no handle", entries[0].Handle, "")
-	is(t, "creating", errOf(bob.Mkdir(closed, "d", settings{})), unix.EACCES)
-	is(t, "moving another's directory", bob.Rename(f.root, "closed", shared, "mine"), unix.EACCES)
-	equal(t, "ACCESS for another", get(bob.Access(closed))(t), 0x01)
-	equal(t, "ACCESS for the owner", get(alice.Access(closed))(t), 0x1f)
-	equal(t, "uid -1 is not root",
-		f.owned(get(f.As(^uint32(0), ^uint32(0)).Create(f.root, "f", mode(0o4755), true))(t)), "65534:65534 4755")
+	must.Equal(t, "a listing without search gives no handle", entries[0].Handle, "")
+	must.Is(t, "creating", must.ErrOf(bob.Mkdir(closed, "d", settings{})), unix.EACCES)
+	must.Is(t, "moving another's directory", bob.Rename(f.root, "closed", shared, "mine"), unix.EACCES)
+	must.Equal(t, "ACCESS for another", must.Get(bob.Access(closed))(t), 0x01)
+	must.Equal(t, "ACCESS for the owner", must.Get(alice.Access(closed))(t), 0x1f)
+	must.Equal(t, "uid -1 is not root",
+		f.owned(must.Get(f.As(^uint32(0), ^uint32(0)).Create(f.root, "f", mode(0o4755), true))(t)), "65534:65534 4755")
 }
 
 func TestRootSquash(t *testing.T) {
 	f := serve(t, &fixture{volume: VolumeConfig{RootSquash: true}})
 	f.needRealOwners()
 	must.OK(t, os.WriteFile(f.path("secret"), []byte("x"), 0o640))
-	secret := get(f.lookup(f.root, "secret"))(t)
-	equal(t, "root's new file", f.owned(f.file(f.root, "f", "")), "65534:65534 0666")
-	is(t, "root reading", errOf(f.Read(secret, make([]byte, 1), 0)), unix.EACCES)
-	is(t, "group 0 reading", errOf(f.As(1, 1, 0).Read(secret, make([]byte, 1), 0)), unix.EACCES)
+	secret := must.Get(f.lookup(f.root, "secret"))(t)
+	must.Equal(t, "root's new file", f.owned(f.file(f.root, "f", "")), "65534:65534 0666")
+	must.Is(t, "root reading", must.ErrOf(f.Read(secret, make([]byte, 1), 0)), unix.EACCES)
+	must.Is(t, "group 0 reading", must.ErrOf(f.As(1, 1, 0).Read(secret, make([]byte, 1), 0)), unix.EACCES)
 }
 
 func TestAClientCannotLockTheServerOut(t *testing.T) {
@@ -118,9 +120,9 @@ func TestAClientCannotLockTheServerOut(t *testing.T) {
 func TestAnOwnerGoesOnUsingItsReadOnlyFile(t *testing.T) {
 	f := serve(t, &fixture{})
 	user := func() *nfsclient.Client { return f.As(7, 7) }
-	h := get(user().Create(f.root, "object", mode(0o444), true))(t)
+	h := must.Get(user().Create(f.root, "object", mode(0o444), true))(t)
 	f.restart() // without privilege, the server now has to open it afresh
-	get(user().Write(h, []byte("data"), 0, true))(t)
-	equal(t, "mode", get(f.GetAttr(h))(t).FileMode, 0o444)
+	must.Get(user().Write(h, []byte("data"), 0, true))(t)
+	must.Equal(t, "mode", must.Get(f.GetAttr(h))(t).FileMode, 0o444)
 	must.OK(t, f.SetAttr(h, settings{UID: new(uint32(8))})) // which, without privilege, does nothing
 }

@@ -18,8 +18,8 @@ func TestTheRepliesThatAnEarlierReleaseSavedAreRepeated(t *testing.T) {
 	f := serve(t, &fixture{config: Config{Dir: dir}})
 	f.restart() // as if the first start had failed
 	for _, name := range []string{"remove3", "remove4"} {
-		call := get(os.ReadFile(filepath.Join(saved, name+".call")))(t)
-		reply := get(os.ReadFile(filepath.Join(saved, name+".reply")))(t)
-		equal(t, name, string(f.server.rpc.Answer(call, loopback, loopback, false)), string(reply))
+		call := must.Get(os.ReadFile(filepath.Join(saved, name+".call")))(t)
+		reply := must.Get(os.ReadFile(filepath.Join(saved, name+".reply")))(t)
+		must.Equal(t, name, string(f.server.rpc.Answer(call, loopback, loopback, false)), string(reply))
 	}
 }

@@ -18,12 +18,12 @@ func TestGitIgnoresTheStateDirectory(t *testing.T) {
 	f := serve(t, &fixture{})
 	f.file(f.root, "mine", "")
 	must.OK(t, exec.Command("git", "-C", f.config.Dir, "init").Run())
-	offered := get(exec.Command("git", "-C", f.config.Dir, "status", "--porcelain").Output())(t)
-	equal(t, "what git offers to commit", string(offered), "?? mine\n")
+	offered := must.Get(exec.Command("git", "-C", f.config.Dir, "status", "--porcelain").Output())(t)
+	must.Equal(t, "what git offers to commit", string(offered), "?? mine\n")
 }
 
 func TestADirectoryThatTheUserLendsForStateIsNotHiddenFromGit(t *testing.T) {
 	lent := t.TempDir()
 	serve(t, &fixture{config: Config{StateDir: lent}})
-	is(t, "its .gitignore", errOf(os.Stat(filepath.Join(lent, ".gitignore"))), os.ErrNotExist)
+	must.Is(t, "its .gitignore", must.ErrOf(os.Stat(filepath.Join(lent, ".gitignore"))), os.ErrNotExist)
 }

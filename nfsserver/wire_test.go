@@ -47,11 +47,11 @@ func TestARetransmissionGetsItsFirstAnswer(t *testing.T) {
 	}
 	f.file(f.root, "f", "")
 	first := remove(1)
-	equal(t, "again", remove(1), first)
+	must.Equal(t, "again", remove(1), first)
 	f.restart()
 	const throughStatus = 24
-	equal(t, "after a restart", remove(1)[:throughStatus], first[:throughStatus])
-	equal(t, "a new call is answered alike", remove(2)[:throughStatus] == first[:throughStatus], false)
+	must.Equal(t, "after a restart", remove(1)[:throughStatus], first[:throughStatus])
+	must.Equal(t, "a new call is answered alike", remove(2)[:throughStatus] == first[:throughStatus], false)
 }
 
 func TestALateCopyOfAWriteDoesNotUndoANewerOne(t *testing.T) {
@@ -62,7 +62,7 @@ func TestALateCopyOfAWriteDoesNotUndoANewerOne(t *testing.T) {
 		write := rpc.Procedure{Program: wire.NFSProgram, Version: 3, Number: 7}
 		f.server.rpc.Answer(message(xid, write, args), loopback, loopback, false)
 	}
-	equal(t, "content", f.content(h), "2")
+	must.Equal(t, "content", f.content(h), "2")
 }
 
 func TestFreeAllFreesOneClientsLocks(t *testing.T) {
@@ -71,13 +71,13 @@ func TestFreeAllFreesOneClientsLocks(t *testing.T) {
 	must.OK(t, f.Lock(f.file(f.root, "b", ""), bob, false))
 	freeAll := rpc.Procedure{Program: wire.NLMProgram, Version: wire.NLMVersion, Number: 23}
 	reply := f.server.rpc.Answer(message(1, freeAll, append(texts("alice"), words(3)...)), loopback, loopback, false)
-	equal(t, "the reply", string(reply), string(words(1, 1, 0, 0, 0, 0)))
-	equal(t, "the locks", fmt.Sprint(f.server.Locks()), "[{/ b bob 1 0 0 true 3}]")
+	must.Equal(t, "the reply", string(reply), string(words(1, 1, 0, 0, 0, 0)))
+	must.Equal(t, "the locks", fmt.Sprint(f.server.Locks()), "[{/ b bob 1 0 0 true 3}]")
 }
 
 func TestMountAndPortmapOverUDP(t *testing.T) {
 	f := serve(t, &fixture{})
-	conn := get(net.Dial("udp", f.addr))(t)
+	conn := must.Get(net.Dial("udp", f.addr))(t)
 	defer conn.Close()
 	port := uint32(conn.RemoteAddr().(*net.UDPAddr).Port)
 	for _, c := range []struct {
@@ -107,12 +107,12 @@ func TestMountAndPortmapOverUDP(t *testing.T) {
 		{"NFS itself", [3]uint32{wire.NFSProgram, 3, 0}, nil, nil, rpc.ErrNoProgram},
 	} {
 		procedure := rpc.Procedure{Program: c.procedure[0], Version: c.procedure[1], Number: c.procedure[2]}
-		get(conn.Write(message(1, procedure, c.args)))(t)
+		must.Get(conn.Write(message(1, procedure, c.args)))(t)
 		must.OK(t, conn.SetDeadline(time.Now().Add(time.Minute)))
 		buf := make([]byte, 1024)
-		d := xdr.NewDecoder(buf[:get(conn.Read(buf))(t)])
-		is(t, c.what, rpc.ReadReply(&d), c.err)
-		equal(t, c.what, fmt.Sprintf("%x", d.Rest()), fmt.Sprintf("%x", c.want))
+		d := xdr.NewDecoder(buf[:must.Get(conn.Read(buf))(t)])
+		must.Is(t, c.what, rpc.ReadReply(&d), c.err)
+		must.Equal(t, c.what, fmt.Sprintf("%x", d.Rest()), fmt.Sprintf("%x", c.want))
 	}
 }
 
@@ -120,7 +120,9 @@ func TestMountAndPortmapOverUDP(t *testing.T) {
 // picks a real handle to put before or among them, which mutation would never find.
 func fuzzProgram(f *testing.F, program, version, procedures uint32, before []byte, seeds ...[]byte) {
 	s := serve(f, &fixture{volume: VolumeConfig{Limit: 4 << 20, Durability: None}})
-	handles := []handle{s.root, s.dir(s.root, "d"), s.file(s.root, "f", "data"), get(s.Symlink(s.root, "l", "f"))(f)}
+	handles := []handle{
+		s.root, s.dir(s.root, "d"), s.file(s.root, "f", "data"), must.Get(s.Symlink(s.root, "l", "f"))(f),
+	}
 	for procedure := range procedures {
 		for i, seed := range seeds {
 			f.Add(uint8(procedure), uint8(i), seed)

@@ -23,18 +23,8 @@ import (
 
 var quiet = slog.New(slog.DiscardHandler)
 
-func get[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		must.OK(t, err)
-		return value
-	}
-}
-
-func errOf[T any](_ T, err error) error { return err }
-
 func dial(t *testing.T, port int) *nfsclient.Client {
-	c := get(nfsclient.Dial(t.Context(), fmt.Sprint("127.0.0.1:", port), 0))(t)
+	c := must.Get(nfsclient.Dial(t.Context(), fmt.Sprint("127.0.0.1:", port), 0))(t)
 	t.Cleanup(func() { c.Close() })
 	return c
 }
@@ -51,20 +41,20 @@ func inEachVersion(t *testing.T, test func(*testing.T, fixture)) {
 	for _, version := range []string{"3", "4.1", "4.2"} {
 		t.Run(version, func(t *testing.T) {
 			f := fixture{version: version, dir: t.TempDir()}
-			server := get(nfsserver.Open(nfsserver.Config{Dir: f.dir, Logger: quiet}))(t)
+			server := must.Get(nfsserver.Open(nfsserver.Config{Dir: f.dir, Logger: quiet}))(t)
 			t.Cleanup(func() { must.OK(t, server.Shutdown(context.Background())) })
-			v := get(server.OpenVolume(nfsserver.VolumeConfig{Durability: nfsserver.None}))(t)
+			v := must.Get(server.OpenVolume(nfsserver.VolumeConfig{Durability: nfsserver.None}))(t)
 			must.OK(t, v.Export("/a/b", nfsserver.ExportOptions{}))
-			f.port = get(server.Listen(nfsserver.NFS, "127.0.0.1", 0))(t)
+			f.port = must.Get(server.Listen(nfsserver.NFS, "127.0.0.1", 0))(t)
 			f.Client = dial(t, f.port)
 			switch version {
 			case "4.1":
-				f.Client = get(f.Version41("host"))(t)
+				f.Client = must.Get(f.Version41("host"))(t)
 			case "4.2":
-				f.Client = get(f.Version42("host"))(t)
+				f.Client = must.Get(f.Version42("host"))(t)
 			}
-			f.root = get(f.Mount("/a/b"))(t)
-			f.file = get(f.Create(f.root, "f", nfsclient.Settings{}, true))(t)
+			f.root = must.Get(f.Mount("/a/b"))(t)
+			f.file = must.Get(f.Create(f.root, "f", nfsclient.Settings{}, true))(t)
 			test(t, f)
 		})
 	}
@@ -73,15 +63,15 @@ func inEachVersion(t *testing.T, test func(*testing.T, fixture)) {
 func TestAWriteOfAnySizeIsWholeAndAReadIsBounded(t *testing.T) {
 	inEachVersion(t, func(t *testing.T, f fixture) {
 		data := bytes.Repeat([]byte("seven b"), 400_000)
-		verifier := get(f.Write(f.file, data, 1, false))(t)
-		if committed := get(f.Commit(f.file))(t); committed != verifier {
+		verifier := must.Get(f.Write(f.file, data, 1, false))(t)
+		if committed := must.Get(f.Commit(f.file))(t); committed != verifier {
 			t.Errorf("the verifier was %x, and then %x", verifier, committed)
 		}
-		if !bytes.Equal(get(os.ReadFile(f.dir + "/f"))(t)[1:], data) {
+		if !bytes.Equal(must.Get(os.ReadFile(f.dir + "/f"))(t)[1:], data) {
 			t.Error("the disk has other data")
 		}
 		buf := make([]byte, len(data))
-		if n := get(f.Read(f.file, buf, 1))(t); !bytes.Equal(buf[:n], data[:1<<20]) {
+		if n := must.Get(f.Read(f.file, buf, 1))(t); !bytes.Equal(buf[:n], data[:1<<20]) {
 			t.Errorf("a read gave %d bytes, or other data", n)
 		}
 	})
@@ -94,7 +84,7 @@ func TestOnlyVersion3ClampsATime(t *testing.T) {
 		if f.version == "3" {
 			want = time.Unix(0, 0)
 		}
-		a, onDisk := get(f.GetAttr(f.file))(t), get(os.Stat(f.dir+"/f"))(t).ModTime()
+		a, onDisk := must.Get(f.GetAttr(f.file))(t), must.Get(os.Stat(f.dir+"/f"))(t).ModTime()
 		if !a.Mtime.Equal(want) || !onDisk.Equal(want) || a.FileMode != 0o640 || a.Filesize != 9 {
 			t.Errorf("got %+v, and %v on the disk; want %v", a, onDisk, want)
 		}
@@ -104,13 +94,13 @@ func TestOnlyVersion3ClampsATime(t *testing.T) {
 func TestARefusalIsTheKernelsErrno(t *testing.T) {
 	inEachVersion(t, func(t *testing.T, f fixture) {
 		var none nfsclient.Settings
-		get(f.Symlink(get(f.Mkdir(f.root, "d", none))(t), "l", "target"))(t)
+		must.Get(f.Symlink(must.Get(f.Mkdir(f.root, "d", none))(t), "l", "target"))(t)
 		must.OK(t, f.Lock(f.file, nfsclient.Lock{Client: "host", Owner: 1, Exclusive: true}, false))
 		for want, got := range map[syscall.Errno]error{
 			syscall.ENOENT:    f.Remove(f.root, "none"),
-			syscall.EEXIST:    errOf(f.Create(f.root, "f", none, true)),
+			syscall.EEXIST:    must.ErrOf(f.Create(f.root, "f", none, true)),
 			syscall.ENOTEMPTY: f.Rmdir(f.root, "d"),
-			syscall.EBADF:     errOf(f.GetAttr("no handle")),
+			syscall.EBADF:     must.ErrOf(f.GetAttr("no handle")),
 			syscall.EAGAIN:    f.TestLock(f.file, nfsclient.Lock{Client: "host", Owner: 2}),
 		} {
 			if got != want {
@@ -125,7 +115,7 @@ func TestARefusalIsTheKernelsErrno(t *testing.T) {
 
 func TestOnlyVersion42FindsData(t *testing.T) {
 	inEachVersion(t, func(t *testing.T, f fixture) {
-		get(f.Write(f.file, []byte("data"), 0, true))(t)
+		must.Get(f.Write(f.file, []byte("data"), 0, true))(t)
 		start, end, err := f.NextData(f.file, 0)
 		if f.version == "4.2" && (start != 0 || end != 4 || err != nil) ||
 			f.version != "4.2" && err != syscall.EOPNOTSUPP {
@@ -136,7 +126,7 @@ func TestOnlyVersion42FindsData(t *testing.T) {
 
 func TestThePortMapperIsAskedForTheLockManager(t *testing.T) {
 	inEachVersion(t, func(t *testing.T, f fixture) {
-		if port := get(f.LockPort())(t); port != f.port {
+		if port := must.Get(f.LockPort())(t); port != f.port {
 			t.Errorf("got %d, want %d", port, f.port)
 		}
 	})
@@ -153,7 +143,7 @@ func TestAWriteThatTheServerTakesOnlyInPartFails(t *testing.T) {
 				return nil
 			},
 		})
-		c := dial(t, get(server.Listen("127.0.0.1", 0))(t))
+		c := dial(t, must.Get(server.Listen("127.0.0.1", 0))(t))
 		if _, err := c.Write("handle", []byte("data"), 0, true); err != io.ErrShortWrite {
 			t.Errorf("%s: got %v", name, err)
 		}

@@ -83,8 +83,6 @@ func (f *fixture) holds(rule string, want Counts, wantLocks int) {
 	}
 }
 
-func errOf[T any](_ T, err error) error { return err }
-
 func (f *fixture) introduce(host string, boot uint64) Identity {
 	f.t.Helper()
 	id, err := f.ExchangeID(Introduction{Owner: []byte("Linux NFSv4.2 " + host), Verifier: boot})
@@ -152,5 +150,7 @@ func (c *caller) lock(f locks.File, r LockRequest) (wire.StateID, error) {
 	return id, err
 }
 
-func (c *caller) tryLock(f locks.File) error    { return errOf(c.lock(f, LockRequest{})) }
-func (c *caller) tryReclaim(f locks.File) error { return errOf(c.lock(f, LockRequest{Reclaim: true})) }
+func (c *caller) tryLock(f locks.File) error { return must.ErrOf(c.lock(f, LockRequest{})) }
+func (c *caller) tryReclaim(f locks.File) error {
+	return must.ErrOf(c.lock(f, LockRequest{Reclaim: true}))
+}

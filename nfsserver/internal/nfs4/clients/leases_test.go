@@ -130,7 +130,7 @@ func TestAWaiterThatStopsAskingIsDropped(t *testing.T) {
 	f := newFixture(t)
 	a, b := f.connect("a"), f.connect("b")
 	must.OK(t, a.tryLock(file))
-	f.is("a lock that waits", errOf(b.lock(file, LockRequest{Waits: true})), wire.ErrDenied)
+	f.is("a lock that waits", must.ErrOf(b.lock(file, LockRequest{Waits: true})), wire.ErrDenied)
 	f.pass(waiterLifetime, a, b)
 	f.holds("while it may ask again", Counts{Clients: 2, Sessions: 2, States: 3, Waiters: 1}, 1)
 	f.pass(1, a, b)

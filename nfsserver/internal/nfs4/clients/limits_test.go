@@ -17,7 +17,7 @@ func TestUnconfirmedClientsGiveWay(t *testing.T) {
 	for i := range 30_000 {
 		f.introduce(fmt.Sprint(i), 1)
 	}
-	f.is("the unconfirmed give way", errOf(f.CreateSession(sessionRequest(first))), wire.ErrStaleClientID)
+	f.is("the unconfirmed give way", must.ErrOf(f.CreateSession(sessionRequest(first))), wire.ErrStaleClientID)
 	f.is("and the confirmed do not", c.renew(), nil)
 }
 
@@ -26,8 +26,8 @@ func TestAFullTableTakesNoClientOrSessionUntilALeaseEnds(t *testing.T) {
 	for i := range maxClients {
 		f.connect(fmt.Sprint(i))
 	}
-	f.is("a client", errOf(f.ExchangeID(Introduction{Owner: []byte("late")})), wire.ErrDelay)
-	f.is("a session", errOf(f.CreateSession(sessionRequest(f.introduce("0", 1)))), wire.ErrNoSpc)
+	f.is("a client", must.ErrOf(f.ExchangeID(Introduction{Owner: []byte("late")})), wire.ErrDelay)
+	f.is("a session", must.ErrOf(f.CreateSession(sessionRequest(f.introduce("0", 1)))), wire.ErrNoSpc)
 	f.pass(lease + 1)
 	f.is("afterwards", f.connect("late").renew(), nil)
 }
@@ -37,7 +37,7 @@ func TestOneClientsSessionsAreBounded(t *testing.T) {
 	for range maxSessionsPerClient {
 		f.reconnect("a", 1, here)
 	}
-	f.is("one too many", errOf(f.CreateSession(sessionRequest(f.introduce("a", 1)))), wire.ErrNoSpc)
+	f.is("one too many", must.ErrOf(f.CreateSession(sessionRequest(f.introduce("a", 1)))), wire.ErrNoSpc)
 	f.is("another client", f.connect("b").renew(), nil)
 }
 
@@ -77,6 +77,6 @@ func TestOnlyTheLatestSavedRepliesAreKept(t *testing.T) {
 	for n := range uint32(maxSavedReplies + 1) {
 		f.RestoreReplies([]SavedReply{{SlotUse{Sequence: n}, []byte("reply")}})
 	}
-	f.is("the oldest", errOf(f.Begin(Sequence{}, nil)), wire.ErrBadSession)
-	f.is("the next", errOf(f.Begin(Sequence{SlotUse: SlotUse{Sequence: 1}}, nil)), nil)
+	f.is("the oldest", must.ErrOf(f.Begin(Sequence{}, nil)), wire.ErrBadSession)
+	f.is("the next", must.ErrOf(f.Begin(Sequence{SlotUse: SlotUse{Sequence: 1}}, nil)), nil)
 }

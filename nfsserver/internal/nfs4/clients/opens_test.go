@@ -25,9 +25,9 @@ func TestAStateIDCountsForItsFileAndItsAccess(t *testing.T) {
 	f.is("a write after an upgrade", c.CheckIO(file, latest, true), nil)
 	f.is("the earlier number", c.Test(first), wire.ErrOldStateID)
 	f.is("a number yet to come", c.Test(wire.StateID{Seq: second.Seq + 1, Key: first.Key}), wire.ErrBadStateID)
-	must.OK(t, errOf(c.Downgrade(file, second, wire.ShareRead)))
+	must.OK(t, must.ErrOf(c.Downgrade(file, second, wire.ShareRead)))
 	f.is("a write after a downgrade", c.CheckIO(file, latest, true), wire.ErrOpenMode)
-	f.is("a downgrade that adds", errOf(c.Downgrade(file, latest, readWrite)), wire.ErrInval)
+	f.is("a downgrade that adds", must.ErrOf(c.Downgrade(file, latest, readWrite)), wire.ErrInval)
 	must.OK(t, c.Close(file, latest, false))
 	f.is("after the close", c.Test(latest), wire.ErrBadStateID)
 }

@@ -25,10 +25,10 @@ func TestCreateSessionRunsOnceForEachNumber(t *testing.T) {
 		t.Errorf("the client is %v, want %v", got, want)
 	}
 	r.Sequence += 2
-	f.is("a number that skips", errOf(f.CreateSession(r)), wire.ErrSeqMisordered)
+	f.is("a number that skips", must.ErrOf(f.CreateSession(r)), wire.ErrSeqMisordered)
 	f.is("ending a client with a session", f.DestroyClientID(r.ClientID), wire.ErrClientIDBusy)
 	must.OK(t, f.DestroySession(first.Session), f.DestroyClientID(r.ClientID))
-	f.is("a client that has ended", errOf(f.CreateSession(r)), wire.ErrStaleClientID)
+	f.is("a client that has ended", must.ErrOf(f.CreateSession(r)), wire.ErrStaleClientID)
 }
 
 func TestASlotRepeatsItsLastReplyToThatCallAlone(t *testing.T) {
@@ -58,7 +58,7 @@ func TestASlotRepeatsItsLastReplyToThatCallAlone(t *testing.T) {
 		wire.ErrRepTooBig:        {SlotUse: next, ReplySize: channel.MaxResponse + 1},
 		wire.ErrRepTooBigToCache: {SlotUse: next, ReplySize: channel.MaxCached + 1, MustKeep: true},
 	} {
-		f.is("a call that breaks a rule", errOf(f.Begin(q, nil)), want)
+		f.is("a call that breaks a rule", must.ErrOf(f.Begin(q, nil)), want)
 	}
 	repeats("after those refusals")
 	f.pass(lease + 1)
@@ -79,7 +79,7 @@ func TestARetransmissionWaitsAWhileForItsOriginal(t *testing.T) {
 		must.OK(t, err)
 		time.AfterFunc(maxWait+time.Second, func() { original.End([]byte("reply")) })
 		q, waiter := Sequence{SlotUse: c.last}, patient{t.Context()}
-		f.is("the first copy", errOf(f.Begin(q, waiter)), wire.ErrDelay)
+		f.is("the first copy", must.ErrOf(f.Begin(q, waiter)), wire.ErrDelay)
 		if turn, err := f.Begin(q, waiter); string(turn.Reply) != "reply" {
 			t.Errorf("the second got %q, %v", turn.Reply, err)
 		}
