@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/copytest"
+	"github.com/nestfs/nestfs/test/copytest"
 )
 
 // A loopDisk is a file system whose image has only what was synced.

@@ -18,7 +18,7 @@ import (
 
 	gonfs "github.com/willscott/go-nfs"
 
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/copytest"
+	"github.com/nestfs/nestfs/test/copytest"
 	"github.com/nestfs/nestfs/test/must"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/copytest"
+	"github.com/nestfs/nestfs/test/copytest"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -41,6 +41,14 @@ func TestAVariableGivesAllowEachOfItsLines(t *testing.T) {
 		must.OK(t, applyEnvironment(flags))
 		if !slices.Equal(o.Allow, []string{value}) {
 			t.Errorf("%q became %q", value, o.Allow)
+		}
+	}
+}
+
+func TestAFirstFlagIsGaneshasOnlyOnLinux(t *testing.T) {
+	for system, want := range map[string]bool{"linux": true, "darwin": false, "windows": false} {
+		if got := replacesGanesha(system, []string{"--kubeconfig", "config", "volumes"}); got != want {
+			t.Errorf("on %s, got %v", system, got)
 		}
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/copytest"
+	"github.com/nestfs/nestfs/test/copytest"
 )
 
 func TestEachCommandHasExamplesThatItAccepts(t *testing.T) {

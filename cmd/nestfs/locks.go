@@ -8,11 +8,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/admin"
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/locate"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/units"
 )
 
 func locksCommand() *cobra.Command {
-	var where admin.Search
+	var where locate.Search
 	cmd := &cobra.Command{
 		Use: "locks", Short: "Show who holds which locks, or free a dead client's",
 		Long:    "Each lock has its Node and its version of NFS. The servers are found as for volumes.",
@@ -31,7 +32,7 @@ func lockRow(l admin.Lock) []string {
 	}
 }
 
-func releaseCommand(where *admin.Search) *cobra.Command {
+func releaseCommand(where *locate.Search) *cobra.Command {
 	return &cobra.Command{
 		Use:     "release CLIENT",
 		Short:   "Free all locks of a client that is dead; a live NFSv3 client is not told",

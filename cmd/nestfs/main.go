@@ -34,12 +34,17 @@ func main() {
 func run(ctx context.Context, args []string) error {
 	// The Kubernetes libraries log each stream that ends. Commands that have a log take theirs over.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
-	if ganeshaflags.Match(args) && !isKubectlPlugin() {
+	if replacesGanesha(runtime.GOOS, args) {
 		return serveAsGanesha(ctx, args)
 	}
 	root := newRoot()
 	root.SetArgs(args)
 	return root.ExecuteContext(ctx)
+}
+
+// replacesGanesha is false where no server can run. There, a first flag such as --kubeconfig is a command's.
+func replacesGanesha(system string, args []string) bool {
+	return system == "linux" && !isKubectlPlugin() && ganeshaflags.Match(args)
 }
 
 func newRoot() *cobra.Command {
@@ -51,7 +56,7 @@ a warning, except those that Kubernetes sets for a Service. A command that fails
 
 If the command line starts with a flag of the Ganesha provisioner, such as -provisioner, nestfs runs as its
 replacement. On macOS and Windows, only the commands that talk to a cluster or copy files work.
-For a shell's completion script, run nestfs completion SHELL.`,
+For a shell's completion script, run "nestfs completion SHELL".`,
 		Example: "nestfs cp ./fixtures data:\nnestfs volumes\nnestfs doctor",
 		Version: versionString(),
 

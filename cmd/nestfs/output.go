@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -16,6 +17,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/admin"
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/locate"
 )
 
 // An output is the value of -o.
@@ -34,6 +36,9 @@ func (o *output) Set(value string) error {
 	*o = output(value)
 	return nil
 }
+
+// warn tells of what is passed over, where there is no log.
+func warn(message string) { fmt.Fprintln(os.Stderr, "nestfs: warning:", message) }
 
 func printJSON[T any](w io.Writer, value T) error {
 	e := json.NewEncoder(w)
@@ -73,14 +78,14 @@ type serverTable[T any] struct {
 }
 
 // printWith makes a command print the table, as does its subcommand list.
-func (t serverTable[T]) printWith(cmd *cobra.Command, where *admin.Search) {
+func (t serverTable[T]) printWith(cmd *cobra.Command, where *locate.Search) {
 	var o output
 	cmd.Args, cmd.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error {
 		servers, err := where.Servers(cmd.Context())
 		if err != nil {
 			return err
 		}
-		items, err := admin.AskAll(cmd.Context(), servers, t.ask)
+		items, err := locate.AskAll(cmd.Context(), servers, t.ask)
 		if err != nil && len(items) == 0 {
 			return err
 		}

@@ -19,9 +19,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/copytest"
 	"github.com/nestfs/nestfs/nfsserver"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
+	"github.com/nestfs/nestfs/test/copytest"
 	"github.com/nestfs/nestfs/test/must"
 )
 

@@ -8,11 +8,12 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/admin"
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/locate"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/units"
 )
 
 func volumesCommand() *cobra.Command {
-	var where admin.Search
+	var where locate.Search
 	cmd := &cobra.Command{
 		Use: "volumes", Short: "List volumes and snapshots, restore a volume, or purge one",
 		Long: `This asks every server in the cluster, which needs the rights to get and list pods and to create
@@ -40,7 +41,7 @@ func volumeRow(v admin.Volume) []string {
 	return []string{v.Name, string(v.State), object, mode, size, units.Bytes(v.Used), v.Server}
 }
 
-func restoreVolumeCommand(where *admin.Search) *cobra.Command {
+func restoreVolumeCommand(where *locate.Search) *cobra.Command {
 	return &cobra.Command{
 		Use: "restore VOLUME NAMESPACE/CLAIM",
 		Short: "Reserve a retained, archived or orphaned volume for a new claim, " +
@@ -65,7 +66,7 @@ func restoreVolumeCommand(where *admin.Search) *cobra.Command {
 	}
 }
 
-func purgeCommand(where *admin.Search) *cobra.Command {
+func purgeCommand(where *locate.Search) *cobra.Command {
 	return &cobra.Command{
 		Use:     "purge VOLUME",
 		Short:   "Delete a volume that no claim has, with its data and its PV, or a snapshot",

@@ -20,14 +20,15 @@ import (
 
 const maxErrorText = 4 << 10
 
-var errNoServer = errors.New("no server is running")
+// ErrNoServer reports that a data directory has no server.
+var ErrNoServer = errors.New("no server is running")
 
 // A Client makes requests of one server.
 type Client struct {
 	// Server is namespace/pod, or "" for a server on this machine.
 	Server string
-	// dial connects to the server's socket, once for each request.
-	dial func(context.Context) (net.Conn, error)
+	// Dial connects to the server's socket, once for each request.
+	Dial func(context.Context) (net.Conn, error)
 }
 
 // Locks returns the locks that are held.
@@ -82,7 +83,7 @@ func (c Client) Open(ctx context.Context, o Opening) (net.Conn, Opened, error) {
 	var opened Opened
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	conn, err := c.dial(ctx)
+	conn, err := c.Dial(ctx)
 	if err != nil {
 		return nil, opened, err
 	}
@@ -102,16 +103,33 @@ func (c Client) Open(ctx context.Context, o Opening) (net.Conn, Opened, error) {
 	return conn, opened, nil
 }
 
-func ask[T any](ctx context.Context, c Client, at route, query url.Values) (value T, _ error) {
+// Tunnel joins in and out to the socket of the client's server, until that hangs up.
+func (c Client) Tunnel(ctx context.Context, in io.Reader, out io.Writer) error {
+	conn, err := c.Dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	go func() {
+		_, _ = io.Copy(conn, in) // either way, the command has gone
+		conn.Close()
+	}()
+	if _, err := io.Copy(out, conn); !errors.Is(err, net.ErrClosed) {
+		return err
+	}
+	return nil
+}
+
+func ask[T any](ctx context.Context, c Client, route string, query url.Values) (value T, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	conn, err := c.dial(ctx)
+	conn, err := c.Dial(ctx)
 	if err != nil {
 		return value, err
 	}
 	defer conn.Close()
 	context.AfterFunc(ctx, func() { conn.Close() })
-	reply, err := send(conn, at, query)
+	reply, err := send(conn, route, query)
 	if err != nil {
 		return value, cmp.Or(ctx.Err(), err)
 	}
@@ -126,10 +144,9 @@ type Refusal string
 func (r Refusal) Error() string { return string(r) }
 
 // send makes one request, and returns the reply if that is a success.
-func send(conn net.Conn, at route, query url.Values) (*http.Response, error) {
-	request := &http.Request{
-		Method: at.method, URL: &url.URL{Host: "nestfs", Path: at.path, RawQuery: query.Encode()},
-	}
+func send(conn net.Conn, route string, query url.Values) (*http.Response, error) {
+	method, path, _ := strings.Cut(route, " ")
+	request := &http.Request{Method: method, URL: &url.URL{Host: "nestfs", Path: path, RawQuery: query.Encode()}}
 	if err := request.Write(conn); err != nil {
 		return nil, err
 	}

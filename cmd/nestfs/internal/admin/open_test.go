@@ -18,14 +18,13 @@ import (
 	"github.com/nestfs/nestfs/nfsserver"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 	"github.com/nestfs/nestfs/provisioner/inventory"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func get[T any](value T, err error) func(*testing.T) T {
 	return func(t *testing.T) T {
 		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
+		must.OK(t, err)
 		return value
 	}
 }

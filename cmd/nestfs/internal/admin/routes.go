@@ -1,9 +1,8 @@
-// Package admin is how operators' commands reach a running server: HTTP over a
-// socket in its state directory, which only the server's user can open.
+// Package admin is the requests that operators' commands make of a running server, and their answers.
+// They are HTTP over a socket in its state directory, which only the server's user can open.
 package admin
 
 import (
-	"net/http"
 	"time"
 
 	"github.com/nestfs/nestfs/nfsserver"
@@ -13,17 +12,15 @@ import (
 const Timeout = 10 * time.Minute
 
 // The requests. A command and its server can be of different releases.
-var (
-	listLocks    = route{http.MethodGet, "/locks"}
-	releaseLocks = route{http.MethodPost, "/locks/release"}
-	listVolumes  = route{http.MethodGet, "/volumes"}
-	restore      = route{http.MethodPost, "/volumes/restore"}
-	purge        = route{http.MethodPost, "/volumes/purge"}
-	openVolume   = route{http.MethodPost, "/volumes/open"}
-	syncDisk     = route{http.MethodPost, "/sync"}
+const (
+	listLocks    = "GET /locks"
+	releaseLocks = "POST /locks/release"
+	listVolumes  = "GET /volumes"
+	restore      = "POST /volumes/restore"
+	purge        = "POST /volumes/purge"
+	openVolume   = "POST /volumes/open"
+	syncDisk     = "POST /sync"
 )
-
-type route struct{ method, path string }
 
 // A Lock is a lock, with the Node that holds it if that is known.
 type Lock struct {

@@ -5,7 +5,6 @@ package admin
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"log/slog"
 	"net/http"
 	"os"
@@ -30,8 +29,7 @@ type Volumes interface {
 // Handler answers the requests of a [Client].
 func Handler(server *nfsserver.Server, volumes Volumes, log *slog.Logger) http.Handler {
 	mux := http.NewServeMux()
-	open := &opener{server: server, volumes: volumes, log: log, byToken: map[string]*opening{}}
-	mux.Handle(openVolume.method+" "+openVolume.path, open)
+	mux.Handle(openVolume, &opener{server: server, volumes: volumes, log: log, byToken: map[string]*opening{}})
 	handle(mux, syncDisk, func(*http.Request) (struct{}, error) { return struct{}{}, syncFS(server.Dir()) })
 	handle(mux, listLocks, func(*http.Request) ([]Lock, error) {
 		locks := []Lock{}
@@ -66,8 +64,8 @@ func syncFS(dir string) error {
 	return unix.Syncfs(int(f.Fd()))
 }
 
-func handle[T any](mux *http.ServeMux, at route, answer func(*http.Request) (T, error)) {
-	mux.HandleFunc(at.method+" "+at.path, func(w http.ResponseWriter, r *http.Request) {
+func handle[T any](mux *http.ServeMux, route string, answer func(*http.Request) (T, error)) {
+	mux.HandleFunc(route, func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), Timeout)
 		defer cancel()
 		value, err := answer(r.WithContext(ctx))
@@ -78,38 +76,3 @@ func handle[T any](mux *http.ServeMux, at route, answer func(*http.Request) (T, 
 		_ = json.NewEncoder(w).Encode(value) // the client notices an answer that is cut short
 	})
 }
-
-var errStandalone = errors.New("this server is standalone, and its one volume belongs to no claim")
-
-// Standalone is the one volume of a server that has no provisioner.
-type Standalone struct{ Volume *nfsserver.Volume }
-
-// Volumes lists the volume, walking it if its use is not yet known.
-func (s Standalone) Volumes(ctx context.Context) ([]inventory.Volume, error) {
-	if err := s.Volume.Count(ctx); err != nil {
-		return nil, err
-	}
-	use := s.Volume.Usage()
-	return []inventory.Volume{{Name: s.Volume.Name(), State: inventory.Live, Size: use.Limit, Used: use.Bytes}}, nil
-}
-
-// Restore always fails.
-func (Standalone) Restore(context.Context, string, string) (*corev1.PersistentVolumeClaim, error) {
-	return nil, errStandalone
-}
-
-// Purge always fails.
-func (Standalone) Purge(context.Context, string) error { return errStandalone }
-
-// Lend always fails. The volume is reached by its address.
-func (Standalone) Lend(context.Context, string) (inventory.Loan, error) {
-	return inventory.Loan{}, errStandalone
-}
-
-// LendCopy always fails.
-func (Standalone) LendCopy(context.Context, string) (inventory.Loan, error) {
-	return inventory.Loan{}, errStandalone
-}
-
-// NodeOf knows no Node.
-func (Standalone) NodeOf(string) string { return "" }

@@ -52,13 +52,13 @@ func dialSocket(ctx context.Context, stateDir string) (net.Conn, error) {
 // Local returns a client of the server that is running on a data directory. StateDir is "" for the default.
 func Local(dir, stateDir string) Client {
 	stateDir = cmp.Or(stateDir, filepath.Join(dir, nfsserver.DefaultStateDir))
-	return Client{dial: func(ctx context.Context) (net.Conn, error) {
+	return Client{Dial: func(ctx context.Context) (net.Conn, error) {
 		conn, err := dialSocket(ctx, stateDir)
 		switch {
 		case errors.Is(err, os.ErrPermission):
 			return nil, fmt.Errorf("cannot open %s; run this as the server's user", stateDir)
 		case err != nil:
-			return nil, fmt.Errorf("%w on %s; pass its --dir, or a --kubeconfig for its cluster", errNoServer, dir)
+			return nil, fmt.Errorf("%w on %s; pass its --dir, or a --kubeconfig for its cluster", ErrNoServer, dir)
 		}
 		return conn, nil
 	}}

@@ -10,7 +10,7 @@ import (
 
 // Local returns a client that finds no server, since only Linux runs one.
 func Local(string, string) Client {
-	return Client{dial: func(context.Context) (net.Conn, error) {
-		return nil, fmt.Errorf("%w here; pass a --kubeconfig for its cluster", errNoServer)
+	return Client{Dial: func(context.Context) (net.Conn, error) {
+		return nil, fmt.Errorf("%w here; pass a --kubeconfig for its cluster", ErrNoServer)
 	}}
 }

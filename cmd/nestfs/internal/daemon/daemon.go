@@ -48,7 +48,7 @@ type daemon struct {
 	hasPortmap  bool
 }
 
-// Run serves until ctx ends. A standalone server tells out how to mount it.
+// Run serves until ctx ends. A standalone server prints its mount command to out.
 func Run(ctx context.Context, o *Options, log *slog.Logger, out io.Writer) (err error) {
 	volume, err := o.volume()
 	if err != nil {
@@ -73,7 +73,8 @@ func Run(ctx context.Context, o *Options, log *slog.Logger, out io.Writer) (err 
 	}
 	// Nothing is logged until the start has succeeded, so that a failure stands out.
 	held := holdLog(log.Handler())
-	defer held.releaseErrors()
+	// A start that fails may have repaired what its errors report, and the next one would then be silent.
+	defer held.release(slog.LevelError)
 	d := &daemon{Options: o, log: slog.New(held), metrics: prometheus.NewRegistry()}
 	d.metrics.MustRegister(collectors.NewGoCollector())
 	d.metrics.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -106,7 +107,7 @@ func Run(ctx context.Context, o *Options, log *slog.Logger, out io.Writer) (err 
 	if err := d.listenAll(work); err != nil {
 		return err
 	}
-	held.release()
+	held.release(slog.LevelDebug)
 
 	if d.provisioner == nil {
 		d.printInstructions(out, allow)

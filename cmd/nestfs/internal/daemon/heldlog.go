@@ -5,7 +5,6 @@ package daemon
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"sync"
 )
 
@@ -51,20 +50,14 @@ func (h heldLog) Handle(ctx context.Context, r slog.Record) error {
 	return nil
 }
 
-func (b *backlog) release() {
+// release writes the lines of a level or above, drops the others, and holds no more.
+func (b *backlog) release(lowest slog.Level) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, line := range b.lines {
-		line.write()
+		if line.level >= lowest {
+			line.write()
+		}
 	}
 	b.released, b.lines = true, nil
-}
-
-// releaseErrors is release for a start that has failed. It keeps the errors, as the
-// start may have repaired what they report, and the next one would then be silent.
-func (b *backlog) releaseErrors() {
-	b.mu.Lock()
-	b.lines = slices.DeleteFunc(b.lines, func(line heldLine) bool { return line.level < slog.LevelError })
-	b.mu.Unlock()
-	b.release()
 }

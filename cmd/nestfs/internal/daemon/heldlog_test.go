@@ -10,9 +10,9 @@ import (
 
 func TestAHeldLogKeepsItsErrorsWhateverHappens(t *testing.T) {
 	for name, c := range map[string]struct {
-		release func(*backlog)
-		lines   int
-	}{"a start": {(*backlog).release, 3}, "a failed start": {(*backlog).releaseErrors, 2}} {
+		lowest slog.Level
+		lines  int
+	}{"a start": {slog.LevelDebug, 3}, "a failed start": {slog.LevelError, 2}} {
 		var out strings.Builder
 		held := holdLog(slog.NewTextHandler(&out, nil))
 		log := slog.New(held).With("volume", "v")
@@ -21,7 +21,7 @@ func TestAHeldLogKeepsItsErrorsWhateverHappens(t *testing.T) {
 		if out.Len() > 0 {
 			t.Fatalf("before %s: %s", name, &out)
 		}
-		c.release(held.backlog)
+		held.release(c.lowest)
 		log.Info("afterwards")
 		if got := out.String(); strings.Count(got, "\n") != c.lines || !strings.Contains(got, "repaired volume=v") {
 			t.Errorf("after %s:\n%s", name, got)

@@ -102,12 +102,11 @@ func (d *daemon) webHandler(ctx context.Context) http.Handler {
 	mux.HandleFunc("GET /healthz", alive)
 	mux.HandleFunc("GET /readyz", alive)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(d.metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
-	page := status.Config{
-		Server: d.server, Metrics: d.metrics, Version: d.Version,
-		ReadOnly: d.ReadOnly, Provisioner: d.provisioner,
-	}
+	page := status.Config{Server: d.server, Metrics: d.metrics, Version: d.Version, ReadOnly: d.ReadOnly}
 	if d.provisioner == nil {
 		page.MountCommand = d.mountCommand()
+	} else {
+		page.Inventory = d.provisioner.Inventory
 	}
 	mux.Handle("GET /{$}", status.New(ctx, page))
 	return mux

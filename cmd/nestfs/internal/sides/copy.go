@@ -25,7 +25,7 @@ type Copy struct {
 	Instant, Restoring bool
 	// MustBeEmpty refuses a destination that holds anything.
 	MustBeEmpty bool
-	// Watch is called as the first file starts to move, and its result after the last.
+	// Watch, if not nil, is called as the first file starts to move, and its result after the last.
 	Watch func() (stop func())
 }
 
@@ -55,7 +55,9 @@ func (c *Copy) Run(ctx context.Context, from, to Side) (err error) {
 	if err != nil {
 		return err
 	}
-	defer c.Watch()()
+	if c.Watch != nil {
+		defer c.Watch()()
+	}
 	err = c.Job.Copy(ctx, tree, sink)
 	if err == nil && target.sync != nil {
 		err = target.sync(ctx)

@@ -13,15 +13,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/copytest"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/transfer"
+	"github.com/nestfs/nestfs/test/copytest"
 	"github.com/nestfs/nestfs/test/must"
 )
 
 // copier runs a Copy that change has seen first.
 func copier(change func(*Copy)) copytest.Copier {
 	return func(ctx context.Context, from, to string, in io.Reader, out io.Writer, warn func(string)) error {
-		c := Copy{In: in, Out: out, Watch: func() func() { return func() {} }}
+		c := Copy{In: in, Out: out}
 		c.Job.InFlight, c.Job.Warn = transfer.DefaultInFlight, warn
 		change(&c)
 		source, fromErr := Parse(from)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/admin"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/cluster"
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/locate"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/redial"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/transfer"
 	"github.com/nestfs/nestfs/provisioner/inventory"
@@ -46,11 +47,11 @@ type Claims struct {
 // An Access is what a side is opened for.
 type Access int
 
-// ReadInstant reads a claim from a copy, as it is at one instant.
+// The kinds of access.
 const (
 	Write Access = iota
 	Read
-	ReadInstant
+	ReadInstant // from a copy of a claim, as it is at one instant
 )
 
 // Open opens any side but a tar stream.
@@ -84,7 +85,7 @@ func (c Claims) openClaim(ctx context.Context, job *transfer.Job, s Side, a Acce
 	if err != nil {
 		return e, err
 	}
-	server := admin.InPod(api, found.Server)
+	server := locate.InPod(api, found.Server)
 	o := admin.Opening{Volume: found.Volume, Token: rand.Text(), ReadOnly: a != Write, Instant: a == ReadInstant}
 	var opened admin.Opened
 	e.session, err = redial.Connect(ctx, func(ctx context.Context) (net.Conn, error) {

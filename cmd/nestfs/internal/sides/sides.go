@@ -1,5 +1,5 @@
-// Package sides turns what a user types into places for package transfer: a local path, a claim,
-// a path on an NFS server, or a tar stream. It also decides, as cp does, where a copy lands.
+// Package sides gives the arguments of a copy the meaning that they have to cp: what is read, and where it lands.
+// A side is a local path, a claim, a path on an NFS server, or a tar stream. Package transfer moves the files.
 package sides
 
 import (

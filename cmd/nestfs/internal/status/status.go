@@ -20,7 +20,6 @@ import (
 
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/units"
 	"github.com/nestfs/nestfs/nfsserver"
-	"github.com/nestfs/nestfs/provisioner"
 	"github.com/nestfs/nestfs/provisioner/inventory"
 )
 
@@ -39,9 +38,9 @@ type Config struct {
 	Metrics  prometheus.Gatherer
 	Version  string
 	ReadOnly bool
-	// MountCommand is set for a standalone server, and Provisioner for any other.
+	// MountCommand is set for a standalone server, and Inventory for any other.
 	MountCommand string
-	Provisioner  *provisioner.Provisioner
+	Inventory    *inventory.Inventory
 }
 
 type handler struct {
@@ -109,8 +108,8 @@ func (h *handler) look() view {
 		disk: h.Server.Disk(), claims: h.claims(), errorsByStatus: activity.ErrorsByStatus,
 	}
 	var snapshots []inventory.Volume
-	if h.Provisioner != nil {
-		snapshots, health.unserved = h.Provisioner.Snapshots(), h.Provisioner.Unserved()
+	if h.Inventory != nil {
+		snapshots, health.unserved = h.Inventory.Snapshots(), h.Inventory.Unserved()
 	}
 	return view{
 		Version:      h.Version,

@@ -10,19 +10,19 @@ import (
 	"time"
 )
 
-// A Dir is an open directory on the local disk or on a server. No method follows a symbolic link.
-type Dir interface {
+// A dir is an open directory on the local disk or on a server. No method follows a symbolic link.
+type dir interface {
 	// stat describes a name, or the directory itself as ".".
 	stat(name string) (*Entry, error)
 	// open opens a directory in it, or itself again as ".".
-	open(name string) (Dir, error)
+	open(name string) (dir, error)
 	// mkdir fails with fs.ErrExist if anything has the name.
-	mkdir(name string, perm fs.FileMode) (Dir, error)
+	mkdir(name string, perm fs.FileMode) (dir, error)
 	// put makes anything but a directory or a hard link. The file gets its name, and so replaces
 	// what had it, only once it is whole and synced. A put that fails leaves nothing.
 	put(name string, e *Entry) error
 	// link is put for a further name of the file at a path below top.
-	link(name string, top Dir, path string) error
+	link(name string, top dir, path string) error
 	// mark makes an empty file, which discard is to remove.
 	mark(temporary string) error
 	// discard removes a temporary name, if it exists, and warns if it cannot.
@@ -62,23 +62,23 @@ func checkIsDir(e *Entry) error {
 
 // A Place is a name in a directory, which may not exist. The name "." is the directory itself.
 type Place struct {
-	Dir  Dir
+	dir  dir
 	Name string
-	// route has the names that lead to Dir, from the top of its machine or server.
+	// route has the names that lead to the directory, from the top of its machine or server.
 	route []string
 }
 
 // Parent returns the place of p's directory.
-func (p Place) Parent() Place { return Place{p.Dir, ".", p.route} }
+func (p Place) Parent() Place { return Place{p.dir, ".", p.route} }
 
 // Stat describes what is at the place.
-func (p Place) Stat() (*Entry, error) { return p.Dir.stat(p.Name) }
+func (p Place) Stat() (*Entry, error) { return p.dir.stat(p.Name) }
 
 // Source returns the tree at the place. Its top is called as, which may be ".".
-func (p Place) Source(as string) Source { return p.Dir.source(p.Name, as) }
+func (p Place) Source(as string) Source { return p.dir.source(p.Name, as) }
 
 // Close lets go of the directory.
-func (p Place) Close() { p.Dir.close() }
+func (p Place) Close() { p.dir.close() }
 
 const temporariesStay = "unfinished files could not be removed, and are yours to delete"
 

@@ -18,7 +18,7 @@ type imageSink struct {
 
 // OverImage returns a sink for the image at a place on a server.
 func OverImage(p Place, size int64) (Sink, error) {
-	d := p.Dir.(remoteDir)
+	d := p.dir.(remoteDir)
 	image, _, err := d.lookup(p.Name)
 	return &imageSink{server: d.server, image: image, size: size}, err
 }

@@ -57,7 +57,7 @@ func (d localDir) stat(name string) (*Entry, error) {
 	return e, nil
 }
 
-func (d localDir) open(name string) (Dir, error) {
+func (d localDir) open(name string) (dir, error) {
 	if e, err := d.stat(name); err != nil {
 		return nil, err
 	} else if err := checkIsDir(e); err != nil {
@@ -67,7 +67,7 @@ func (d localDir) open(name string) (Dir, error) {
 	return localDir{d.job, root}, err
 }
 
-func (d localDir) mkdir(name string, perm fs.FileMode) (Dir, error) {
+func (d localDir) mkdir(name string, perm fs.FileMode) (dir, error) {
 	if err := checkName(name); err != nil {
 		return nil, err
 	}
@@ -159,7 +159,7 @@ func (d localDir) writeFile(name string, e *Entry) error {
 	return err
 }
 
-func (d localDir) link(name string, top Dir, path string) error {
+func (d localDir) link(name string, top dir, path string) error {
 	root := top.(localDir).root
 	below, err := filepath.Rel(root.Name(), d.root.Name())
 	if err != nil {
@@ -194,7 +194,7 @@ func (d localDir) finish(e *Entry) error {
 }
 
 func (d localDir) setXattrs(f *os.File, e *Entry) {
-	for name, value := range e.Xattrs {
+	for name, value := range e.xattrs {
 		if err := setXattr(f, name, value); err != nil {
 			d.job.warn(e.Path, "extended attributes that cannot be set here are dropped")
 		}

@@ -65,7 +65,7 @@ func (d localDir) load(at string, e *Entry) (err error) {
 		e.Target = filepath.ToSlash(e.Target)
 	case e.Mode.IsRegular() || e.Mode.IsDir():
 		var hasOthers bool
-		e.Xattrs, hasOthers, err = readXattrs(at)
+		e.xattrs, hasOthers, err = readXattrs(at)
 		if hasOthers {
 			d.job.warn(e.Path, otherXattrsDropped)
 		}

@@ -25,7 +25,7 @@ func describe(info fs.FileInfo) (e *Entry, id fileID, names uint64) {
 	}
 	// These types differ between systems.
 	device, rdev, names := uint64(st.Dev), uint64(st.Rdev), uint64(st.Nlink)
-	e.Major, e.Minor = unix.Major(rdev), unix.Minor(rdev)
+	e.major, e.minor = unix.Major(rdev), unix.Minor(rdev)
 	return e, fileID{device, st.Ino}, names
 }
 
@@ -57,7 +57,7 @@ func (d localDir) mknod(name string, e *Entry) error {
 	if !known {
 		return errors.ErrUnsupported
 	}
-	return unix.Mknod(filepath.Join(d.root.Name(), name), kind|0o600, int(unix.Mkdev(e.Major, e.Minor)))
+	return unix.Mknod(filepath.Join(d.root.Name(), name), kind|0o600, int(unix.Mkdev(e.major, e.minor)))
 }
 
 // setTimeOf does without os.Chtimes, which follows links, and wraps around at the years 1678 and 2262.

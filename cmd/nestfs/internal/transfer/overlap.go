@@ -62,7 +62,7 @@ func (s apartSource) walk(ctx context.Context, visit func(*Entry) error) error {
 
 // check fails if the directory at a path below the source's top is the destination.
 func (s apartSource) check(below string) error {
-	suspect, found := descend(s.from.Dir, path.Join(s.from.Name, below))
+	suspect, found := descend(s.from.dir, path.Join(s.from.Name, below))
 	if !found {
 		return nil
 	}
@@ -71,7 +71,7 @@ func (s apartSource) check(below string) error {
 	if err != nil || before.inode != s.inode {
 		return err
 	}
-	to, err := s.to.Dir.open(s.to.Name)
+	to, err := s.to.dir.open(s.to.Name)
 	if err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func (s apartSource) check(below string) error {
 }
 
 // showsMark reports whether a file made in one directory appears in another.
-func showsMark(reader, writer Dir) (bool, error) {
+func showsMark(reader, writer dir) (bool, error) {
 	mark := temporaryName()
 	defer writer.discard(mark)
 	if err := writer.mark(mark); err != nil {
@@ -96,7 +96,7 @@ func showsMark(reader, writer Dir) (bool, error) {
 }
 
 // descend opens the directory at a path, if there is one.
-func descend(from Dir, to string) (_ Dir, found bool) {
+func descend(from dir, to string) (_ dir, found bool) {
 	name, rest, hasMore := strings.Cut(to, "/")
 	next, err := from.open(name)
 	if err != nil || !hasMore {

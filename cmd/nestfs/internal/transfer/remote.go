@@ -17,7 +17,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 )
 
-// maxTries bounds how often a step is repeated that a server has not done.
+// maxTries bounds the repeats of a step that a server answers but does not do.
 const maxTries = 10
 
 // A server is a session, as one job uses it.
@@ -45,17 +45,17 @@ func (j *Job) Remote(session *redial.Session, at string) (Place, error) {
 		} else if err != nil {
 			continue
 		}
-		dir := remoteDir{server{session, j}, h}
-		if e, err := dir.stat("."); err != nil || !e.Mode.IsDir() {
+		top := remoteDir{server{session, j}, h}
+		if e, err := top.stat("."); err != nil || !e.Mode.IsDir() {
 			continue
 		}
 		switch rest := names[mounted:]; len(rest) {
 		case 0:
-			return Place{dir, ".", names}, nil
+			return Place{top, ".", names}, nil
 		case 1:
-			return Place{dir, rest[0], names[:mounted]}, nil
+			return Place{top, rest[0], names[:mounted]}, nil
 		default:
-			_, err := dir.open(rest[0])
+			_, err := top.open(rest[0])
 			return Place{}, failedAt(rest[0], cmp.Or(err, fs.ErrNotExist))
 		}
 	}
@@ -71,7 +71,7 @@ var modeByType = map[gonfs.FileType]fs.FileMode{
 func entryOf(a nfsclient.Attr) *Entry {
 	e := &Entry{
 		Mode: modeByType[a.Type] | fromUnixMode(a.FileMode), UID: a.UID, GID: a.GID,
-		Mtime: a.Mtime, Major: a.SpecData[0], Minor: a.SpecData[1], inode: a.Fileid,
+		Mtime: a.Mtime, major: a.SpecData[0], minor: a.SpecData[1], inode: a.Fileid,
 	}
 	if e.Mode.IsRegular() {
 		e.Size = int64(min(a.Filesize, math.MaxInt64))
@@ -99,7 +99,7 @@ func (d remoteDir) stat(name string) (*Entry, error) {
 	return entryOf(a), err
 }
 
-func (d remoteDir) open(name string) (Dir, error) {
+func (d remoteDir) open(name string) (dir, error) {
 	h, a, err := d.lookup(name)
 	if err == nil {
 		err = checkIsDir(entryOf(a))
@@ -107,7 +107,7 @@ func (d remoteDir) open(name string) (Dir, error) {
 	return remoteDir{d.server, h}, err
 }
 
-func (d remoteDir) mkdir(name string, perm fs.FileMode) (Dir, error) {
+func (d remoteDir) mkdir(name string, perm fs.FileMode) (dir, error) {
 	h, err := redial.Ask(d.Session, func(c *nfsclient.Client) (nfsclient.Handle, error) {
 		return c.Mkdir(d.handle, name, nfsclient.Settings{Mode: new(unixMode(perm))})
 	})
@@ -133,7 +133,7 @@ func (d remoteDir) put(name string, e *Entry) error {
 		case e.Mode&fs.ModeSymlink != 0:
 			return c.Symlink(d.handle, temporary, e.Target)
 		}
-		return c.MknodDevice(d.handle, temporary, typeOf(e.Mode), e.Major, e.Minor, private)
+		return c.MknodDevice(d.handle, temporary, typeOf(e.Mode), e.major, e.minor, private)
 	})
 	switch {
 	case e.Mode&fs.ModeDevice != 0 && (err == syscall.EPERM || err == syscall.EOPNOTSUPP):
@@ -205,7 +205,7 @@ func typeOf(mode fs.FileMode) gonfs.FileType {
 	return 0
 }
 
-func (d remoteDir) link(name string, top Dir, to string) error {
+func (d remoteDir) link(name string, top dir, to string) error {
 	file := top.(remoteDir)
 	for part := range strings.SplitSeq(to, "/") {
 		h, _, err := file.lookup(part)
@@ -247,7 +247,7 @@ func (d remoteDir) finish(e *Entry) error {
 
 // apply gives a file all of an entry's attributes that it can have.
 func (s server) apply(h nfsclient.Handle, e *Entry) error {
-	for name, value := range e.Xattrs {
+	for name, value := range e.xattrs {
 		err := s.Do(func(c *nfsclient.Client) error { return c.SetXattr(h, name, value) })
 		if err == syscall.EOPNOTSUPP {
 			s.job.warn(e.Path, "extended attributes are dropped, as the server or its disk has none")

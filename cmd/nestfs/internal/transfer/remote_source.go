@@ -94,7 +94,7 @@ func (s server) load(h nfsclient.Handle, e *Entry) (err error) {
 	case e.Mode&fs.ModeSymlink != 0:
 		e.Target, err = redial.Ask(s.Session, func(c *nfsclient.Client) (string, error) { return c.Readlink(h) })
 	case e.Mode.IsRegular() || e.Mode.IsDir():
-		e.Xattrs, err = redial.Ask(s.Session, func(c *nfsclient.Client) (map[string][]byte, error) {
+		e.xattrs, err = redial.Ask(s.Session, func(c *nfsclient.Client) (map[string][]byte, error) {
 			return c.Xattrs(h)
 		})
 	}
@@ -106,7 +106,7 @@ func (s server) load(h nfsclient.Handle, e *Entry) (err error) {
 
 // List describes the entries of the directory at a place on a server, or else the file there.
 func List(p Place) (entries []*Entry, _ error) {
-	d := p.Dir.(remoteDir)
+	d := p.dir.(remoteDir)
 	add := func(child nfsclient.Entry) (err error) {
 		e := entryOf(child.Attr)
 		e.Path, entries = child.Name, append(entries, e)
@@ -127,7 +127,7 @@ func List(p Place) (entries []*Entry, _ error) {
 
 // IsEmpty reports whether a place on a server is a directory with no entry, or a file that is one hole.
 func IsEmpty(p Place) (bool, error) {
-	d := p.Dir.(remoteDir)
+	d := p.dir.(remoteDir)
 	h, a, err := d.lookup(p.Name)
 	if err != nil || a.Type != gonfs.FileTypeDirectory {
 		return a.Used == 0, err

@@ -1,6 +1,6 @@
 //go:build linux
 
-package transfer
+package transfer_test
 
 import (
 	"bytes"
@@ -11,7 +11,9 @@ import (
 
 	gonfs "github.com/willscott/go-nfs"
 
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/copytest"
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/sides"
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/transfer"
+	"github.com/nestfs/nestfs/test/copytest"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -82,11 +84,15 @@ func TestADateThatVersion3LacksIsNamed(t *testing.T) {
 
 func TestAnImageThatIsCutShortIsLeftBlank(t *testing.T) {
 	const size = 4 << 20
-	s, job := copytest.Serve(t, copytest.Options{}), Job{InFlight: 1, Warn: func(loss string) { t.Error(loss) }}
+	s, job := copytest.Serve(t, copytest.Options{}), transfer.Job{InFlight: 1}
+	job.Warn = func(loss string) { t.Error(loss) }
 	copytest.WriteAt(t, s.Dir+"/image", size, nil)
-	image, err := placeOf(t.Context(), &job, s.URL("image"))
+	side, err := sides.Parse(s.URL("image"))
 	must.OK(t, err)
-	sink, err := OverImage(image, size)
+	image, err := sides.Claims{}.Open(t.Context(), &job, side, sides.Write)
+	must.OK(t, err)
+	defer image.Close()
+	sink, err := transfer.OverImage(image.Place, size)
 	must.OK(t, err)
 	err = job.Copy(t.Context(), job.FromTar(bytes.NewReader(copytest.HalfOfAFile(t, "data.img"))), sink)
 	copytest.Contains(t, fmt.Sprint(err), "cut short")

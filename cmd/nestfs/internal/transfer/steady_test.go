@@ -1,6 +1,6 @@
 //go:build linux
 
-package transfer
+package transfer_test
 
 import (
 	"errors"
@@ -10,7 +10,7 @@ import (
 
 	gonfs "github.com/willscott/go-nfs"
 
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/copytest"
+	"github.com/nestfs/nestfs/test/copytest"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -24,12 +24,22 @@ func overwrite(name string, offset int64, data []byte) error {
 	return errors.Join(err, f.Close())
 }
 
+// beforeCall acts just before the server runs a procedure's nth call.
+func beforeCall(t *testing.T, wanted gonfs.NFSProcedure, nth int, act func() error) copytest.Meddler {
+	return copytest.AtCall(t, wanted, nth, func(forward func() []byte) []byte {
+		if err := act(); err != nil {
+			t.Error(err)
+		}
+		return forward()
+	})
+}
+
 func TestALocalFileThatIsReplacedIsNotCutToItsOldLength(t *testing.T) {
 	s, here := copytest.Serve(t, copytest.Options{NoNFS4: true}), t.TempDir()
 	must.OK(t, errors.Join(os.WriteFile(here+"/f", copytest.Mebibytes(1, "o"), 0o644), os.Mkdir(s.Dir+"/to", 0o755),
 		os.WriteFile(here+"/next", copytest.Mebibytes(2, "n"), 0o644)))
 	replace := func() error { return os.Rename(here+"/next", here+"/f") }
-	url := s.Relay(copytest.BeforeCall(t, gonfs.NFSProcedureCreate, 1, replace))
+	url := s.Relay(beforeCall(t, gonfs.NFSProcedureCreate, 1, replace))
 	cp.Refuses(t, nil, "it was replaced", here+"/f", url+"to")
 	copytest.HasNames(t, s.Dir+"/to")
 }
@@ -50,7 +60,7 @@ func TestAFileThatIsWrittenMeanwhileIsCopiedAsOneVersionOrNotAtAll(t *testing.T)
 				from, to := t.TempDir(), s.Dir+"/"+name+procedure.String()
 				inVolume := to[len(s.Dir)+1:]
 				must.OK(t, os.Mkdir(to, 0o755))
-				url := s.Relay(copytest.BeforeCall(t, procedure, 2, func() error { return c.change(from + "/f") }))
+				url := s.Relay(beforeCall(t, procedure, 2, func() error { return c.change(from + "/f") }))
 				source, target := from+"/f", url+inVolume
 				if procedure == gonfs.NFSProcedureRead {
 					from, to = to, from

@@ -44,8 +44,8 @@ func (s *tarSink) put(e *Entry) error {
 	}
 	name, target := e.Path, e.Target
 	switch {
-	case e.SameAs != "":
-		kind, target = tar.TypeLink, e.SameAs
+	case e.sameAs != "":
+		kind, target = tar.TypeLink, e.sameAs
 	case e.Mode.IsDir():
 		name += "/"
 	case e.Mode.IsRegular():
@@ -63,10 +63,10 @@ func headerFor(kind byte, name string, e *Entry) *header {
 	h.setNumberOrRecord(uidField, "uid", int64(e.UID))
 	h.setNumberOrRecord(gidField, "gid", int64(e.GID))
 	h.setTime(e.Mtime)
-	h.setNumber(majorField, int64(e.Major))
-	h.setNumber(minorField, int64(e.Minor))
-	for _, name := range slices.Sorted(maps.Keys(e.Xattrs)) {
-		h.addRecord(paxXattr+xattrPrefix+xattrEscaper.Replace(name), string(e.Xattrs[name]))
+	h.setNumber(majorField, int64(e.major))
+	h.setNumber(minorField, int64(e.minor))
+	for _, name := range slices.Sorted(maps.Keys(e.xattrs)) {
+		h.addRecord(paxXattr+xattrPrefix+xattrEscaper.Replace(name), string(e.xattrs[name]))
 	}
 	return h
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-package transfer
+package transfer_test
 
 import (
 	"bytes"
@@ -14,7 +14,7 @@ import (
 
 	gonfs "github.com/willscott/go-nfs"
 
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/copytest"
+	"github.com/nestfs/nestfs/test/copytest"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -28,6 +28,14 @@ with tarfile.open(fileobj=sys.stdin.buffer, mode="r|") as archive:
         os.utime(member.name, (member.mtime, member.mtime), follow_symlinks=False)
 `
 
+// needProgram checks that a program's --version or --help mentions something.
+func needProgram(t *testing.T, mention string, argv ...string) {
+	t.Helper()
+	if out, _ := exec.Command(argv[0], argv[1:]...).CombinedOutput(); !bytes.Contains(out, []byte(mention)) {
+		copytest.Lacks(t, mention+" is not installed")
+	}
+}
+
 // withEachReader runs a test with each program that must read our archives alike.
 // Unpack returns a command that unpacks its input in a directory.
 func withEachReader(t *testing.T, test func(t *testing.T, unpack func(dir, locale string) *exec.Cmd)) {
@@ -35,7 +43,7 @@ func withEachReader(t *testing.T, test func(t *testing.T, unpack func(dir, local
 		"GNU tar": {"tar", "-xpf", "-"}, "bsdtar": {"bsdtar", "-xpf", "-"}, "Python": {"python3", "-c", pythonUnpacks},
 	} {
 		t.Run(name, func(t *testing.T) {
-			copytest.NeedProgram(t, name, argv[0], "--version")
+			needProgram(t, name, argv[0], "--version")
 			test(t, func(dir, locale string) *exec.Cmd {
 				cmd := exec.Command(argv[0], argv[1:]...)
 				cmd.Dir, cmd.Env = dir, append(os.Environ(), "LC_ALL="+locale)
@@ -84,7 +92,7 @@ func TestGNUTarBsdtarAndPythonReadOurArchivesAlike(t *testing.T) {
 
 // BusyBox knows no sparse format. It unpacks such a file's map and data, which must not pass for the file.
 func TestBusyBoxGivesEachSparseFileItsOwnName(t *testing.T) {
-	copytest.NeedProgram(t, "BusyBox", "busybox", "--help")
+	needProgram(t, "BusyBox", "busybox", "--help")
 	s, out := copytest.Serve(t, copytest.Options{}), t.TempDir()
 	must.OK(t, os.MkdirAll(s.Dir+"/d/a/b", 0o755))
 	for _, name := range sparseNames {

@@ -136,11 +136,11 @@ func (s tarSource) entryOf(h *tar.Header, data io.Reader) *Entry {
 	clean := func(name string) string { return path.Clean(strings.TrimLeft(name, "/")) }
 	e := &Entry{
 		Path: clean(h.Name), Mode: h.FileInfo().Mode(), UID: uint32(h.Uid), GID: uint32(h.Gid), Mtime: h.ModTime,
-		Major: uint32(h.Devmajor), Minor: uint32(h.Devminor), Xattrs: map[string][]byte{}, unpacked: true,
+		major: uint32(h.Devmajor), minor: uint32(h.Devminor), xattrs: map[string][]byte{}, unpacked: true,
 	}
 	switch {
 	case h.Typeflag == tar.TypeLink:
-		e.SameAs = clean(h.Linkname)
+		e.sameAs = clean(h.Linkname)
 	case h.Typeflag == tar.TypeSymlink:
 		e.Target = h.Linkname
 	case e.Mode.IsRegular():
@@ -148,7 +148,7 @@ func (s tarSource) entryOf(h *tar.Header, data io.Reader) *Entry {
 	}
 	for key, value := range h.PAXRecords {
 		if name, isUsers := strings.CutPrefix(key, paxXattr+xattrPrefix); isUsers {
-			e.Xattrs[xattrUnescaper.Replace(name)] = []byte(value)
+			e.xattrs[xattrUnescaper.Replace(name)] = []byte(value)
 		} else if strings.HasPrefix(key, paxXattr) || strings.HasPrefix(key, "SCHILY.acl.") {
 			s.job.warn(e.Path, otherXattrsDropped)
 		}

@@ -1,6 +1,6 @@
 //go:build linux
 
-package transfer
+package transfer_test
 
 import (
 	"archive/tar"
@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/copytest"
+	"github.com/nestfs/nestfs/test/copytest"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -52,7 +52,7 @@ func TestAnArchiveWithAWrongChecksumIsRefused(t *testing.T) {
 }
 
 func TestGNUTarReadsAndWritesOurStreams(t *testing.T) {
-	copytest.NeedProgram(t, "GNU tar", "tar", "--version")
+	needProgram(t, "GNU tar", "tar", "--version")
 	s, tree, out := copytest.Serve(t, copytest.Options{}), copytest.OddTree(t), t.TempDir()
 	hasXattrs := unix.Setxattr(tree+"/sparse", "user.a=b", []byte("\x00value"), 0) == nil
 	cp.Pipe(t, copytest.Pipe(t, nil, exec.Command("tar", "-czS", "--xattrs", "--format=posix", "-C", tree, ".")),

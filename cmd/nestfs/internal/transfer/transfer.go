@@ -43,11 +43,11 @@ type Entry struct {
 	Size     int64
 	// Target is a symbolic link's.
 	Target string
-	// SameAs, if not empty, is the path of an earlier entry of which this is a hard link.
-	SameAs       string
-	Major, Minor uint32
-	// Xattrs are named without the prefix "user.".
-	Xattrs map[string][]byte
+	// sameAs, if not empty, is the path of an earlier entry of which this is a hard link.
+	sameAs       string
+	major, minor uint32
+	// xattrs are named without the prefix "user.".
+	xattrs map[string][]byte
 
 	// load, if not nil, fills in whatever takes further calls. Several may run at once.
 	load func() error

@@ -1,73 +1,36 @@
 //go:build linux
 
-package transfer
+package transfer_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
-	"net"
 	"os"
 	"strings"
 	"testing"
 
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/copytest"
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/redial"
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/sides"
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/transfer"
+	"github.com/nestfs/nestfs/test/copytest"
 	"github.com/nestfs/nestfs/test/must"
 )
 
-var cp, oneByOne = copier(DefaultInFlight), copier(1)
+var cp, oneByOne = copier(transfer.DefaultInFlight), copier(1)
 
-// copier copies a side into a directory that exists, and otherwise to the destination's name.
+// copier goes through package sides, so that each copy has the source and the sink that cp gives it.
 func copier(inFlight int) copytest.Copier {
 	return func(ctx context.Context, from, to string, in io.Reader, out io.Writer, warn func(string)) error {
-		job := &Job{InFlight: inFlight, Warn: warn}
-		tree, sink, name, isDir := job.FromTar(in), job.ToTar(out), from[strings.LastIndex(from, "/")+1:], true
-		var source Place
-		if from != "-" {
-			var err error
-			if source, err = placeOf(ctx, job, from); err != nil {
-				return err
-			}
-			defer source.Close()
-			isDir = source.Name == "."
+		c := sides.Copy{Job: transfer.Job{InFlight: inFlight, Warn: warn}, In: in, Out: out}
+		source, fromErr := sides.Parse(from)
+		target, toErr := sides.Parse(to)
+		if err := cmp.Or(fromErr, toErr); err != nil {
+			return err
 		}
-		if to != "-" {
-			target, err := placeOf(ctx, job, to)
-			if err != nil {
-				return err
-			}
-			defer target.Close()
-			isNew := target.Name != "."
-			if isNew && isDir {
-				name = "."
-			} else if isNew {
-				name, target = target.Name, target.Parent()
-			}
-			if sink, err = job.Into(target, isNew && isDir); err != nil {
-				return err
-			}
-		}
-		if from != "-" {
-			tree = source.Source(name)
-		}
-		return job.Copy(ctx, tree, sink)
+		return c.Run(ctx, source, target)
 	}
-}
-
-// placeOf opens a local path or a URL. A server's session ends with ctx.
-func placeOf(ctx context.Context, job *Job, at string) (Place, error) {
-	rest, isURL := strings.CutPrefix(at, "nfs://")
-	if !isURL {
-		return job.Local(at)
-	}
-	address, within, _ := strings.Cut(rest, "/")
-	session, err := redial.Connect(ctx, func(context.Context) (net.Conn, error) { return net.Dial("tcp", address) })
-	if err != nil {
-		return Place{}, err
-	}
-	return job.Remote(session, within)
 }
 
 func TestATreeIsTheSameAfterEachKindOfSide(t *testing.T) {
@@ -86,9 +49,9 @@ func TestATreeIsTheSameAfterEachKindOfSide(t *testing.T) {
 
 func TestATreeThatIsTooDeepIsRefused(t *testing.T) {
 	s := copytest.Serve(t, copytest.Options{})
-	must.OK(t, os.MkdirAll(s.Dir+strings.Repeat("/d", maxDepth+2), 0o755))
+	must.OK(t, os.MkdirAll(s.Dir+strings.Repeat("/d", 258), 0o755))
 	for _, from := range []string{s.Dir + "/d", s.URL("d")} {
-		cp.Refuses(t, nil, errTooDeep.Error(), from, "-")
+		cp.Refuses(t, nil, "more than 256 directories deep", from, "-")
 	}
 }
 

@@ -26,7 +26,7 @@ type treeSink struct {
 }
 
 type level struct {
-	Dir
+	dir
 	path  string
 	attrs *Entry // nil if it is to be left alone
 	// madeAt is its place, if this copy made it.
@@ -49,11 +49,11 @@ func (l *level) awaitName(name string) {
 // directory that exists keeps its own mode and owner, unless replaceTop is set.
 func (j *Job) Into(p Place, replaceTop bool) (Sink, error) {
 	s := &treeSink{job: j, top: p, ownsTop: replaceTop, slots: make(chan struct{}, j.InFlight)}
-	top, err := p.Dir.open(p.Name)
+	top, err := p.dir.open(p.Name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return s, nil
 	}
-	s.levels = []*level{{Dir: top, path: "."}}
+	s.levels = []*level{{dir: top, path: "."}}
 	return s, err
 }
 
@@ -61,14 +61,14 @@ func (s *treeSink) makeTop() error {
 	if len(s.levels) > 0 {
 		return nil
 	}
-	top, err := s.top.Dir.mkdir(s.top.Name, impliedPerm)
+	top, err := s.top.dir.mkdir(s.top.Name, impliedPerm)
 	if errors.Is(err, fs.ErrExist) { // as when the server restarts before it answers
-		top, err = s.top.Dir.open(s.top.Name)
+		top, err = s.top.dir.open(s.top.Name)
 	}
 	if err != nil {
 		return failedAt(s.top.Name, err)
 	}
-	s.levels, s.ownsTop = []*level{{Dir: top, path: ".", madeAt: &s.top}}, true
+	s.levels, s.ownsTop = []*level{{dir: top, path: ".", madeAt: &s.top}}, true
 	return nil
 }
 
@@ -77,7 +77,7 @@ func (s *treeSink) put(e *Entry) error {
 		return err
 	}
 	switch {
-	case !isInside(e.Path) || e.SameAs != "" && !isInside(e.SameAs):
+	case !isInside(e.Path) || e.sameAs != "" && !isInside(e.sameAs):
 		return errOutside
 	case e.Path == "." && !e.Mode.IsDir():
 		return errIsDirectory
@@ -134,8 +134,8 @@ func (l *level) makeWritable(old *Entry) {
 
 func (s *treeSink) putIn(parent *level, name string, e *Entry) error {
 	parent.awaitName(name)
-	if e.SameAs != "" {
-		if e.SameAs == e.Path {
+	if e.sameAs != "" {
+		if e.sameAs == e.Path {
 			return nil
 		}
 		s.awaitWrites()
@@ -145,7 +145,7 @@ func (s *treeSink) putIn(parent *level, name string, e *Entry) error {
 		if err := parent.checkReplaces(name, e); err != nil {
 			return err
 		}
-		return parent.link(name, s.levels[0].Dir, e.SameAs)
+		return parent.link(name, s.levels[0].dir, e.sameAs)
 	}
 	if e.Size > smallFile || s.job.InFlight == 1 {
 		return parent.write(name, e)
@@ -214,14 +214,14 @@ func (s *treeSink) enter(parent *level, name string, perm fs.FileMode) (err erro
 	}
 	parent.awaitName(name)
 	next := &level{path: path.Join(parent.path, name)}
-	next.Dir, err = parent.mkdir(name, perm)
+	next.dir, err = parent.mkdir(name, perm)
 	if err == nil {
-		next.madeAt = &Place{Dir: parent.Dir, Name: name}
+		next.madeAt = &Place{dir: parent.dir, Name: name}
 	} else if errors.Is(err, fs.ErrExist) {
 		// An archive may come back to a directory, which then keeps the time that it was given.
 		next.attrs, err = parent.stat(name)
 		if err == nil {
-			next.Dir, err = parent.open(name)
+			next.dir, err = parent.open(name)
 		}
 		if err == nil {
 			next.makeWritable(next.attrs)
@@ -245,7 +245,7 @@ func (s *treeSink) leave() error {
 	if err := last.finish(last.attrs); err != nil || len(s.levels) > 0 || last.madeAt == nil {
 		return failedAt(last.path, err)
 	}
-	return s.top.Dir.finish(nil) // it has the top's new name
+	return s.top.dir.finish(nil) // it has the top's new name
 }
 
 // abandon undoes what was done only so that the directory could be filled. The copy's failure is the one to report.
@@ -255,7 +255,7 @@ func (l *level) abandon() {
 	}
 	l.close()
 	if l.madeAt != nil {
-		_ = l.madeAt.Dir.rmdir(l.madeAt.Name) // it stays if a whole file is in it
+		_ = l.madeAt.dir.rmdir(l.madeAt.Name) // it stays if a whole file is in it
 	}
 }
 

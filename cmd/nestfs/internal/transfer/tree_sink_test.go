@@ -1,6 +1,6 @@
 //go:build linux
 
-package transfer
+package transfer_test
 
 import (
 	"archive/tar"
@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/copytest"
+	"github.com/nestfs/nestfs/test/copytest"
 	"github.com/nestfs/nestfs/test/must"
 )
 

@@ -52,11 +52,11 @@ func (s *treeSource) visitTree(f found, depth int, visit func(*Entry) error) err
 	return failedAt(f.Path, f.list(func(child found) error { return s.visitTree(child, depth+1, visit) }))
 }
 
-// markLink sets SameAs if an earlier entry was of the same file, which leaves nothing to read.
+// markLink sets sameAs if an earlier entry was of the same file, which leaves nothing to read.
 func (s *treeSource) markLink(f found) {
 	switch first := s.linkedByID[f.id]; {
 	case first != nil:
-		f.SameAs, f.load, f.live = first.firstPath, nil, nil
+		f.sameAs, f.load, f.live = first.firstPath, nil, nil
 		first.namesLeft--
 		if first.namesLeft == 0 {
 			delete(s.linkedByID, f.id)

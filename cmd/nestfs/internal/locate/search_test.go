@@ -1,6 +1,6 @@
 //go:build linux
 
-package admin
+package locate
 
 import (
 	"context"
@@ -13,13 +13,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/admin"
 	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestANameMustFitOneVolume(t *testing.T) {
 	const volumes = `[{"name": "pv-1", "claim": "shop/db"}, {"name": "pv-2", "claim": "blog/db"}]`
 	dir := t.TempDir()
-	socket, err := Listen(dir)
+	socket, err := admin.Listen(dir)
 	must.OK(t, err)
 	list := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, volumes) })
 	web := &httptest.Server{Listener: socket, Config: &http.Server{Handler: list}}
@@ -42,8 +43,8 @@ func TestANameMustFitOneVolume(t *testing.T) {
 }
 
 func TestAServerThatFailsHidesNoOthersAnswer(t *testing.T) {
-	servers := []Client{{Server: "a"}, {Server: "away"}, {Server: "b"}}
-	got, err := AskAll(t.Context(), servers, func(c Client, _ context.Context) ([]string, error) {
+	servers := []admin.Client{{Server: "a"}, {Server: "away"}, {Server: "b"}}
+	got, err := AskAll(t.Context(), servers, func(c admin.Client, _ context.Context) ([]string, error) {
 		if c.Server == "away" {
 			return nil, io.EOF
 		}

@@ -1,11 +1,10 @@
-package admin
+package locate
 
 import (
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -21,33 +20,17 @@ import (
 	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/streaming/pkg/httpstream"
 
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/admin"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/cluster"
 	"github.com/nestfs/nestfs/nfsserver/protocol"
 )
 
-// TunnelCommand is the command of the binary that runs [Tunnel].
+// TunnelCommand is the command of the binary that runs [admin.Client.Tunnel].
 const TunnelCommand = "tunnel"
 
-// Tunnel joins in and out to the socket of the client's server, until that hangs up.
-func (c Client) Tunnel(ctx context.Context, in io.Reader, out io.Writer) error {
-	conn, err := c.dial(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	go func() {
-		_, _ = io.Copy(conn, in) // either way, the command has gone
-		conn.Close()
-	}()
-	if _, err := io.Copy(out, conn); !errors.Is(err, net.ErrClosed) {
-		return err
-	}
-	return nil
-}
-
 // InPod returns a client of the server in a pod, given as namespace/pod. It
-// runs [Tunnel] there, so it needs the right to exec, and opens no port.
-func InPod(api cluster.API, server string) Client {
+// runs [TunnelCommand] there, so it needs the right to exec, and opens no port.
+func InPod(api cluster.API, server string) admin.Client {
 	namespace, pod, _ := strings.Cut(server, "/")
 	dial := func(ctx context.Context) (net.Conn, error) {
 		found, err := api.Client.CoreV1().Pods(namespace).Get(ctx, pod, metav1.GetOptions{})
@@ -65,7 +48,7 @@ func InPod(api cluster.API, server string) Client {
 		}
 		return startExec(executor, server), nil
 	}
-	return Client{Server: server, dial: dial}
+	return admin.Client{Server: server, Dial: dial}
 }
 
 // serverContainer returns the container that has the NFS port, as a pod may have sidecars.
@@ -142,9 +125,12 @@ func (c *execConn) explain(err error) error {
 
 func explainExec(server string, err error) error {
 	namespace, _, _ := strings.Cut(server, "/")
-	if apierrors.IsForbidden(err) || strings.Contains(err.Error(), "is forbidden") {
-		return Refusal(fmt.Sprintf("you may not exec in the server's pod %s; "+
+	switch text := err.Error(); {
+	case apierrors.IsForbidden(err), strings.Contains(text, "is forbidden"):
+		return admin.Refusal(fmt.Sprintf("you may not exec in the server's pod %s; "+
 			"ask for the rights to get pods and to create pods/exec in the namespace %s", server, namespace))
+	case strings.Contains(text, "unknown command"):
+		return admin.Refusal("the server " + server + " is too old for this command; upgrade it, or use kubectl exec")
 	}
 	return fmt.Errorf("reach the server %s: %w", server, err)
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package copytest has the trees, servers and checks that the tests of copying share. Only tests import it.
+// Package copytest has the trees, servers and checks that the tests of copying share.
 package copytest
 
 import (
@@ -124,12 +124,4 @@ func Lacks(t *testing.T, reason string) {
 		t.Fatal(reason)
 	}
 	t.Skip(reason)
-}
-
-// NeedProgram checks that a program's --version or --help mentions something.
-func NeedProgram(t *testing.T, mention string, argv ...string) {
-	t.Helper()
-	if out, _ := exec.Command(argv[0], argv[1:]...).CombinedOutput(); !bytes.Contains(out, []byte(mention)) {
-		Lacks(t, mention+" is not installed")
-	}
 }

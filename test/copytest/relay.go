@@ -110,13 +110,3 @@ func AtCall(t *testing.T, wanted gonfs.NFSProcedure, nth int, meddle func(forwar
 		return forward()
 	}
 }
-
-// BeforeCall acts just before the server runs a procedure's nth call.
-func BeforeCall(t *testing.T, wanted gonfs.NFSProcedure, nth int, act func() error) Meddler {
-	return AtCall(t, wanted, nth, func(forward func() []byte) []byte {
-		if err := act(); err != nil {
-			t.Error(err)
-		}
-		return forward()
-	})
-}

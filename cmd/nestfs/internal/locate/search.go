@@ -1,4 +1,5 @@
-package admin
+// Package locate finds the servers that a command is for, on this machine or in pods, and makes clients of them.
+package locate
 
 import (
 	"cmp"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/admin"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/inventory"
 )
@@ -24,14 +26,14 @@ type Search struct {
 }
 
 // Servers returns the server on this machine if one is named or running, and otherwise those of the cluster.
-func (s *Search) Servers(ctx context.Context) ([]Client, error) {
-	local := Local(s.Dir, s.StateDir)
-	conn, localErr := local.dial(ctx)
+func (s *Search) Servers(ctx context.Context) ([]admin.Client, error) {
+	local := admin.Local(s.Dir, s.StateDir)
+	conn, localErr := local.Dial(ctx)
 	if localErr == nil {
 		conn.Close()
 	}
-	if !errors.Is(localErr, errNoServer) || s.OnlyLocal() {
-		return []Client{local}, localErr
+	if !errors.Is(localErr, admin.ErrNoServer) || s.OnlyLocal() {
+		return []admin.Client{local}, localErr
 	}
 	api, err := s.Cluster.Connect(cluster.Timeout)
 	if errors.Is(err, cluster.ErrNone) {
@@ -43,7 +45,7 @@ func (s *Search) Servers(ctx context.Context) ([]Client, error) {
 	if err == nil && len(pods) == 0 {
 		err = errors.New("there is no nestfs server here or in the cluster; check --dir, --context and --namespace")
 	}
-	var servers []Client
+	var servers []admin.Client
 	for _, pod := range pods {
 		servers = append(servers, InPod(api, pod))
 	}
@@ -51,7 +53,9 @@ func (s *Search) Servers(ctx context.Context) ([]Client, error) {
 }
 
 // AskAll asks the servers at once. It returns what those that answered said, and why the others did not.
-func AskAll[T any](ctx context.Context, servers []Client, ask func(Client, context.Context) ([]T, error)) ([]T, error) {
+func AskAll[T any](
+	ctx context.Context, servers []admin.Client, ask func(admin.Client, context.Context) ([]T, error),
+) ([]T, error) {
 	answers, failures := make([][]T, len(servers)), make([]error, len(servers))
 	var asking sync.WaitGroup
 	for i, server := range servers {
@@ -62,31 +66,31 @@ func AskAll[T any](ctx context.Context, servers []Client, ask func(Client, conte
 }
 
 // Volume finds the volume or snapshot of a name, and refuses a name that fits several.
-func (s *Search) Volume(ctx context.Context, name string) (Volume, error) {
+func (s *Search) Volume(ctx context.Context, name string) (admin.Volume, error) {
 	servers, err := s.Servers(ctx)
 	if err != nil {
-		return Volume{}, err
+		return admin.Volume{}, err
 	}
-	volumes, err := AskAll(ctx, servers, Client.Volumes)
-	volumes = slices.DeleteFunc(volumes, func(v Volume) bool { return !v.isCalled(name) })
+	volumes, err := AskAll(ctx, servers, admin.Client.Volumes)
+	volumes = slices.DeleteFunc(volumes, func(v admin.Volume) bool { return !isCalled(v, name) })
 	switch {
 	case len(volumes) == 1 && (err == nil || volumes[0].Name == name):
 		return volumes[0], nil
 	case err != nil:
-		return Volume{}, err // a server that did not answer may have another of that name
+		return admin.Volume{}, err // a server that did not answer may have another of that name
 	case len(volumes) == 0:
-		return Volume{}, fmt.Errorf("%s: there is no such volume; nestfs volumes lists them", name)
+		return admin.Volume{}, fmt.Errorf("%s: there is no such volume; nestfs volumes lists them", name)
 	}
 	var fitting []string
 	for _, v := range volumes {
 		fitting = append(fitting, fmt.Sprintf("%s (%s)", v.Name, v.State))
 	}
-	return Volume{}, fmt.Errorf("%s fits several volumes; name one of %s", name, strings.Join(fitting, ", "))
+	return admin.Volume{}, fmt.Errorf("%s fits several volumes; name one of %s", name, strings.Join(fitting, ", "))
 }
 
-// isCalled reports whether a name is the volume's own, or that of its claim or
+// isCalled reports whether a name is a volume's own, or that of its claim or
 // its VolumeSnapshot, with or without the namespace.
-func (v Volume) isCalled(name string) bool {
+func isCalled(v admin.Volume, name string) bool {
 	object := cmp.Or(v.Snapshot, v.Claim)
 	_, bare, _ := strings.Cut(object, "/")
 	return name != "" && slices.Contains([]string{v.Name, v.Archive, object, bare}, name)
