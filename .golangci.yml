@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 15m
-  build-tags: [kernel, controlplane, cluster, kind]
+  build-tags: [kernel, controlplane, cluster, anycluster, kind]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

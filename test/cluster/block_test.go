@@ -10,8 +10,6 @@ import (
 	"github.com/nestfs/nestfs/test/internal/rig"
 )
 
-const checksum = "dd if=/dev/disk0 bs=1M count=32 iflag=direct 2>/dev/null | md5sum"
-
 // awaitNoTrace waits until no node has a loop device, a mount or a file of a volume.
 func awaitNoTrace(t *testing.T, pv string) {
 	t.Helper()
@@ -22,53 +20,34 @@ func awaitNoTrace(t *testing.T, pv string) {
 	}
 }
 
-func TestABlockClaimFollowsItsPod(t *testing.T) {
+func TestABlockClaimOutlivesTheServerTheAgentAndKubelet(t *testing.T) {
+	needTwoNodes(t)
 	system, n := installed(t)
 	pv := n.Bind(kube.Claim{Name: "data", Block: true, Size: "32Mi"})
-	run(n, pod{name: "first", block: true})
-	sum := sh(n, "first", "mkdir /tmp/files; cp /bin/probe /bin/busybox /tmp/files; "+
-		"mkfs.ext4 -q -d /tmp/files /dev/disk0 >/dev/null; "+checksum)
-	n.Kubectl("delete", "pod/first")
-
-	run(n, pod{name: "reader", node: lastNode(), block: true, readOnly: true})
-	rig.Equal(t, "checksum on the other node", sh(n, "reader", "e2fsck -fn /dev/disk0 >/dev/null 2>&1; "+checksum), sum)
-	rig.Refused(t, "dd:")(n.Try("exec", "reader", "--",
-		"dd", "if=/dev/zero", "of=/dev/disk0", "bs=4k", "count=1", "conv=fsync"))
-	if !testing.Short() {
-		n.Bind(kube.Claim{Name: "copy", Block: true, Size: "40Mi",
-			Spec: "dataSource: {kind: PersistentVolumeClaim, name: data}"})
-		run(n, pod{name: "copy", claim: "copy", block: true}, pod{name: "writer", node: 2, block: true})
-		rig.Equal(t, "checksum of a clone", sh(n, "copy", checksum), sum)
-
-		writer := start(n, "writer", "probe write /dev/disk0")
-		writer.goesOn()
-		killServer(system)
-		writer.goesOn()
-		restartAgent(system, 2)
-		writer.goesOn()
-		writer.finish(n, "writer")
-		onNode(t, 2, "systemctl restart kubelet")
-		n.Resize("data", "64Mi")
-		n.Await("pvc/data", ".status.capacity.storage", "64Mi")
-		rig.Equal(t, "size in the pod", sh(n, "writer", "blockdev --getsize64 /dev/disk0"), fmt.Sprint(64<<20))
-	}
+	run(n, pod{name: "reader", node: 2, block: true, readOnly: true})
+	run(n, pod{name: "writer", node: 2, block: true})
+	writer := start(n, "writer", "probe write /dev/disk0")
+	writer.goesOn()
+	killServer(system)
+	writer.goesOn()
+	restartAgent(system, 2)
+	writer.goesOn()
+	writer.finish(n, "writer")
+	onNode(t, 2, "systemctl restart kubelet")
+	n.Resize("data", "64Mi")
+	n.Await("pvc/data", ".status.capacity.storage", "64Mi")
+	rig.Equal(t, "size in the pod", sh(n, "writer", "blockdev --getsize64 /dev/disk0"), fmt.Sprint(64<<20))
 	n.Kubectl("delete", "pods,pvc", "--all")
 	n.AwaitGone("pv/" + pv)
 	awaitNoTrace(t, pv)
 }
 
-func TestAReadWriteManyDeviceIsCoherent(t *testing.T) {
+func TestANodeThatDiesWithADeviceLeaksNothing(t *testing.T) {
 	needTwoNodes(t)
 	_, n := installed(t)
 	pv := n.Bind(kube.Claim{Name: "data", Block: true, Access: "ReadWriteMany", Size: "32Mi"})
 	run(n, pod{name: "a", block: true}, pod{name: "b", node: 2, block: true})
-	before := sh(n, "b", checksum)
-	after := sh(n, "a", "dd if=/dev/urandom of=/dev/disk0 bs=4k count=4 oflag=direct 2>/dev/null; "+checksum)
-	if got := sh(n, "b", checksum); got != after || got == before {
-		t.Fatalf("the other node read %s; it was %s, and should be %s", got, before, after)
-	}
-
-	t.Log("a node that dies with the device leaks nothing once it is back")
+	after := sh(n, "a", scribble+checksum)
 	rigDo(t, "crash", "2")
 	rigDo(t, "up", "2")
 	n.Kubectl("delete", "pod/b")

@@ -3,19 +3,17 @@
 package cluster
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"testing"
-	"time"
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
-	"github.com/nestfs/nestfs/test/must"
 )
 
 // The server is on node1, with its data here, and its farthest client on the last node.
@@ -77,7 +75,12 @@ spec:
 // the tests share, and a new namespace for the caller's claims.
 func installed(t *testing.T) (system, n kube.Namespace) {
 	t.Helper()
-	system = kube.In(t, "nestfs")
+	return sharedRelease(t), kube.New(t)
+}
+
+func sharedRelease(t *testing.T) kube.Namespace {
+	t.Helper()
+	system := kube.In(t, "nestfs")
 	if _, err := system.TryHelm("status", "nestfs"); err != nil {
 		disk(system, "data-nestfs-0", serverDisk)
 		system.Helm("install", "nestfs", kube.Path(t, "deploy/chart"), "--create-namespace")
@@ -89,7 +92,35 @@ func installed(t *testing.T) (system, n kube.Namespace) {
 			t.Logf("logs:\n%s", logs)
 		}
 	})
-	return system, kube.New(t)
+	return system
+}
+
+func init() {
+	var helm sync.Mutex // the tests for any cluster run in parallel
+	onRig = &rigHooks{
+		install: func(t *testing.T) {
+			helm.Lock()
+			defer helm.Unlock()
+			sharedRelease(t)
+		},
+		serveSnapshots: func(t *testing.T) {
+			helm.Lock()
+			defer helm.Unlock()
+			serveSnapshots(t)
+		},
+		awaitNoTrace: func(t *testing.T, pvs ...string) {
+			for _, pv := range pvs {
+				awaitNoTrace(t, pv)
+			}
+			awaitNoWork(t)
+		},
+	}
+}
+
+// awaitNoWork waits until the server's disk holds nothing that is being copied or deleted.
+func awaitNoWork(t *testing.T) {
+	t.Helper()
+	awaitOnNode(t, 1, "cd "+serverDisk+` && test -z "$(ls .nestfs-work)"`)
 }
 
 func awaitReady(system kube.Namespace) {
@@ -147,120 +178,4 @@ func restartAgent(system kube.Namespace, node int) {
 		}
 		return nil
 	})
-}
-
-// A pod idles, with a claim at /data, or with a Block claim at /dev/disk0; if it is privileged, at /disk0.
-type pod struct {
-	name, claim     string
-	node, user      int
-	block, readOnly bool
-	subPath         string
-	image           string // tools, by default
-	fsGroup         int    // none, by default
-	privileged      bool
-}
-
-func (p pod) manifest() string {
-	use := fmt.Sprintf("volumeMounts: [{name: v, mountPath: /data, subPath: %q}]", p.subPath)
-	if p.block {
-		use = "volumeDevices: [{name: v, devicePath: /dev/disk0}]"
-	}
-	if p.privileged { // it has the node's /dev
-		use = strings.ReplaceAll(use, "/dev/disk0", "/disk0")
-	}
-	group := "null"
-	if p.fsGroup != 0 {
-		group = fmt.Sprint(p.fsGroup)
-	}
-	return fmt.Sprintf(`---
-apiVersion: v1
-kind: Pod
-metadata: {name: %s}
-spec:
-  nodeSelector: {kubernetes.io/hostname: node%d}
-  terminationGracePeriodSeconds: 1
-  automountServiceAccountToken: false
-  securityContext: {runAsUser: %d, fsGroup: %s}
-  containers: [{name: main, image: "%s:rig", command: [sleep, "7200"], securityContext: {privileged: %t}, %s}]
-  volumes: [{name: v, persistentVolumeClaim: {claimName: %s, readOnly: %t}}]
-`, p.name, cmp.Or(p.node, 1), p.user, group, cmp.Or(p.image, "tools"), p.privileged, use,
-		cmp.Or(p.claim, "data"), p.readOnly)
-}
-
-func run(n kube.Namespace, pods ...pod) {
-	n.T.Helper()
-	var all strings.Builder
-	for _, p := range pods {
-		all.WriteString(p.manifest())
-	}
-	n.Apply(all.String())
-	for _, p := range pods {
-		n.Await("pod/"+p.name, ".status.phase", "Running")
-	}
-}
-
-func sh(n kube.Namespace, pod, script string) string {
-	n.T.Helper()
-	return n.Kubectl("exec", pod, "--", "sh", "-ec", script)
-}
-
-// A process runs in a pod while the test goes on.
-type process struct {
-	t     testing.TB
-	lines chan string
-}
-
-func start(n kube.Namespace, pod, script string) process {
-	n.T.Helper()
-	cmd := n.Command("exec", pod, "--", "sh", "-ec", script)
-	out, err := cmd.StdoutPipe()
-	must.OK(n.T, err)
-	cmd.Stderr = cmd.Stdout
-	must.OK(n.T, cmd.Start())
-	p := process{n.T, make(chan string, 1<<16)}
-	go func() {
-		defer close(p.lines)
-		for lines := bufio.NewScanner(out); lines.Scan(); {
-			p.lines <- lines.Text()
-		}
-	}()
-	n.T.Cleanup(func() { _ = cmd.Process.Kill(); _ = cmd.Wait() })
-	return p
-}
-
-// expect waits for a line that starts with a word, and returns the rest of it.
-func (p process) expect(word string) string {
-	p.t.Helper()
-	last, deadline := "", time.After(kube.Patience)
-	for {
-		select {
-		case line, open := <-p.lines:
-			if rest, found := strings.CutPrefix(line, word); found {
-				return strings.TrimSpace(rest)
-			} else if !open || strings.HasPrefix(line, "failed") || strings.HasPrefix(line, "locked") {
-				p.t.Fatalf("wanted %q, but the process said %q and %q", word, last, line)
-			}
-			last = line
-		case <-deadline:
-			p.t.Fatalf("no %q; the last line was %q", word, last)
-		}
-	}
-}
-
-// goesOn waits for a writer's next write, and returns how long that took.
-func (p process) goesOn() time.Duration {
-	p.t.Helper()
-	began := time.Now()
-	for len(p.lines) > 0 {
-		p.expect("wrote")
-	}
-	p.expect("wrote")
-	return time.Since(began).Round(100 * time.Millisecond)
-}
-
-// finish stops a writer, which then checks all that it wrote.
-func (p process) finish(n kube.Namespace, pod string) {
-	p.t.Helper()
-	sh(n, pod, "touch /tmp/stop")
-	p.expect("checked")
 }

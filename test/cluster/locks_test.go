@@ -12,17 +12,6 @@ import (
 	"github.com/nestfs/nestfs/test/internal/rig"
 )
 
-// hold takes a lock and returns the holder's process id.
-func hold(n kube.Namespace, pod, kind, file string) string {
-	n.T.Helper()
-	return start(n, pod, "exec probe "+kind+" try /data/"+file).expect("locked")
-}
-
-func expectBusy(n kube.Namespace, pod, kind, file string) {
-	n.T.Helper()
-	start(n, pod, "exec probe "+kind+" try /data/"+file).expect("busy")
-}
-
 // exclude checks that pods a and b keep each other out.
 func exclude(n kube.Namespace, file string) {
 	n.T.Helper()
@@ -40,30 +29,9 @@ func twoClients(t *testing.T) (system, n kube.Namespace) {
 	return system, n
 }
 
-func TestLocksHoldAcrossNodes(t *testing.T) {
+func TestLocksHoldThroughRestarts(t *testing.T) {
 	system, n := twoClients(t)
 	onNode(t, 2, "! pgrep 'rpcbind|rpc.statd'")
-
-	for _, kind := range []string{"flock", "fcntl"} {
-		t.Run(kind, func(t *testing.T) {
-			n := n.For(t)
-			holder := hold(n, "a", kind, kind)
-			expectBusy(n, "b", kind, kind)
-
-			interrupted := start(n, "b", "exec probe "+kind+" wait /data/"+kind)
-			sh(n, "b", "kill -INT "+interrupted.expect("waiting"))
-
-			waiter := start(n, "b", "exec probe "+kind+" wait /data/"+kind)
-			waiter.expect("waiting")
-			start(n, "a", "kill -9 "+holder+"; echo killed").expect("killed")
-			began := time.Now()
-			pid := waiter.expect("locked")
-			t.Logf("the waiter had the lock %v after its holder was killed",
-				time.Since(began).Round(10*time.Millisecond))
-			sh(n, "b", "kill "+pid)
-			system.For(t).AwaitOutput("[]", "exec", "nestfs-0", "--", "nestfs", "locks", "-o", "json")
-		})
-	}
 
 	t.Run("a lock outlives the server and the agent", func(t *testing.T) {
 		n, system := n.For(t), system.For(t)
@@ -74,6 +42,7 @@ func TestLocksHoldAcrossNodes(t *testing.T) {
 		rig.Contains(t, nestfs(system, "locks"), n.Name+"/data", "kept", onNode(t, 2, "hostname"), "bytes 10-19")
 		exclude(n, "new")
 		sh(n, "b", "kill "+pid)
+		system.AwaitOutput("[]", "exec", "nestfs-0", "--", "nestfs", "locks", "-o", "json")
 	})
 
 	t.Run("two nodes fill one SQLite file while the server restarts", func(t *testing.T) {
@@ -88,19 +57,33 @@ func fillOneDatabase(system, n kube.Namespace, server string) {
 	const insert = `(echo .timeout 600000; for i in $(seq 1000); do echo "insert into t values('$HOSTNAME', $i);"
 			[ $((i % 100)) != 0 ] || echo "select 'at $i';"; done) | sqlite3 -bail /data/db; echo done`
 	a, b := start(n, "a", insert), start(n, "b", insert)
-	kube.Eventually(t, func() error {
-		if len(a.lines)+len(b.lines) == 0 {
-			return fmt.Errorf("no rows yet")
+	// SQLite's lock is not fair, so one pod may wait for as long as the other has rows left.
+	var saidA, saidB string
+	hearEither := func() {
+		select {
+		case line, open := <-a.lines:
+			if saidA += line + "\n"; !open {
+				a.lines = nil
+			}
+		case line, open := <-b.lines:
+			if saidB += line + "\n"; !open {
+				b.lines = nil
+			}
+		case <-time.After(kube.Patience):
+			t.Fatalf("neither pod gets on; a said %q, and b said %q", saidA, saidB)
 		}
-		return nil
-	})
-	system.Kubectl("delete", "pod", server)
-	for _, p := range []process{a, b} {
-		for i := 100; i <= 1000; i += 100 {
-			p.expect(fmt.Sprint("at ", i))
-		}
-		p.expect("done")
 	}
+	hearEither()
+	system.Kubectl("delete", "pod", server)
+	for a.lines != nil || b.lines != nil {
+		hearEither()
+	}
+	var want strings.Builder
+	for i := 100; i <= 1000; i += 100 {
+		fmt.Fprintln(&want, "at", i)
+	}
+	rig.Contains(t, saidA, want.String()+"done")
+	rig.Contains(t, saidB, want.String()+"done")
 	rig.Equal(t, "rows", sh(n, "b", "sqlite3 /data/db 'select count(*) from t; pragma integrity_check'"),
 		"2000\nok")
 }

@@ -3,7 +3,6 @@
 package cluster
 
 import (
-	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -13,25 +12,14 @@ import (
 	"github.com/nestfs/nestfs/test/internal/rig"
 )
 
-func TestTwoPodsShareAClaim(t *testing.T) {
+func TestAClaimInUseOutlivesTheServersPod(t *testing.T) {
 	system, n := installed(t)
 	pv := n.Bind(kube.Claim{Name: "data", Size: "1Gi"})
 	run(n, pod{name: "user", user: 1000}, pod{name: "sub", node: lastNode(), subPath: "dir"})
 	sh(n, "sub", "echo from-sub >/data/one")
-	rig.Equal(t, "read by the user", sh(n, "user", "echo from-user >/data/dir/two; cat /data/dir/one"), "from-sub")
-	rig.Equal(t, "read through the subPath", sh(n, "sub", "cat /data/two; stat -c %u /data/two"), "from-user\n1000")
+	sh(n, "user", "echo from-user >/data/dir/two")
 	rig.Equal(t, "on the server's disk", onNode(t, 1, "cat "+serverDisk+"/by-claim/"+n.Name+"/data/dir/two"),
 		"from-user")
-
-	t.Run("a mounted claim grows", func(t *testing.T) {
-		n := n.For(t)
-		const size = "df -k /data | tail -1 | awk '{print $(NF-4)}'"
-		rig.Equal(t, "df", sh(n, "user", size), "1048576")
-		n.Resize("data", "2Gi")
-		n.Await("pvc/data", ".status.capacity.storage", "2Gi")
-		rig.Equal(t, "the PV", n.Get("pv/"+pv, ".spec.capacity.storage"), "2Gi")
-		rig.Equal(t, "df", sh(n, "user", size), "2097152")
-	})
 
 	t.Run("replacing the server's pod is a pause", func(t *testing.T) {
 		n, system := n.For(t), system.For(t)
@@ -83,8 +71,8 @@ func TestTwoPodsShareAClaim(t *testing.T) {
 	t.Logf("the pods went in %v", time.Since(began).Round(time.Second))
 	n.Kubectl("delete", "pvc/data")
 	n.AwaitGone("pv/" + pv)
-	awaitOnNode(t, 1, fmt.Sprintf("cd %s && test ! -e %s && test -z \"$(ls .nestfs-work)\"", serverDisk, pv))
-	awaitOnNode(t, lastNode(), "! grep "+pv+" /proc/mounts")
+	awaitNoTrace(t, pv)
+	awaitNoWork(t)
 }
 
 func TestOnlyTheFullClaimIsRefused(t *testing.T) {

@@ -4,23 +4,25 @@ package cluster
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
 )
 
-// withSnapshots is installed, with the snapshot controller and the chart's snapshot classes.
+// serveSnapshots runs the snapshot controller, and gives the shared release its snapshot classes.
+func serveSnapshots(t *testing.T) {
+	kube.ServeSnapshots(t)
+	sharedRelease(t).Helm("upgrade", "nestfs", kube.Path(t, "deploy/chart"), "--reuse-values")
+}
+
 func withSnapshots(t *testing.T) kube.Namespace {
 	needTwoNodes(t)
-	kube.ServeSnapshots(t)
-	system, n := installed(t)
-	system.Helm("upgrade", "nestfs", kube.Path(t, "deploy/chart"), "--reuse-values")
-	t.Cleanup(func() { _, _ = n.Try("delete", "jobs,pods,pvc,volumesnapshots", "--all", "--timeout=3m") })
+	serveSnapshots(t)
+	n := kube.New(t)
+	t.Cleanup(func() { deleteSnapshots(n) })
 	return n
 }
 
@@ -34,7 +36,7 @@ func TestPostgresRecoversFromASnapshotTakenUnderLoad(t *testing.T) {
 		`
 	const count = `psql -h /tmp -Atc "select count(*) from pgbench_history"`
 	n.Bind(kube.Claim{Name: "data", Class: "nestfs-csi", Size: "1Gi"})
-	run(n, pod{name: "live", node: 2, image: "postgres", user: 999})
+	run(n, pod{name: "live", node: 2, image: "postgres:rig", user: 999})
 	sh(n, "live", "initdb -D /data/pg --data-checksums --no-sync --locale=C\n"+startPostgres+
 		`psql -c "create extension amcheck"; pgbench -q -i; pgbench -c 4 -T 3600 >/tmp/bench 2>&1 &`)
 	committed := func(pod string) int { return rig.Get(strconv.Atoi(sh(n, pod, count)))(t) }
@@ -52,7 +54,7 @@ func TestPostgresRecoversFromASnapshotTakenUnderLoad(t *testing.T) {
 	n.Kubectl("delete", "pod/live")
 
 	n.Bind(kube.Claim{Name: "copy", Class: "nestfs-csi", Size: "1Gi", Spec: kube.FromSnapshot("s")})
-	run(n, pod{name: "copy", claim: "copy", image: "postgres", user: 999})
+	run(n, pod{name: "copy", claim: "copy", image: "postgres:rig", user: 999})
 	// The old pod's process id may be in use in this one.
 	rig.Contains(t, sh(n, "copy", "rm /data/pg/postmaster.pid\n"+startPostgres+`cat /tmp/log
 		pg_amcheck --heapallindexed --parent-check -r 'pgbench_*' postgres
@@ -88,23 +90,4 @@ func TestASnapshotOfAMountedExt4IsSound(t *testing.T) {
 	rig.Contains(t, sh(n, "copy", "e2fsck -p -E journal_only /disk0; e2fsck -fn /disk0 2>&1\n"+mount+`cd /mnt
 		for f in f*; do first=$(head -1 $f); seq $first $((first + 3000)) | cmp - $f; done
 		echo $(ls f* | wc -l) whole files; cd /; umount /mnt`), "recovering journal", "20 whole files")
-}
-
-func TestTheExampleSeedsOnceAndRestoresForEachTest(t *testing.T) {
-	n := withSnapshots(t)
-	create := func(example string) {
-		text := string(rig.Get(os.ReadFile(kube.Path(t, "deploy/examples/"+example)))(t))
-		cmd := n.Command("create", "-f", "-")
-		cmd.Stdin = strings.NewReader(strings.ReplaceAll(text, "busybox:1.36", "tools:rig"))
-		rig.Output(t, cmd)
-	}
-	create("seed.yaml")
-	n.Await("job/seed", ".status.succeeded", "1")
-	create("seed-snapshot.yaml")
-	n.AwaitSnapshot("seed")
-	n.Kubectl("delete", "job/seed", "pvc/seed")
-	create("seed-test.yaml")
-	create("seed-test.yaml")
-	n.AwaitOutput("1 1", "get", "jobs", "-l", "app=test", "-o", "jsonpath={.items[*].status.succeeded}")
-	rig.Equal(t, "what the tests saw", n.Kubectl("logs", "-l", "app=test"), "seeded\nchanged\nseeded\nchanged")
 }

@@ -1,12 +1,13 @@
 //go:build linux
 
-// Package kube drives the rig's cluster for tests, through kubectl and helm.
+// Package kube drives a cluster for tests, through kubectl and helm.
 package kube
 
 import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -28,7 +29,7 @@ type Namespace struct {
 	Name string
 }
 
-// In returns a namespace that the caller looks after.
+// In returns a namespace of the rig's cluster that the caller looks after.
 func In(t testing.TB, name string) Namespace {
 	t.Helper()
 	if os.Getenv("RIG_NAME") == "" {
@@ -37,11 +38,22 @@ func In(t testing.TB, name string) Namespace {
 	return Namespace{t, name}
 }
 
-// New makes a namespace, and deletes it when the test ends.
+// New makes a namespace in the rig's cluster, and deletes it when the test ends.
 func New(t testing.TB) Namespace {
 	t.Helper()
-	n := In(t, fmt.Sprintf("t%06x", rand.N(1<<24)))
-	n.Kubectl("create", "namespace", n.Name)
+	return In(t, fmt.Sprintf("t%06x", rand.N(1<<24))).create("")
+}
+
+// NewAnywhere is New for a test that may run in anyone's cluster. The labels are as in YAML: "a: b, c: d".
+func NewAnywhere(t testing.TB, labels string) Namespace {
+	t.Helper()
+	return Namespace{t, fmt.Sprintf("nestfs-test-%06x", rand.N(1<<24))}.create(labels)
+}
+
+func (n Namespace) create(labels string) Namespace {
+	t := n.T
+	t.Helper()
+	n.Create(fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {%s}}}", n.Name, labels))
 	t.Cleanup(func() {
 		if t.Failed() {
 			events, _ := n.Try("get", "events", "--sort-by=.lastTimestamp")
@@ -51,7 +63,7 @@ func New(t testing.TB) Namespace {
 		_, _ = n.Try("delete", "pods,pvc", "--all", "--timeout=3m", fmt.Sprint("--wait=", hasNodes()))
 		_, _ = n.Try("delete", "namespace", n.Name, "--wait=false")
 	})
-	n.Kubectl("wait", "--for=create", "serviceaccount/default", "--timeout=1m")
+	n.Await("serviceaccount/default", ".metadata.name", "default")
 	return n
 }
 
@@ -106,9 +118,21 @@ func (n Namespace) Helm(args ...string) string {
 // Apply applies a manifest.
 func (n Namespace) Apply(manifest string) {
 	n.T.Helper()
-	cmd := n.Command("apply", "-f", "-")
-	cmd.Stdin = strings.NewReader(manifest)
-	rig.Output(n.T, cmd)
+	n.Feed(strings.NewReader(manifest), "apply", "-f", "-")
+}
+
+// Create is Apply for objects that must not exist yet.
+func (n Namespace) Create(manifest string) {
+	n.T.Helper()
+	n.Feed(strings.NewReader(manifest), "create", "-f", "-")
+}
+
+// Feed is Kubectl with an input.
+func (n Namespace) Feed(input io.Reader, args ...string) string {
+	n.T.Helper()
+	cmd := n.Command(args...)
+	cmd.Stdin = input
+	return rig.Output(n.T, cmd)
 }
 
 // Get returns a field of an object, by its JSONPath.

@@ -1,0 +1,28 @@
+//go:build cluster || anycluster
+
+package cluster
+
+import (
+	"testing"
+
+	"github.com/nestfs/nestfs/test/internal/kube"
+	"github.com/nestfs/nestfs/test/internal/rig"
+)
+
+func TestTwoPodsShareAClaim(t *testing.T) {
+	s := anywhere(t)
+	n := s.Namespace
+	pv := s.bind(kube.Claim{Name: "data", Size: "1Gi"})
+	s.run(pod{name: "user", user: 1000}, pod{name: "sub", node: 2, subPath: "dir"})
+	sh(n, "sub", "echo from-sub >/data/one")
+	rig.Equal(t, "read by the user", sh(n, "user", "echo from-user >/data/dir/two; cat /data/dir/one"), "from-sub")
+	rig.Equal(t, "read through the subPath", sh(n, "sub", "cat /data/two; stat -c %u /data/two"), "from-user\n1000")
+
+	t.Log("a mounted claim grows")
+	const size = "df -k /data | tail -1 | awk '{print $(NF-4)}'"
+	rig.Equal(t, "df", sh(n, "user", size), "1048576")
+	n.Resize("data", "2Gi")
+	n.Await("pvc/data", ".status.capacity.storage", "2Gi")
+	rig.Equal(t, "the PV", n.Get("pv/"+pv, ".spec.capacity.storage"), "2Gi")
+	rig.Equal(t, "df", sh(n, "user", size), "2097152")
+}
