@@ -29,16 +29,17 @@ import (
 	"github.com/nestfs/nestfs/provisioner/internal/claims"
 	"github.com/nestfs/nestfs/provisioner/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/internal/consumers"
+	"github.com/nestfs/nestfs/provisioner/internal/fsgroup"
 	"github.com/nestfs/nestfs/provisioner/internal/identity"
 	"github.com/nestfs/nestfs/provisioner/internal/nodes"
-	"github.com/nestfs/nestfs/provisioner/internal/objects"
 	"github.com/nestfs/nestfs/provisioner/internal/peers"
 	"github.com/nestfs/nestfs/provisioner/internal/rights"
 	"github.com/nestfs/nestfs/provisioner/internal/snapshots"
+	"github.com/nestfs/nestfs/provisioner/internal/wording"
 	"github.com/nestfs/nestfs/provisioner/inventory"
 )
 
-// Config describes a provisioner.
+// Config describes a provisioner. Only Pod, MaxVolumes and Ganesha may be left out.
 type Config struct {
 	// Name is what classes give as their provisioner.
 	Name   string
@@ -71,9 +72,13 @@ type Location struct {
 	NFSPort, MountPort int
 }
 
+// A NodeFinder returns the Node behind the client of a lock, or "".
+type NodeFinder interface{ NodeOf(client string) string }
+
 // A Provisioner is one server's part in a cluster.
 type Provisioner struct {
 	*inventory.Inventory
+	NodeFinder
 
 	cluster   *cluster.Cluster
 	catalog   *catalog.Catalog
@@ -110,15 +115,16 @@ func Open(c Config) (*Provisioner, error) {
 	hosts := nodes.NewWatch(c.Server, c.Server.StateDir(), c.Logger)
 	c.Server.TrustAgents(hosts.AgentKeys)
 	p := &Provisioner{
-		Inventory: inventory.New(api, volumes, self, hosts),
-		cluster:   api,
-		catalog:   volumes,
-		self:      self,
-		account:   rights.Account{Client: c.Client, Namespace: at.Namespace, Log: c.Logger},
-		claims:    claims.NewHandler(api, volumes, self, c.Server, c.MaxVolumes),
-		nodes:     hosts,
-		consumers: &consumers.Watch{Cluster: api, Catalog: volumes},
-		metrics:   metrics.New("nestfs"),
+		Inventory:  inventory.New(api, volumes, self),
+		NodeFinder: hosts,
+		cluster:    api,
+		catalog:    volumes,
+		self:       self,
+		account:    rights.Account{Client: c.Client, Namespace: at.Namespace, Log: c.Logger},
+		claims:     claims.NewHandler(api, volumes, self, c.Server, c.MaxVolumes),
+		nodes:      hosts,
+		consumers:  &consumers.Watch{Cluster: api, Catalog: volumes},
+		metrics:    metrics.New("nestfs"),
 	}
 	return p, p.registerMetrics(c.Metrics)
 }
@@ -153,7 +159,11 @@ func (p *Provisioner) Run(ctx context.Context) {
 	}
 	onceAllowed(rights.Block, func() { attachments.Run(ctx, p.cluster, p.catalog, p.self, p.consumers) })
 	onceAllowed(rights.Nodes, func() { p.nodes.Run(ctx, p.cluster) })
-	onceAllowed(rights.Consumers, func() { p.consumers.Run(ctx) })
+	onceAllowed(rights.Consumers, func() {
+		if err := p.consumers.Start(ctx); err == nil {
+			fsgroup.Run(ctx, p.cluster, p.catalog)
+		}
+	})
 	parts.Go(func() { p.claims.Grow(ctx) })
 	parts.Go(func() { audit.Run(ctx, p.cluster, p.catalog, p.self) })
 	parts.Go(func() {
@@ -181,7 +191,7 @@ func (p *Provisioner) Linger(ctx context.Context) {
 	_ = wait.PollUntilContextCancel(ctx, time.Second, false, func(context.Context) (bool, error) {
 		_, stopping := p.consumers.List()
 		if len(stopping) > 0 && !logged {
-			p.cluster.Log.Info("serving until the pods that are stopping have gone", "pods", objects.JoinFew(stopping))
+			p.cluster.Log.Info("serving until the pods that are stopping have gone", "pods", wording.JoinFew(stopping))
 			logged = true
 		}
 		return len(stopping) == 0, nil

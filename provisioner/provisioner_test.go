@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -21,7 +23,9 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/nestfs/nestfs/nfsserver"
+	"github.com/nestfs/nestfs/provisioner/internal/catalog"
 	"github.com/nestfs/nestfs/provisioner/internal/clustertest"
+	"github.com/nestfs/nestfs/provisioner/internal/consumers"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/test/must"
 )
@@ -82,4 +86,38 @@ func TestAClaimBecomesAPVAndAVolume(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAServerLingersOnlyWhileAPodThatUsesItIsStopping(t *testing.T) {
+	use := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "db", DeletionTimestamp: new(metav1.Now())},
+		Spec: corev1.PodSpec{
+			NodeName: "worker",
+			Volumes:  []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: use}}},
+		},
+	}
+	s := clustertest.New(t, pod, &corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "data"},
+		Spec:       corev1.PersistentVolumeClaimSpec{VolumeName: "pvc-1"},
+	})
+	p := &Provisioner{cluster: s.Cluster, consumers: &consumers.Watch{Cluster: s.Cluster, Catalog: s.Catalog}}
+	must.OK(t, p.consumers.Start(t.Context()))
+	lingers := func(want time.Duration) {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			began := time.Now()
+			p.Linger(ctx)
+			if got := time.Since(began); got != want {
+				t.Errorf("it lingered for %v, want %v", got, want)
+			}
+		})
+	}
+	lingers(0) // the volume is another server's
+	must.OK(t, s.Catalog.Create(t.Context(), catalog.Record{Name: "pvc-1"}, catalog.Root{UID: -1, GID: -1}))
+	lingers(time.Minute)
+	pod.DeletionTimestamp = nil
+	must.OK(t, s.Cluster.Informers.Core().V1().Pods().Informer().GetStore().Update(pod))
+	lingers(time.Second) // its eviction may be on its way
 }

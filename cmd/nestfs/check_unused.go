@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/cluster"
-	"github.com/nestfs/nestfs/provisioner/doctor"
+	"github.com/nestfs/nestfs/provisioner/lookup"
 )
 
 // checkUnusedCommand is the chart's guard against uninstalling under running pods.
@@ -22,7 +22,7 @@ func checkUnusedCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			pods, err := doctor.Consumers(cmd.Context(), api.Client, args[0], agent)
+			pods, err := lookup.Consumers(cmd.Context(), api.Client, args[0], agent)
 			if len(pods) > 0 {
 				err = fmt.Errorf("these pods would hang without this release, so delete them first: %s",
 					strings.Join(pods, ", "))

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/deadnode"
+	"github.com/nestfs/nestfs/provisioner/mounts"
 	"github.com/nestfs/nestfs/provisioner/node"
 )
 
@@ -98,7 +99,7 @@ func unmountCommand() *cobra.Command {
 			if _, err := netip.ParseAddr(server); err != nil {
 				return fmt.Errorf("--server is %q; give the IP address that the PVs name", server)
 			}
-			freed, err := node.Unmount(cmd.Context(), server)
+			freed, err := mounts.Unmount(cmd.Context(), server)
 			fmt.Fprintf(cmd.OutOrStdout(), "Freed %d mounts of %s\n", len(freed), server)
 			return err
 		},

@@ -313,30 +313,3 @@ func TestWhatMayNotBeListedIsNotTakenForAFault(t *testing.T) {
 		})
 	}
 }
-
-func TestAPodIsAConsumerOfItsServerAndOfTheAgentThatMountsForIt(t *testing.T) {
-	const ours, other = "nfs.nestfs.io/a", "nfs.nestfs.io/b"
-	csi := cluster{"pv": strings.Replace(volume(""), "nfs: {server: 127.0.0.1}", "csi: {driver: fs.nestfs.io}", 1)}
-	for _, c := range []struct {
-		name, provisioner string
-		changes           cluster
-		agent             bool
-		want              []string
-	}{
-		{"its server goes", ours, nil, false, []string{"app/db"}},
-		{"it has ended", ours, cluster{"app": appPod("Succeeded", "")}, false, nil},
-		{"another server goes", other, csi, false, nil},
-		{"the agent goes with another server", other, csi, true, []string{"app/db"}},
-		{"kubelet mounts for it", other, nil, true, nil},
-	} {
-		got, err := Consumers(t.Context(), with(c.changes).client(t, ""), c.provisioner, c.agent)
-		if err != nil || !slices.Equal(got, c.want) {
-			t.Errorf("%s: got %q and %v, want %q", c.name, got, err, c.want)
-		}
-	}
-	client := with(nil).client(t, "")
-	forbid(client, "pods")
-	if _, err := Consumers(t.Context(), client, ours, false); !apierrors.IsForbidden(err) {
-		t.Errorf("with pods that may not be listed: got %v, want that refusal", err)
-	}
-}

@@ -15,6 +15,7 @@ import (
 	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
+	"github.com/nestfs/nestfs/provisioner/internal/wording"
 )
 
 // checkNodes looks for nodes without an agent, and passes on what agents found.
@@ -113,7 +114,7 @@ func (v *view) checkDownNode(node *corev1.Node, since time.Time) finding.Finding
 		detail += fmt.Sprintf("; locks that it still holds: %d (nestfs locks lists them)", locks)
 	}
 	if len(pods) > 0 {
-		detail += "; pods that are stuck there: " + objects.JoinFew(pods)
+		detail += "; pods that are stuck there: " + wording.JoinFew(pods)
 	}
 	if locks == 0 && len(pods) == 0 {
 		return finding.Warn(check, detail, "start the node again, or delete the Node")

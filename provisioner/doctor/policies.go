@@ -15,9 +15,11 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/protocol"
 	"github.com/nestfs/nestfs/provisioner/finding"
+	"github.com/nestfs/nestfs/provisioner/internal/ganesha"
 	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
+	"github.com/nestfs/nestfs/provisioner/internal/wording"
 )
 
 // A serverPort is one that nodes must reach.
@@ -39,7 +41,7 @@ var (
 // checkPolicies looks for NetworkPolicies that close a server's port to everyone.
 func (v *view) checkPolicies(ctx context.Context) (found []finding.Finding) {
 	for _, pod := range v.pods.items {
-		name, _ := objects.ProvisionerIn(&pod)
+		name, _ := ganesha.ProvisionerIn(&pod)
 		isServer := pod.Labels[names.Role] == names.RoleServer || name != "" && v.provisioners[name]
 		if !isServer {
 			continue
@@ -93,7 +95,7 @@ func closedPorts(pod *corev1.Pod, policies []networkingv1.NetworkPolicy, needed 
 	if len(isolating) == 0 || len(closed) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("no rule of %s admits %s", objects.JoinFew(isolating), strings.Join(closed, ", "))
+	return fmt.Sprintf("no rule of %s admits %s", wording.JoinFew(isolating), strings.Join(closed, ", "))
 }
 
 func (p serverPort) isAdmitted(rule networkingv1.NetworkPolicyIngressRule, pod *corev1.Pod) bool {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/nestfs/nestfs/provisioner/finding"
+	"github.com/nestfs/nestfs/provisioner/internal/ganesha"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
 	"github.com/nestfs/nestfs/provisioner/internal/rights"
@@ -55,7 +56,7 @@ func (v *view) checkServers() []finding.Finding {
 
 func (v *view) checkGanesha() (found []finding.Finding) {
 	for _, pod := range v.pods.items {
-		if why := v.whyNotRunning(&pod); objects.HasGaneshaImage(&pod) && why != "" {
+		if why := v.whyNotRunning(&pod); ganesha.HasImage(&pod) && why != "" {
 			found = append(found, finding.Fail("Ganesha provisioner "+objects.Key(&pod),
 				why+" (in a nested cluster, the usual cause is that rpc.statd dies of a huge open-file limit)",
 				"change its image to nestfs, which runs no statd; nestfs migrate says what to do first"))

@@ -19,20 +19,16 @@ import (
 	"github.com/nestfs/nestfs/provisioner/internal/snapshots"
 )
 
-// Nodes returns the Node behind the client of a lock, or "".
-type Nodes interface{ NodeOf(client string) string }
-
 // An Inventory is one server's volumes. It asks the API server itself, and so works before the caches do.
 type Inventory struct {
-	Nodes
 	cluster *cluster.Cluster
 	catalog *catalog.Catalog
 	self    *identity.Server
 }
 
 // New is for the provisioner, from which commands get their Inventory.
-func New(c *cluster.Cluster, volumes *catalog.Catalog, self *identity.Server, nodes Nodes) *Inventory {
-	return &Inventory{Nodes: nodes, cluster: c, catalog: volumes, self: self}
+func New(c *cluster.Cluster, volumes *catalog.Catalog, self *identity.Server) *Inventory {
+	return &Inventory{cluster: c, catalog: volumes, self: self}
 }
 
 // listTimeout is how long a list waits for the API server before it does without.

@@ -43,7 +43,7 @@ func withVolume(t *testing.T, r catalog.Record, phase corev1.PersistentVolumePha
 	pv := pvs.New(r, s.Self, s.Self.Fixed)
 	pv.Spec.ClaimRef, pv.Status.Phase = &corev1.ObjectReference{Namespace: "ns", Name: "old", UID: "1"}, phase
 	s.AddPV(t, pv)
-	return New(s.Cluster, s.Catalog, s.Self, nil)
+	return New(s.Cluster, s.Catalog, s.Self)
 }
 
 func TestAVolumeThatAClaimHasIsNeitherRestoredNorPurged(t *testing.T) {

@@ -1,5 +1,4 @@
-// Package inventory answers operators' commands. Anywhere, it finds a cluster's servers and the one
-// that has a claim. Within a server, it lists, lends, restores and purges that server's volumes.
+// Package inventory shows one server's volumes to its operator, who lists, borrows, restores and purges them.
 package inventory
 
 import "time"

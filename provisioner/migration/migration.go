@@ -4,7 +4,6 @@ package migration
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"path"
 	"slices"
@@ -14,9 +13,9 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/nestfs/nestfs/provisioner/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/internal/ganesha"
 	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
@@ -52,7 +51,7 @@ type Rewrite struct {
 }
 
 // Inspect plans for the volumes of one provisioner, or if that is empty,
-// all that the Ganesha provisioner made.
+// for all that the Ganesha provisioner made.
 func Inspect(ctx context.Context, client kubernetes.Interface, provisioner string) (*Plan, error) {
 	volumes, err := client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -97,7 +96,7 @@ func (c oldCluster) plan(provisioner string) *Plan {
 	}
 	servers := c.servers(provisioner, p.Provisioners)
 	for _, pod := range servers {
-		name, _ := objects.ProvisionerIn(&pod)
+		name, _ := ganesha.ProvisionerIn(&pod)
 		p.Provisioners = appendNew(p.Provisioners, name)
 		if losesData(&pod) {
 			p.Ephemeral = append(p.Ephemeral, objects.Key(&pod))
@@ -173,21 +172,14 @@ func (p *Plan) addRewrite(pv *corev1.PersistentVolume) {
 func (p *Plan) Apply(ctx context.Context, client kubernetes.Interface) error {
 	volumes := client.CoreV1().PersistentVolumes()
 	for _, r := range p.Rewrites {
-		var patch struct {
-			Metadata metav1.ObjectMeta           `json:"metadata"`
-			Spec     corev1.PersistentVolumeSpec `json:"spec"`
-		}
-		patch.Metadata.ResourceVersion = r.version
+		metadata := cluster.Fields{"resourceVersion": r.version}
+		change := cluster.Fields{"metadata": metadata}
 		if r.annotated {
-			patch.Metadata.Annotations = map[string]string{names.MountOptions: strings.Join(r.To, ",")}
+			metadata["annotations"] = cluster.Fields{names.MountOptions: strings.Join(r.To, ",")}
 		} else {
-			patch.Spec.MountOptions = r.To
+			change["spec"] = cluster.Fields{"mountOptions": r.To}
 		}
-		data, err := json.Marshal(patch)
-		if err == nil {
-			_, err = volumes.Patch(ctx, r.Volume, types.MergePatchType, data, metav1.PatchOptions{})
-		}
-		if err != nil {
+		if _, err := cluster.Patch(ctx, volumes, r.Volume, change); err != nil {
 			return fmt.Errorf("rewrite the options of %s: %w; run this again, with a kubeconfig that may patch PVs",
 				r.Volume, err)
 		}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/nestfs/nestfs/provisioner/internal/ganesha"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
-	"github.com/nestfs/nestfs/provisioner/internal/objects"
 )
 
 // nfsDriver is csi-driver-nfs, whose PVs name a server and a share.
@@ -80,15 +79,15 @@ func mountOf(pv *corev1.PersistentVolume) (server, export string) {
 // servers returns the pods of the provisioner that was asked for, and of those that have volumes.
 func (c oldCluster) servers(asked string, withVolumes []string) []corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(c.pods), func(pod corev1.Pod) bool {
-		name, _ := objects.ProvisionerIn(&pod)
-		isOld := name == asked || slices.Contains(withVolumes, name) || asked == "" && objects.HasGaneshaImage(&pod)
+		name, _ := ganesha.ProvisionerIn(&pod)
+		isOld := name == asked || slices.Contains(withVolumes, name) || asked == "" && ganesha.HasImage(&pod)
 		return name == "" || !isOld
 	})
 }
 
 // losesData reports whether a server's pod keeps its volumes on storage that ends with the pod.
 func losesData(pod *corev1.Pod) bool {
-	_, server := objects.ProvisionerIn(pod)
+	_, server := ganesha.ProvisionerIn(pod)
 	return !slices.ContainsFunc(server.VolumeMounts, func(m corev1.VolumeMount) bool {
 		lasts := func(v corev1.Volume) bool { return v.Name == m.Name && v.EmptyDir == nil && v.Ephemeral == nil }
 		return path.Clean(m.MountPath) == ganesha.ExportRoot && slices.ContainsFunc(pod.Spec.Volumes, lasts)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nestfs/nestfs/provisioner/finding"
 	"github.com/nestfs/nestfs/provisioner/internal/lifeline"
+	"github.com/nestfs/nestfs/provisioner/mounts"
 )
 
 const (
@@ -61,7 +62,7 @@ func (k *lineKeeper) run(ctx context.Context) {
 			answered = err == nil || apierrors.IsForbidden(err)
 		}
 	}, mendPeriod)
-	reconnect()
+	mounts.Reconnect()
 	if k.isUninstalled(context.WithoutCancel(ctx), sawDaemonSet) {
 		k.config.Logger.Info("removing the lifeline, as the agent has been uninstalled")
 		k.remove()

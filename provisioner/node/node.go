@@ -1,8 +1,7 @@
 //go:build linux
 
-// Package node is the agent that runs on each node. It starts the CSI drivers and the
-// stand-in for the daemons that locks need, and looks after the node's NFS mounts: it helps
-// them follow a server to its new pod, and sees to it that they let a nested node die.
+// Package node is the agent that runs on each node. It only joins and runs its parts: the CSI drivers,
+// the stand-in for the daemons that locks need, the lifeline, the care of mounts and the report to doctor.
 package node
 
 import (
@@ -19,6 +18,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/statd"
 	"github.com/nestfs/nestfs/provisioner/internal/csidriver"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
+	"github.com/nestfs/nestfs/provisioner/mounts"
 )
 
 // Config describes an agent. NodeName and KubeletDir are required.
@@ -77,7 +77,7 @@ func Run(ctx context.Context, c Config) error {
 			Key: key, Line: keeper.line, TieLoops: keeper.isOn(), Log: c.Logger,
 		})
 	})
-	go forgetStaleConnections(ctx, c.Logger)
+	go mounts.ForgetStaleConnections(ctx, c.Logger)
 	if c.RunDir != "" {
 		group.Go(func() error {
 			return statd.Run(ctx, statd.Config{

@@ -15,6 +15,7 @@ import (
 
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
 	"github.com/nestfs/nestfs/provisioner/internal/clustertest"
+	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/pvs"
 	"github.com/nestfs/nestfs/test/must"
 )
@@ -74,5 +75,59 @@ func TestAPVIsPutInOrderAndToldThatItsDataIsLost(t *testing.T) {
 	must.OK(t, err)
 	if pv.Spec.AccessModes[0] != corev1.ReadWriteOnce {
 		t.Errorf("the modes are %v", pv.Spec.AccessModes)
+	}
+}
+
+// addBound makes a volume and its PV, which edit may change first.
+func addBound(t *testing.T, s clustertest.Server, edit func(*corev1.PersistentVolume)) *corev1.PersistentVolume {
+	r := catalog.Record{Name: "pvc-1"}
+	must.OK(t, s.Catalog.Create(t.Context(), r, catalog.Root{UID: -1, GID: -1, Mode: 0o777}))
+	pv := pvs.New(r, s.Self, s.Self.Fixed)
+	pv.Status.Phase = corev1.VolumeBound
+	edit(pv)
+	s.AddPV(t, pv)
+	return pv
+}
+
+func TestAVolumeThatHadAPVOutlivesIt(t *testing.T) {
+	s := clustertest.New(t)
+	pv := addBound(t, s, func(*corev1.PersistentVolume) {})
+	auditOnce(t, s)
+	must.OK(t, s.Cluster.Client.CoreV1().PersistentVolumes().Delete(t.Context(), pv.Name, metav1.DeleteOptions{}))
+	must.OK(t, s.Cluster.Informers.Core().V1().PersistentVolumes().Informer().GetStore().Delete(pv))
+	auditOnce(t, s)
+	if v, _ := s.Catalog.Get(pv.Name); !v.Served || !v.Published {
+		t.Errorf("the volume is %+v", v)
+	}
+}
+
+func TestTheLoserOfARaceForAClaimRemovesItsVolume(t *testing.T) {
+	s := clustertest.New(t)
+	addBound(t, s, func(pv *corev1.PersistentVolume) {
+		pv.Annotations[names.Identity], pv.Spec.NFS.Server = "another disk", "winner.invalid"
+	})
+	auditOnce(t, s)
+	if s.Catalog.Len() != 0 || len(s.Events) != 0 {
+		t.Errorf("there are %d volumes and %d events", s.Catalog.Len(), len(s.Events))
+	}
+}
+
+func TestAPVThatCannotBeMountedIsToldWhy(t *testing.T) {
+	for want, edit := range map[string]func(*corev1.PersistentVolume){
+		"":                       func(*corev1.PersistentVolume) {},
+		"--server-hostname old,": func(pv *corev1.PersistentVolume) { pv.Spec.NFS.Server = "old" },
+		"nestfs migrate --apply": func(pv *corev1.PersistentVolume) { pv.Spec.MountOptions = []string{"vers=4.0"} },
+		"Set --nfs4=true":        func(pv *corev1.PersistentVolume) { pv.Spec.MountOptions = []string{"vers=4.2"} },
+	} {
+		s := clustertest.New(t)
+		addBound(t, s, edit)
+		auditOnce(t, s)
+		got := ""
+		for len(s.Events) > 0 {
+			got += <-s.Events
+		}
+		if !strings.Contains(got, want) || want == "" && got != "" {
+			t.Errorf("got the events %q, want %q", got, want)
+		}
 	}
 }

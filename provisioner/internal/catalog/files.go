@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/nfsserver/statefile"
+	"github.com/nestfs/nestfs/provisioner/internal/dirtree"
 	"github.com/nestfs/nestfs/provisioner/internal/ganesha"
-	"github.com/nestfs/nestfs/provisioner/internal/tree"
 )
 
 func (c *Catalog) path(names ...string) string {
@@ -43,7 +43,7 @@ func (c *Catalog) move(from, to string) error {
 	err := c.files.Rename(from, to)
 	if errors.Is(err, os.ErrPermission) {
 		// Without privilege, moving a directory needs leave to write in it.
-		tree.OpenToOwner(unix.AT_FDCWD, c.path(from))
+		dirtree.OpenToOwner(unix.AT_FDCWD, c.path(from))
 		err = c.files.Rename(from, to)
 	}
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nestfs/nestfs/provisioner/internal/tree"
+	"github.com/nestfs/nestfs/provisioner/internal/dirtree"
 )
 
 // DiskSize returns the size of the disk that the volumes share, or 0 if that is unknown.
@@ -34,7 +34,7 @@ func (c *Catalog) Used(ctx context.Context, name string) (bytes int64, err error
 	v, r := e.volume, e.record
 	c.mu.Unlock()
 	if v == nil || r.Block {
-		return tree.Usage(ctx, c.path(r.dir()))
+		return dirtree.Usage(ctx, c.path(r.dir()))
 	}
 	err = v.Count(ctx)
 	return v.Usage().Bytes, err

@@ -17,8 +17,8 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver"
 	"github.com/nestfs/nestfs/nfsserver/statefile"
+	"github.com/nestfs/nestfs/provisioner/internal/dirtree"
 	"github.com/nestfs/nestfs/provisioner/internal/keylock"
-	"github.com/nestfs/nestfs/provisioner/internal/tree"
 )
 
 const (
@@ -94,7 +94,7 @@ func (s *Snapshots) load(name string) (Snapshot, error) {
 	s.catalog.log.Warn("a snapshot's record is damaged, so its size and time are taken from its data",
 		"snapshot", name, "error", err)
 	snapshot = Snapshot{Name: name, Instant: info.ModTime()}
-	snapshot.Used, err = tree.Usage(context.Background(), data)
+	snapshot.Used, err = dirtree.Usage(context.Background(), data)
 	snapshot.Size = wholeMiB(snapshot.Used)
 	if image, err := os.Stat(filepath.Join(data, imageName)); err == nil {
 		snapshot.Block, snapshot.Size = true, image.Size()

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/nestfs/nestfs/nfsserver/statefile"
-	"github.com/nestfs/nestfs/provisioner/internal/tree"
+	"github.com/nestfs/nestfs/provisioner/internal/dirtree"
 )
 
 const trashPrefix = "trash-"
@@ -59,7 +59,7 @@ func (c *Catalog) Sweep(ctx context.Context) {
 		entries, err := os.ReadDir(c.path(workDir))
 		for _, entry := range entries {
 			if strings.HasPrefix(entry.Name(), trashPrefix) && ctx.Err() == nil {
-				err = errors.Join(err, tree.Remove(c.path(workDir, entry.Name())))
+				err = errors.Join(err, dirtree.Remove(c.path(workDir, entry.Name())))
 			}
 		}
 		if err != nil {

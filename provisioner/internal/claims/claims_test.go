@@ -102,3 +102,58 @@ func TestAVolumeIsDeletedOnlyIfTheAPIServerStillSaysSo(t *testing.T) {
 		t.Error("the volume is still there")
 	}
 }
+
+func TestATemplateIsCopiedOnlyWithItsConsent(t *testing.T) {
+	for consent, want := range map[string]string{"true": "<nil>", "": "does not consent"} {
+		template := orderOf("pvc-1")
+		template.PVC.Annotations = map[string]string{names.Template: consent}
+		s, h, _ := boundTo(t, template)
+		o := orderOf("pvc-2")
+		o.PVC.Namespace, o.StorageClass.Parameters = "other", map[string]string{"template": "ns/pvc-1"}
+		if _, err := h.provision(t.Context(), o); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+		if _, err := os.Stat(filepath.Join(s.NFS.Dir(), "pvc-2", "file")); (err == nil) != (consent == "true") {
+			t.Errorf("with the consent %q, the copy's file gives %v", consent, err)
+		}
+	}
+}
+
+func TestAClaimThatOnlyNamesAPVIsNoSource(t *testing.T) {
+	_, h, pv := boundTo(t, orderOf("pvc-1"))
+	other := orderOf("other").PVC
+	other.UID, other.Spec.VolumeName = "2", pv.Name
+	if from, err := h.volumeOf(other, "it"); err == nil {
+		t.Errorf("got the source %v", from)
+	}
+}
+
+func TestWhatCannotBeServedGetsNoVolume(t *testing.T) {
+	type spec = corev1.PersistentVolumeClaimSpec
+	elsewhere := &corev1.TypedObjectReference{Kind: "PersistentVolumeClaim", Namespace: new("other")}
+	for want, edit := range map[string]func(*spec){
+		"remove the selector":  func(s *spec) { s.Selector = &metav1.LabelSelector{} },
+		"no volume attributes": func(s *spec) { s.VolumeAttributesClassName = new("fast") },
+		"needs the node agent": func(s *spec) { s.VolumeMode = new(corev1.PersistentVolumeBlock) },
+		"in another namespace": func(s *spec) { s.DataSourceRef = elsewhere },
+	} {
+		h, o := limitedTo(t, 1), orderOf("pvc-1")
+		edit(&o.PVC.Spec)
+		if _, err := h.provision(t.Context(), o); !strings.Contains(fmt.Sprint(err), want) || h.catalog.Len() != 0 {
+			t.Errorf("got %v and %d volumes, want %q", err, h.catalog.Len(), want)
+		}
+	}
+}
+
+func TestAClassThatArchivesKeepsTheDataOfADeletedClaim(t *testing.T) {
+	o := orderOf("pvc-1")
+	o.StorageClass.Parameters = map[string]string{"onDelete": "archive"}
+	s, h, pv := boundTo(t, o)
+	pv.Status.Phase, pv.Spec.PersistentVolumeReclaimPolicy = corev1.VolumeReleased, corev1.PersistentVolumeReclaimDelete
+	_, err := s.Cluster.Client.CoreV1().PersistentVolumes().Update(t.Context(), pv, metav1.UpdateOptions{})
+	must.OK(t, err, h.Delete(t.Context(), pv))
+	v, _ := s.Catalog.Get(pv.Name)
+	if data, err := os.ReadFile(filepath.Join(s.NFS.Dir(), "archive", v.ArchivedAs, "file")); string(data) != "data" {
+		t.Errorf("the archive holds %q, %v", data, err)
+	}
+}

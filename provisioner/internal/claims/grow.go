@@ -12,6 +12,7 @@ import (
 
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
 	"github.com/nestfs/nestfs/provisioner/internal/cluster"
+	"github.com/nestfs/nestfs/provisioner/internal/objects"
 	"github.com/nestfs/nestfs/provisioner/internal/pvs"
 )
 
@@ -28,7 +29,7 @@ func keyIfGrowing(claim *corev1.PersistentVolumeClaim) string {
 	if !wantsMore(claim) {
 		return ""
 	}
-	return claim.Namespace + "/" + claim.Name
+	return objects.Key(claim)
 }
 
 func wantsMore(claim *corev1.PersistentVolumeClaim) bool {

@@ -4,13 +4,11 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
 	"log/slog"
 	"time"
 
 	snapclient "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned/typed/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	expiring "k8s.io/apimachinery/pkg/util/cache"
@@ -92,62 +90,4 @@ func (c *Cluster) Claim(namespace, name string, uid types.UID) *corev1.Persisten
 func List[T any](list func(labels.Selector) ([]T, error)) []T {
 	all, _ := list(labels.Everything())
 	return all
-}
-
-// Fields are the part of an object that a merge patch changes. A nil value removes its field.
-type Fields map[string]any
-
-type patcher[T any] interface {
-	Patch(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (T, error)
-}
-
-// Patch merges a change into an object. A uid or a resourceVersion in the change is a precondition.
-func Patch[T any](
-	ctx context.Context, api patcher[T], name string, change Fields, subresource ...string,
-) (patched T, err error) {
-	data, err := json.Marshal(change)
-	if err != nil {
-		return patched, err
-	}
-	return api.Patch(ctx, name, types.MergePatchType, data, metav1.PatchOptions{}, subresource...)
-}
-
-// trimForCache drops what we never read from the objects that we cache.
-func trimForCache(obj any) (any, error) {
-	switch o := obj.(type) {
-	case *corev1.Pod:
-		return trimPod(o), nil
-	case *corev1.Node:
-		o.ManagedFields, o.Status = nil, corev1.NodeStatus{}
-	case metav1.Object:
-		o.SetManagedFields(nil)
-	}
-	return obj, nil
-}
-
-func trimPod(whole *corev1.Pod) *corev1.Pod {
-	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace:         whole.Namespace,
-			Name:              whole.Name,
-			UID:               whole.UID,
-			ResourceVersion:   whole.ResourceVersion,
-			DeletionTimestamp: whole.DeletionTimestamp,
-		},
-		Spec:   corev1.PodSpec{NodeName: whole.Spec.NodeName},
-		Status: corev1.PodStatus{Phase: whole.Status.Phase},
-	}
-	for _, v := range whole.Spec.Volumes {
-		if v.PersistentVolumeClaim != nil || v.Ephemeral != nil {
-			pod.Spec.Volumes = append(pod.Spec.Volumes, v)
-		}
-	}
-	if security := whole.Spec.SecurityContext; security != nil && security.FSGroup != nil && pod.Spec.Volumes != nil {
-		pod.Spec.SecurityContext = security
-		for _, c := range whole.Spec.Containers {
-			pod.Spec.Containers = append(pod.Spec.Containers,
-				corev1.Container{SecurityContext: c.SecurityContext, VolumeMounts: c.VolumeMounts})
-		}
-	}
-	return pod
 }

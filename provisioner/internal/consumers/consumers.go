@@ -11,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	corelisters "k8s.io/client-go/listers/core/v1"
 
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
@@ -19,7 +18,7 @@ import (
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
 )
 
-// A Watch knows no pods until it runs.
+// A Watch knows no pods until it has started.
 type Watch struct {
 	Cluster *cluster.Cluster
 	Catalog *catalog.Catalog
@@ -27,14 +26,14 @@ type Watch struct {
 	pods atomic.Pointer[corelisters.PodLister]
 }
 
-// Run follows the cluster's pods until ctx ends.
-func (w *Watch) Run(ctx context.Context) {
+// Start fills the cache of pods, which follows them until ctx ends. It fails only if ctx ends.
+func (w *Watch) Start(ctx context.Context) error {
 	pods := w.Cluster.Informers.Core().V1().Pods()
 	if err := w.Cluster.Fill(ctx, pods.Informer().HasSynced); err != nil {
-		return
+		return err
 	}
 	w.pods.Store(new(pods.Lister()))
-	wait.Until(w.checkGroups, groupCheckPeriod, ctx.Done())
+	return nil
 }
 
 func (w *Watch) podsIn(namespace string) []*corev1.Pod {
@@ -51,7 +50,7 @@ func (w *Watch) List() (all, stopping []string) {
 		if !slices.ContainsFunc(objects.Claims(pod), w.isServed) {
 			continue
 		}
-		name := pod.Namespace + "/" + pod.Name
+		name := objects.Key(pod)
 		all = append(all, name)
 		if pod.DeletionTimestamp != nil {
 			stopping = append(stopping, name)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
 	"github.com/nestfs/nestfs/provisioner/internal/clustertest"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestANodeOnlyReadsIfItHasPodsAndNoneWrites(t *testing.T) {
@@ -41,8 +42,7 @@ func TestANodeOnlyReadsIfItHasPodsAndNoneWrites(t *testing.T) {
 	if w.OnlyRead("reads", claim) {
 		t.Error("a node counts as a reader before pods are known")
 	}
-	go w.Run(t.Context())
-	clustertest.Await(t, "the pods are known", func() bool { return w.pods.Load() != nil })
+	must.OK(t, w.Start(t.Context()))
 	for node, want := range map[string]bool{"reads": true, "both": false, "has none": false} {
 		if got := w.OnlyRead(node, claim); got != want {
 			t.Errorf("for the node that %s: %t", node, got)

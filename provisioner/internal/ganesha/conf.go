@@ -1,5 +1,5 @@
 // Package ganesha lets nestfs and the NFS-Ganesha provisioner follow each other on one
-// disk. It reads and edits the files that the latter keeps, and knows its habits.
+// disk. It reads and edits the files that the latter keeps, and knows its habits and its pods.
 package ganesha
 
 import (
@@ -37,14 +37,14 @@ const (
 // An Export is one volume's block in vfs.conf.
 type Export struct {
 	Volume string // the directory's name
-	ID     int
+	id     int
 	Squash Squash
 	// ReadOnly says that some client, or every one, could not write.
 	ReadOnly bool
-	// Ignored names its settings that nestfs has no equal for.
-	Ignored []string
-	// Text is the block as it stands in the file.
-	Text       string
+	// ignored names its settings that nestfs has no equal for.
+	ignored []string
+	// text is the block as it stands in the file.
+	text       string
 	start, end int
 }
 
@@ -82,12 +82,12 @@ func Parse(text string) *Conf {
 		if b.name != "export" {
 			continue
 		}
-		e := Export{Text: text[b.start:b.end], start: b.start, end: b.end}
-		e.ID, _ = strconv.Atoi(b.values["export_id"])
-		c.ids[e.ID] = true
+		e := Export{text: text[b.start:b.end], start: b.start, end: b.end}
+		e.id, _ = strconv.Atoi(b.values["export_id"])
+		c.ids[e.id] = true
 		e.readSquash(b, defaults["squash"])
 		e.readAccess(b, defaults["access_type"])
-		e.Ignored = append(e.Ignored, ignoredInExport(b)...)
+		e.ignored = append(e.ignored, ignoredInExport(b)...)
 		if dir, name := path.Split(path.Clean(b.values["path"])); dir == ExportRoot+"/" {
 			e.Volume = name
 			c.exports = append(c.exports, e)
@@ -104,11 +104,11 @@ func (c *Conf) Exports() map[string]Export {
 	byVolume := map[string]Export{}
 	for _, e := range c.exports {
 		earlier, twice := byVolume[e.Volume]
-		e.Ignored = slices.Concat(earlier.Ignored, e.Ignored)
+		e.ignored = slices.Concat(earlier.ignored, e.ignored)
 		e.ReadOnly = e.ReadOnly || earlier.ReadOnly
 		if twice && earlier.Squash != e.Squash {
 			e.Squash = SquashRoot
-			e.Ignored = append(e.Ignored, "a second block")
+			e.ignored = append(e.ignored, "a second block")
 		}
 		byVolume[e.Volume] = e
 	}
@@ -136,22 +136,22 @@ func (c *Conf) add(volume string, rootSquash bool) (Export, error) {
 	if i := slices.IndexFunc(c.exports, func(e Export) bool { return e.Volume == volume }); i >= 0 {
 		return c.exports[i], nil
 	}
-	e := Export{Volume: volume, ID: 1, Squash: SquashNone, start: len(c.text)}
-	for c.ids[e.ID] || e.ID == 152 { // 152 is the pseudo root's file system id
-		e.ID++
+	e := Export{Volume: volume, id: 1, Squash: SquashNone, start: len(c.text)}
+	for c.ids[e.id] || e.id == 152 { // 152 is the pseudo root's file system id
+		e.id++
 	}
-	if e.ID > 0xffff {
+	if e.id > 0xffff {
 		return e, fmt.Errorf("%s has no export id left; remove that file if you will not go back to Ganesha", ConfFile)
 	}
 	squash := "no_root_squash"
 	if rootSquash {
 		e.Squash, squash = SquashRoot, "root_id_squash"
 	}
-	e.Text = fmt.Sprintf(exportBlock, e.ID, path.Join(ExportRoot, volume), squash)
-	c.text += e.Text
+	e.text = fmt.Sprintf(exportBlock, e.id, path.Join(ExportRoot, volume), squash)
+	c.text += e.text
 	e.end, c.whole = len(c.text), len(c.text)
 	c.exports = append(c.exports, e)
-	c.ids[e.ID] = true
+	c.ids[e.id] = true
 	return e, nil
 }
 
@@ -167,8 +167,6 @@ func (c *Conf) remove(volume string) {
 		*c = *Parse(text)
 	}
 }
-
-func (c *Conf) String() string { return c.text }
 
 // The old server removes a block by the exact text in its PV's annotation, so
 // ours have a line break at each end, as the parser counts them.

@@ -16,7 +16,7 @@ func clean(t testing.TB) string {
 			t.Fatal(err)
 		}
 	}
-	return c.String()
+	return c.text
 }
 
 func summary(text string) string {
@@ -24,7 +24,7 @@ func summary(text string) string {
 	exports := Parse(text).Exports()
 	for _, name := range slices.Sorted(maps.Keys(exports)) {
 		squash := []string{"unknown", "none", "root"}[exports[name].Squash]
-		parts = append(parts, fmt.Sprint(name, ":", exports[name].ID, ":", squash))
+		parts = append(parts, fmt.Sprint(name, ":", exports[name].id, ":", squash))
 	}
 	return strings.Join(parts, " ")
 }
@@ -55,8 +55,8 @@ func TestEditedFilesReadLikeCleanOnes(t *testing.T) {
 			}
 			c := Parse(text)
 			c.remove("pvc-a")
-			if summary(c.String()) != "pvc-b:2:root" || c.damaged() {
-				t.Errorf("%s: a removal left:\n%s", name, c)
+			if summary(c.text) != "pvc-b:2:root" || c.damaged() {
+				t.Errorf("%s: a removal left:\n%s", name, c.text)
 			}
 		}
 	}
@@ -81,10 +81,10 @@ func TestWhatCannotBeFollowedSquashesRootOrIsUnknown(t *testing.T) {
 
 func TestRestrictionsThatAreNotHonouredAreNamed(t *testing.T) {
 	e := Parse("EXPORT { Path=/export/v; Squash=All; Access_Type=RO; CLIENT { Clients=10.0.0.1; } }").Exports()["v"]
-	if got := strings.Join(e.Ignored, ", "); got != "Squash = All, CLIENT" {
+	if got := strings.Join(e.ignored, ", "); got != "Squash = All, CLIENT" {
 		t.Fatal(got)
 	}
-	if got := Parse(clean(t)).Exports()["pvc-a"].Ignored; got != nil {
+	if got := Parse(clean(t)).Exports()["pvc-a"].ignored; got != nil {
 		t.Fatal(got)
 	}
 }
@@ -101,15 +101,15 @@ func TestAFileCutAnywhereIsNeverMisreadAndCanBeMended(t *testing.T) {
 		c.repair()
 		_, _ = c.add("pvc-a", false)
 		_, _ = c.add("pvc-b", true)
-		if got := summary(c.String()); got != summary(text) || Parse(c.String()).damaged() {
-			t.Fatalf("cut at %d, and mended:\n%s", cut, c)
+		if got := summary(c.text); got != summary(text) || Parse(c.text).damaged() {
+			t.Fatalf("cut at %d, and mended:\n%s", cut, c.text)
 		}
 	}
 }
 
 func TestABlocksTextCanBeRemovedAsTheOldServerDoes(t *testing.T) {
 	text := clean(t)
-	if got := summary(strings.ReplaceAll(text, Parse(text).Exports()["pvc-a"].Text, "")); got != "pvc-b:2:root" {
+	if got := summary(strings.ReplaceAll(text, Parse(text).Exports()["pvc-a"].text, "")); got != "pvc-b:2:root" {
 		t.Fatal(got)
 	}
 }
@@ -127,14 +127,14 @@ func FuzzConf(f *testing.F) {
 		Limits(text)
 		c := Parse(text)
 		for name, e := range c.Exports() {
-			if name == "" || name == ".." || strings.Contains(name, "/") || !strings.Contains(text, e.Text) {
+			if name == "" || name == ".." || strings.Contains(name, "/") || !strings.Contains(text, e.text) {
 				t.Fatalf("a bad export: %+v", e)
 			}
 			c.remove(name)
 		}
 		c.repair()
-		if e, err := c.add("pvc-new", true); err != nil || !strings.Contains(c.String(), e.Text) {
-			t.Fatalf("cannot add to %q: %v", c, err)
+		if e, err := c.add("pvc-new", true); err != nil || !strings.Contains(c.text, e.text) {
+			t.Fatalf("cannot add to %q: %v", c.text, err)
 		}
 	})
 }
@@ -178,7 +178,7 @@ func TestEverySettingThatIsNotHonouredIsNamed(t *testing.T) {
 		c := Parse(text)
 		named := c.ignored
 		for _, e := range c.Exports() {
-			named = append(named, e.Ignored...)
+			named = append(named, e.ignored...)
 		}
 		if got := strings.Join(named, "; "); !strings.HasPrefix(got, want) || want == "" && got != "" {
 			t.Errorf("%s: got %q, want %q", text, got, want)

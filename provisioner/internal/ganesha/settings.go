@@ -17,7 +17,7 @@ func (e *Export) readSquash(b block, fallback string) {
 		e.Squash = squashOf(value)
 		if e.Squash == SquashUnknown {
 			e.Squash = SquashRoot
-			e.Ignored = append(e.Ignored, "Squash = "+value)
+			e.ignored = append(e.ignored, "Squash = "+value)
 		}
 	}
 	if slices.ContainsFunc(b.nested["squash"], func(value string) bool { return squashOf(value) != SquashNone }) {
@@ -43,10 +43,10 @@ func (e *Export) readAccess(b block, fallback string) {
 	barsOthers := barsWrites(access) && (access != "" || hasClients)
 	e.ReadOnly = barsOthers || slices.ContainsFunc(b.nested["access_type"], barsWrites)
 	if access != "" && barsWrites(access) && !strings.EqualFold(access, "ro") {
-		e.Ignored = append(e.Ignored, "Access_Type = "+access)
+		e.ignored = append(e.ignored, "Access_Type = "+access)
 	}
 	if hasClients {
-		e.Ignored = append(e.Ignored, "CLIENT")
+		e.ignored = append(e.ignored, "CLIENT")
 	}
 }
 

@@ -68,14 +68,14 @@ func (c *Conf) WarnOfIgnored(volumes []Volume, log *slog.Logger) {
 		export := exports[v.Name]
 		delete(exports, v.Name)
 		if export.ReadOnly && !v.ReadOnly {
-			export.Ignored = append(export.Ignored, "Access_Type, so the volume is writable")
+			export.ignored = append(export.ignored, "Access_Type, so the volume is writable")
 		}
 		if export.Squash == SquashRoot && !v.RootSquash {
-			export.Ignored = append(export.Ignored, "Squash, so root is not squashed")
+			export.ignored = append(export.ignored, "Squash, so root is not squashed")
 		}
-		if len(export.Ignored) > 0 {
+		if len(export.ignored) > 0 {
 			log.Warn(message+"; use readOnly in pods, and --allow",
-				"volume", v.Name, "ignored", strings.Join(export.Ignored, "; "))
+				"volume", v.Name, "ignored", strings.Join(export.ignored, "; "))
 		}
 	}
 	for name := range exports {
@@ -104,8 +104,8 @@ func (s *StandIn) Register(pv *corev1.PersistentVolume, rootSquash bool) error {
 		export, err := conf.add(pv.Name, rootSquash)
 		maps.Copy(pv.Annotations, map[string]string{
 			names.CreatedBy:    "nfs-dynamic-provisioner",
-			names.ExportBlock:  export.Text,
-			names.ExportID:     strconv.Itoa(export.ID),
+			names.ExportBlock:  export.text,
+			names.ExportID:     strconv.Itoa(export.id),
 			names.ProjectBlock: "",
 			names.ProjectID:    "0",
 		})
@@ -154,7 +154,7 @@ func (s *StandIn) save() error {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
 	s.mu.Lock()
-	text := s.conf.String()
+	text := s.conf.text
 	s.mu.Unlock()
 	if text == s.saved {
 		return nil

@@ -13,7 +13,7 @@ import (
 
 	"github.com/nestfs/nestfs/provisioner/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
-	"github.com/nestfs/nestfs/provisioner/internal/objects"
+	"github.com/nestfs/nestfs/provisioner/internal/wording"
 )
 
 // locationLifetime is how soon a Service's new address is noticed.
@@ -88,7 +88,7 @@ func (s *Server) HowToReturnTo(address string) string {
 	if s.Fixed.Host != "" {
 		return "Start the server with --server-hostname " + address + ", at that address"
 	}
-	return objects.AddressRepair(s.Namespace+"/"+s.Service, address)
+	return wording.AddressRepair(s.Namespace+"/"+s.Service, address)
 }
 
 // MountOptions puts a class's options over those that a node needs to mount without asking a port mapper.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
+	"github.com/nestfs/nestfs/provisioner/internal/wording"
 )
 
 // A Server is who this server is in its cluster.
@@ -58,7 +59,7 @@ func (s *Server) MadeOnThisDisk(pv *corev1.PersistentVolume) bool {
 // WhyMissing explains a PV of ours whose data is not on the disk, and gives the remedy.
 func (s *Server) WhyMissing(pv *corev1.PersistentVolume) string {
 	if !s.MadeOnThisDisk(pv) {
-		return objects.OtherDisk + "; " + objects.OtherDiskRemedy
+		return wording.OtherDisk + "; " + wording.OtherDiskRemedy
 	}
-	return "the volume's data is gone from the server's disk; " + objects.GoneRemedy
+	return "the volume's data is gone from the server's disk; " + wording.GoneRemedy
 }

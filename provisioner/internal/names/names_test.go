@@ -21,3 +21,56 @@ func TestAKeyCountsOnlyForItsOwnHost(t *testing.T) {
 		}
 	}
 }
+
+// Objects in users' clusters hold these, and so do their nodes.
+func TestStoredNamesNeverChange(t *testing.T) {
+	for _, c := range []struct{ name, stored string }{
+		{BlockDriver, "block.nestfs.io"},
+		{FileDriver, "fs.nestfs.io"},
+		{AttributeServer, "server"},
+		{AttributePath, "path"},
+		{AttributeMountOptions, "mountOptions"},
+		{AttributeDiscardOptions, "discardMountOptions"},
+		{PublishPath, "path"},
+		{Server, "nestfs.io/server"},
+		{Template, "nestfs.io/template"},
+		{Writable, "nestfs.io/writable"},
+		{Settings, "nestfs.io/settings"},
+		{Provisioner, "nestfs.io/provisioner"},
+		{DiskSize, "nestfs.io/disk-size"},
+		{Disk, "nestfs.io/disk"},
+		{Volumes, "nestfs.io/volumes"},
+		{Consumers, "nestfs.io/consumers"},
+		{StrandedLocks, "nestfs.io/stranded-locks"},
+		{Address, "nestfs.io/address"},
+		{Service, "nestfs.io/service"},
+		{Account, "nestfs.io/account"},
+		{NFS4, "nestfs.io/nfs4"},
+		{Findings, "nestfs.io/findings"},
+		{Role, "nestfs.io/role"},
+		{RoleServer, "server"},
+		{RoleAgent, "agent"},
+		{ReasonDataLost, "DataLost"},
+		{ReasonVolumeUnavailable, "VolumeUnavailable"},
+		{ReasonFSGroupIgnored, "FSGroupIgnored"},
+		{Identity, "Provisioner_Id"},
+		{ExportBlock, "EXPORT_block"},
+		{ExportID, "Export_Id"},
+		{ProjectBlock, "Project_block"},
+		{ProjectID, "Project_Id"},
+		{CreatedBy, "kubernetes.io/createdby"},
+		{ProvisionedBy, "pv.kubernetes.io/provisioned-by"},
+		{StorageProvisioner, "volume.kubernetes.io/storage-provisioner"},
+		{BetaStorageProvisioner, "volume.beta.kubernetes.io/storage-provisioner"},
+		{MountOptions, "volume.beta.kubernetes.io/mount-options"},
+		{NodeIDs, "csi.volume.kubernetes.io/nodeid"},
+		{ContentFinalizer, "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection"},
+		{SnapshotBeingDeleted, "snapshot.storage.kubernetes.io/volumesnapshot-being-deleted"},
+		{StagingDir, "plugins/block.nestfs.io/mounts"},
+		{FileNodeID("host", "key"), "host/key"},
+	} {
+		if c.name != c.stored {
+			t.Errorf("%q has become %q", c.stored, c.name)
+		}
+	}
+}

@@ -1,14 +1,13 @@
-// Package objects answers questions about Kubernetes objects that both the
-// server and the operators' commands ask.
+// Package objects reads PVs, claims and pods for what they say of our volumes. It calls no API server.
 package objects
 
 import (
 	"cmp"
 	"path"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/nestfs/nestfs/provisioner/internal/ganesha"
@@ -65,37 +64,6 @@ func Provisioner(claim *corev1.PersistentVolumeClaim) string {
 	return cmp.Or(claim.Annotations[names.StorageProvisioner], claim.Annotations[names.BetaStorageProvisioner])
 }
 
-// MayHaveMounts reports whether a pod is on a node, and has not come to rest there.
-func MayHaveMounts(pod *corev1.Pod) bool {
-	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	return pod.Spec.NodeName != "" && (!ended || pod.DeletionTimestamp != nil)
-}
-
-// Claims returns the claims that a pod may have mounted, as namespace/name.
-func Claims(pod *corev1.Pod) []string {
-	if !MayHaveMounts(pod) {
-		return nil
-	}
-	var claims []string
-	for _, v := range pod.Spec.Volumes {
-		if name := ClaimName(pod, &v); name != "" {
-			claims = append(claims, pod.Namespace+"/"+name)
-		}
-	}
-	return claims
-}
-
-// ClaimName returns the claim behind a volume of a pod, or "".
-func ClaimName(pod *corev1.Pod, v *corev1.Volume) string {
-	switch {
-	case v.PersistentVolumeClaim != nil:
-		return v.PersistentVolumeClaim.ClaimName
-	case v.Ephemeral != nil:
-		return pod.Name + "-" + v.Name
-	}
-	return ""
-}
-
 // BoundClaim returns the claim that a PV is bound to, as namespace/name, or "".
 func BoundClaim(pv *corev1.PersistentVolume) string {
 	if ref := pv.Spec.ClaimRef; ref != nil && pv.Status.Phase == corev1.VolumeBound {
@@ -104,19 +72,11 @@ func BoundClaim(pv *corev1.PersistentVolume) string {
 	return ""
 }
 
-// ProvisionerFlag returns what a container's command line gives as -provisioner.
-func ProvisionerFlag(c *corev1.Container) (name string, found bool) {
-	line := strings.Join(slices.Concat(c.Command, c.Args), " ")
-	words := strings.FieldsFunc(line, func(r rune) bool { return r == ' ' || r == '=' })
-	i := slices.IndexFunc(words, func(word string) bool { return word == "-provisioner" || word == "--provisioner" })
-	if i < 0 || i+1 == len(words) {
-		return "", false
-	}
-	return words[i+1], true
-}
-
 // ParseClaimName reads namespace/name.
 func ParseClaimName(key string) (namespace, name string, ok bool) {
 	namespace, name, _ = strings.Cut(key, "/")
 	return namespace, name, len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) == 0
 }
+
+// Key returns namespace/name.
+func Key(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }

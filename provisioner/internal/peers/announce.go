@@ -15,7 +15,7 @@ import (
 	"github.com/nestfs/nestfs/provisioner/internal/lease"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/nodes"
-	"github.com/nestfs/nestfs/provisioner/internal/objects"
+	"github.com/nestfs/nestfs/provisioner/internal/wording"
 )
 
 // leaseDuration is how long a server that has died is still given claims.
@@ -36,7 +36,7 @@ func (s *Sharer) Announce(ctx context.Context, pods *consumers.Watch, hosts *nod
 			names.Disk:          s.Self.Disk,
 			names.DiskSize:      strconv.FormatInt(s.Catalog.DiskSize(), 10),
 			names.Volumes:       strconv.Itoa(s.Catalog.Len() + len(s.Catalog.Snapshots().List())),
-			names.Consumers:     objects.JoinFew(users),
+			names.Consumers:     wording.JoinFew(users),
 			names.StrandedLocks: string(stranded),
 		}
 	}

@@ -7,11 +7,13 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/nestfs/nestfs/provisioner/internal/catalog"
 	"github.com/nestfs/nestfs/provisioner/internal/claims"
 	"github.com/nestfs/nestfs/provisioner/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/internal/clustertest"
@@ -85,6 +87,34 @@ func TestAClaimIsServedByTheLiveServerWhoseNameItBears(t *testing.T) {
 		must.OK(t, err)
 		if written := stored.Annotations[names.Server]; ours != c.ours || written != c.written {
 			t.Errorf("%+v: got %t, and %q was written", c, ours, written)
+		}
+	}
+}
+
+func TestACopyIsMadeWhereItsSourceIs(t *testing.T) {
+	source := &corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{Name: "source", UID: "1"},
+		Spec:       corev1.PersistentVolumeClaimSpec{VolumeName: "pvc-1"},
+	}
+	s := clustertest.New(t, source, &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "class"}})
+	pv := pvs.New(catalog.Record{Name: "pvc-1"}, s.Self, s.Self.Fixed)
+	pv.Spec.ClaimRef = &corev1.ObjectReference{UID: source.UID}
+	s.AddPV(t, pv)
+	clone := &corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{names.StorageProvisioner: s.Self.Provisioner}},
+		Spec: corev1.PersistentVolumeClaimSpec{
+			StorageClassName: new("class"),
+			DataSource:       &corev1.TypedLocalObjectReference{Kind: "PersistentVolumeClaim", Name: source.Name},
+		},
+	}
+	// Neither sees the other's Lease, so each would take any claim that starts empty.
+	peer := &identity.Server{Provisioner: s.Self.Provisioner, Disk: "other", Fixed: identity.Endpoint{Host: "peer"}}
+	for self, want := range map[*identity.Server]bool{s.Self: true, peer: false} {
+		handler := claims.NewHandler(s.Cluster, s.Catalog, self, s.NFS, nil)
+		sharer := &Sharer{Handler: handler, Cluster: s.Cluster, Catalog: s.Catalog, Self: self}
+		sharer.Watch(t.Context())
+		if got := sharer.ShouldProvision(t.Context(), clone); got != want {
+			t.Errorf("the server at %s says %t", self.Fixed.Host, got)
 		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/admin"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/cluster"
-	"github.com/nestfs/nestfs/provisioner/inventory"
+	"github.com/nestfs/nestfs/provisioner/lookup"
 )
 
 // A Search says which servers a command is for.
@@ -41,7 +41,7 @@ func (s *Search) Servers(ctx context.Context) ([]admin.Client, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	pods, err := inventory.FindServers(ctx, api.Client, s.Namespace)
+	pods, err := lookup.Servers(ctx, api.Client, s.Namespace)
 	if err == nil && len(pods) == 0 {
 		err = errors.New("there is no nestfs server here or in the cluster; check --dir, --context and --namespace")
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/locate"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/redial"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/transfer"
-	"github.com/nestfs/nestfs/provisioner/inventory"
+	"github.com/nestfs/nestfs/provisioner/lookup"
 )
 
 // An Opened is a side that is ready to be read or written.
@@ -81,7 +81,7 @@ func (c Claims) openClaim(ctx context.Context, job *transfer.Job, s Side, a Acce
 	if err != nil {
 		return e, fmt.Errorf("%s is a claim, and %w; a local path with a colon needs ./ before it", s.text, err)
 	}
-	found, err := inventory.FindClaim(ctx, api.Client, cmp.Or(s.namespace, c.Namespace, api.Namespace), s.claim)
+	found, err := lookup.Claim(ctx, api.Client, cmp.Or(s.namespace, c.Namespace, api.Namespace), s.claim)
 	if err != nil {
 		return e, err
 	}

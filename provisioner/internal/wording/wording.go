@@ -1,11 +1,12 @@
-package objects
+// Package wording has the phrases that both servers and doctor use, so that they say one thing alike.
+package wording
 
 import (
 	"fmt"
 	"strings"
 )
 
-// What servers and doctor say of a PV whose data is not where its server looks.
+// What is said of a PV whose data is not where its server looks.
 const (
 	// OtherDisk is the cause when the server's disk is not the one on which the volume was made.
 	OtherDisk = "the server has started on an empty or different disk, not the one that holds this volume"

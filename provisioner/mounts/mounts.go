@@ -1,6 +1,7 @@
 //go:build linux
 
-package node
+// Package mounts keeps a node's NFS mounts, whoever made them, from hanging when their server moves or goes.
+package mounts
 
 import (
 	"context"
@@ -24,6 +25,22 @@ func nfsMounts() ([]*mountinfo.Info, error) {
 }
 
 func serverOf(m *mountinfo.Info) string { return mountopt.Value(mountopt.Split(m.VFSOptions), "addr") }
+
+// LockServers returns the servers that the node has mounted with the locks of version 3.
+func LockServers() []string {
+	mounts, _ := nfsMounts() // the caller asks again
+	return lockServersOf(mounts)
+}
+
+func lockServersOf(mounts []*mountinfo.Info) (addresses []string) {
+	for _, m := range mounts {
+		options := mountopt.Split(m.VFSOptions)
+		if mountopt.Value(options, "vers") == "3" && mountopt.Value(options, "lock") != "nolock" {
+			addresses = append(addresses, serverOf(m))
+		}
+	}
+	return addresses
+}
 
 // Unmount frees this node's mounts of a server that will not come back, and
 // returns them. Programs that wait on them get errors, and unwritten data is lost.
@@ -57,10 +74,10 @@ func abortCalls(ctx context.Context, dir string) {
 		func(context.Context) (bool, error) { return unix.Unmount(dir, unix.MNT_FORCE) != unix.EBUSY, nil })
 }
 
-// reconnect makes the kernel open a connection to each server that it has none to.
+// Reconnect makes the kernel open a connection to each server that it has none to.
 // The agent calls it as it stops, because the node may be stopping too, and a
 // dead node's last writes can only leave by a connection that is open already.
-func reconnect() {
+func Reconnect() {
 	var wg sync.WaitGroup
 	asked := map[string]bool{}
 	mounts, _ := nfsMounts() // an agent that is stopping can do no more

@@ -1,6 +1,6 @@
 //go:build linux
 
-package node
+package mounts
 
 import (
 	"context"
@@ -22,13 +22,13 @@ const (
 	scanPauseFactor = 100
 )
 
-// forgetStaleConnections lets the node's mounts reach a server that has moved to another pod.
+// ForgetStaleConnections lets the node's mounts reach a server that has moved to another pod.
 //
 // The kernel's client reconnects from its old port. If it tries just before the
 // Service is updated, connection tracking pins that port to the pod that has
 // gone, and every further try follows it there for two minutes. Forgetting a
 // connection that was never answered costs nothing, as it is sent again.
-func forgetStaleConnections(ctx context.Context, log *slog.Logger) {
+func ForgetStaleConnections(ctx context.Context, log *slog.Logger) {
 	var suspects map[conntrack.Tuple]bool
 	pause := minScanPeriod
 	failed := false
@@ -58,20 +58,30 @@ func forgetUnanswered(suspects map[conntrack.Tuple]bool, log *slog.Logger) (map[
 	}
 	defer table.Close()
 	flows, err := table.DumpFilter(conntrack.NewFilter().Status(0).StatusMask(uint32(conntrack.StatusSeenReply)), nil)
-	next := map[conntrack.Tuple]bool{}
+	stale, next := sortOut(flows, suspects)
+	for _, flow := range stale {
+		if failure := table.Delete(flow); !errors.Is(failure, unix.ENOENT) {
+			err = errors.Join(err, failure)
+		}
+		log.Debug("forgot an unanswered connection", "server", flow.TupleOrig.IP.DestinationAddress)
+	}
+	return next, err
+}
+
+// sortOut parts the unanswered connections to servers into those that were suspects, and those that become so.
+func sortOut(
+	flows []conntrack.Flow, suspects map[conntrack.Tuple]bool,
+) (stale []conntrack.Flow, next map[conntrack.Tuple]bool) {
+	next = map[conntrack.Tuple]bool{}
 	for _, flow := range flows {
 		switch sent := flow.TupleOrig; {
 		case flow.Status.SeenReply() || sent.Proto.Protocol != unix.IPPROTO_TCP:
 		case sent.Proto.DestinationPort != protocol.NFSPort && sent.Proto.DestinationPort != protocol.LockPort:
-		case !suspects[sent]:
-			next[sent] = true
+		case suspects[sent]:
+			stale = append(stale, flow)
 		default:
-			failure := table.Delete(flow)
-			if !errors.Is(failure, unix.ENOENT) {
-				err = errors.Join(err, failure)
-			}
-			log.Debug("forgot an unanswered connection", "server", sent.IP.DestinationAddress)
+			next[sent] = true
 		}
 	}
-	return next, err
+	return stale, next
 }

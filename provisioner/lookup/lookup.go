@@ -1,7 +1,10 @@
-package inventory
+// Package lookup finds, for commands that run anywhere, a cluster's servers, the one
+// that has a claim, and the pods that depend on them.
+package lookup
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,12 +15,13 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/nestfs/nestfs/provisioner/internal/ganesha"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
 )
 
-// FindServers returns the pods of the servers in a namespace, or in all if that is "", as namespace/pod.
-func FindServers(ctx context.Context, client kubernetes.Interface, namespace string) ([]string, error) {
+// Servers returns the pods of the servers in a namespace, or in all if that is "", as namespace/pod.
+func Servers(ctx context.Context, client kubernetes.Interface, namespace string) ([]string, error) {
 	pods, err := client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("find the servers: %w", err)
@@ -25,7 +29,7 @@ func FindServers(ctx context.Context, client kubernetes.Interface, namespace str
 	var servers []string
 	for _, pod := range pods.Items {
 		if pod.Labels[names.Role] == names.RoleServer || slices.ContainsFunc(pod.Spec.Containers, replacesGanesha) {
-			servers = append(servers, pod.Namespace+"/"+pod.Name)
+			servers = append(servers, objects.Key(&pod))
 		}
 	}
 	return servers, nil
@@ -33,12 +37,12 @@ func FindServers(ctx context.Context, client kubernetes.Interface, namespace str
 
 // replacesGanesha reports whether a container is the old provisioner's, with our image. Its pod lacks our labels.
 func replacesGanesha(c corev1.Container) bool {
-	_, isProvisioner := objects.ProvisionerFlag(&c)
+	_, isProvisioner := ganesha.ProvisionerFlag(&c)
 	return isProvisioner && strings.Contains(c.Image, "nestfs")
 }
 
-// A FoundClaim says where a claim's files are.
-type FoundClaim struct {
+// A Place says where a claim's files are.
+type Place struct {
 	// Server is the server's pod, as namespace/pod.
 	Server string
 	Volume string
@@ -46,23 +50,23 @@ type FoundClaim struct {
 	Subdirectory string
 }
 
-// FindClaim fails unless the claim is bound, and its server is a pod of the cluster.
-func FindClaim(ctx context.Context, client kubernetes.Interface, namespace, name string) (FoundClaim, error) {
+// Claim fails unless the claim is bound, and its server is a pod of the cluster.
+func Claim(ctx context.Context, client kubernetes.Interface, namespace, name string) (Place, error) {
 	key := namespace + "/" + name
 	claim, err := client.CoreV1().PersistentVolumeClaims(namespace).Get(ctx, name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		return FoundClaim{}, fmt.Errorf("there is no claim %s; kubectl get pvc -A lists the claims", key)
+		return Place{}, fmt.Errorf("there is no claim %s; kubectl get pvc -A lists the claims", key)
 	case err != nil:
-		return FoundClaim{}, err
+		return Place{}, err
 	case claim.Status.Phase != corev1.ClaimBound:
-		return FoundClaim{}, fmt.Errorf("the claim %s is not bound; its events say why", key)
+		return Place{}, fmt.Errorf("the claim %s is not bound; its events say why", key)
 	}
 	pv, err := client.CoreV1().PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
 	if err != nil {
-		return FoundClaim{}, err
+		return Place{}, err
 	}
-	found := FoundClaim{Server: pv.Annotations[names.Server]}
+	found := Place{Server: pv.Annotations[names.Server]}
 	found.Volume, found.Subdirectory = objects.Path(pv)
 	if found.Volume != "" && found.Server == "" {
 		found.Server, err = podAt(ctx, client, objects.Address(pv))
@@ -92,4 +96,22 @@ func podAt(ctx context.Context, client kubernetes.Interface, address string) (st
 		return s.Namespace + "/" + pods.Items[0].Name, nil
 	}
 	return "", nil
+}
+
+// Consumers returns the pods that would hang if a provisioner's servers went,
+// and with agent set, if the node agent went too.
+func Consumers(ctx context.Context, client kubernetes.Interface, provisioner string, agent bool) ([]string, error) {
+	volumes, err := client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
+	pods, podsErr := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
+	if err := errors.Join(err, podsErr); err != nil {
+		return nil, fmt.Errorf("find the pods that use volumes: %w", err)
+	}
+	affected := slices.DeleteFunc(volumes.Items, func(pv corev1.PersistentVolume) bool {
+		return pv.Annotations[names.ProvisionedBy] != provisioner && (!agent || !objects.NeedsAgent(&pv))
+	})
+	var list []string
+	for _, pod := range objects.Consumers(pods.Items, affected) {
+		list = append(list, objects.Key(&pod))
+	}
+	return list, nil
 }

@@ -1,9 +1,12 @@
 //go:build linux
 
-package consumers
+// Package fsgroup warns of pods that count on fsGroup where Kubernetes ignores it,
+// which is on every nfs: PV. Doctor passes the warnings on.
+package fsgroup
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io/fs"
 	"path"
@@ -11,39 +14,47 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/ptr"
 
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
+	"github.com/nestfs/nestfs/provisioner/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
 )
 
 const (
-	groupCheckPeriod = 10 * time.Second
+	checkPeriod = 10 * time.Second
 	// entriesChecked are looked at in the directory that a pod mounts, and none below it.
 	entriesChecked = 32
 )
 
-// checkGroups warns of pods that count on fsGroup where Kubernetes ignores it,
-// which is on every nfs: PV. Doctor passes the warnings on.
-func (w *Watch) checkGroups() {
-	for _, pod := range w.podsIn(metav1.NamespaceAll) {
-		if pod.Spec.SecurityContext != nil && pod.Spec.SecurityContext.FSGroup != nil {
-			w.checkGroup(pod)
-		}
-	}
+type checker struct {
+	cluster *cluster.Cluster
+	catalog *catalog.Catalog
 }
 
-func (w *Watch) checkGroup(pod *corev1.Pod) {
+// Run checks the pods in the cluster's cache, which the caller has filled, until ctx ends.
+func Run(ctx context.Context, c *cluster.Cluster, volumes *catalog.Catalog) {
+	pods := c.Informers.Core().V1().Pods().Lister()
+	wait.Until(func() {
+		for _, pod := range cluster.List(pods.List) {
+			if pod.Spec.SecurityContext != nil && pod.Spec.SecurityContext.FSGroup != nil {
+				checker{c, volumes}.check(pod)
+			}
+		}
+	}, checkPeriod, ctx.Done())
+}
+
+func (c checker) check(pod *corev1.Pod) {
 	for _, container := range pod.Spec.Containers {
 		for _, mount := range container.VolumeMounts {
-			v, isPlain := w.plainVolume(pod, mount.Name)
+			v, isPlain := c.plainVolume(pod, mount.Name)
 			if !isPlain || mount.ReadOnly {
 				continue
 			}
 			// A directory that cannot be read has no entries, and so gives no warning.
-			entries, _ := w.Catalog.Peek(v.Name, mount.SubPath, entriesChecked)
+			entries, _ := c.catalog.Peek(v.Name, mount.SubPath, entriesChecked)
 			i := slices.IndexFunc(entries, func(e catalog.Entry) bool {
 				// Other users' files are expected to be closed. Root's may have been put there for the pod.
 				matters := e.Name == "." || e.UID == 0
@@ -51,7 +62,7 @@ func (w *Watch) checkGroup(pod *corev1.Pod) {
 			})
 			if i >= 0 {
 				e := entries[i]
-				w.Cluster.Events.Warn(pod, names.ReasonFSGroupIgnored, fmt.Sprintf(
+				c.cluster.Events.Warn(pod, names.ReasonFSGroupIgnored, fmt.Sprintf(
 					"Kubernetes ignores fsGroup on the plain NFS claim %s, and the pod cannot write to %q: "+
 						"that belongs to %d:%d, with mode %04o.",
 					v.Claim.Name, path.Join(mount.MountPath, e.Name), e.UID, e.GID, e.Mode.Perm()))
@@ -61,14 +72,14 @@ func (w *Watch) checkGroup(pod *corev1.Pod) {
 }
 
 // plainVolume returns what is behind a pod's volume, if that is an nfs: PV of ours which the pod asks to write.
-func (w *Watch) plainVolume(pod *corev1.Pod, name string) (catalog.Volume, bool) {
+func (c checker) plainVolume(pod *corev1.Pod, name string) (catalog.Volume, bool) {
 	for _, use := range pod.Spec.Volumes {
 		if use.Name != name || use.PersistentVolumeClaim != nil && use.PersistentVolumeClaim.ReadOnly {
 			continue
 		}
-		claim, err := w.Cluster.Claims.PersistentVolumeClaims(pod.Namespace).Get(objects.ClaimName(pod, &use))
+		claim, err := c.cluster.Claims.PersistentVolumeClaims(pod.Namespace).Get(objects.ClaimName(pod, &use))
 		if err == nil {
-			v, _ := w.Catalog.Get(claim.Spec.VolumeName)
+			v, _ := c.catalog.Get(claim.Spec.VolumeName)
 			return v, v.Served && !v.CSI && !v.Block
 		}
 	}

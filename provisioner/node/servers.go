@@ -4,39 +4,14 @@ package node
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nestfs/nestfs/provisioner/hostcheck"
 	"github.com/nestfs/nestfs/provisioner/internal/lease"
-	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
+	"github.com/nestfs/nestfs/provisioner/mounts"
 )
-
-// report tells doctor that we are running, and what we find on the node.
-func report(ctx context.Context, c Config, keeper *lineKeeper) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(2 * time.Second): // the stand-in starts first
-	}
-	lease.Holder{
-		Client:   c.Client.CoordinationV1().Leases(c.Namespace),
-		Name:     fmt.Sprintf("nestfs-node-%.200s", c.NodeName),
-		Identity: c.NodeName,
-		Role:     names.RoleAgent,
-		Poll:     15 * time.Second,
-		Duration: 90 * time.Second,
-		Log:      c.Logger,
-		Annotations: func() map[string]string {
-			findings := append(hostcheck.Node(ctx), keeper.findings()...)
-			text, _ := json.Marshal(findings) // they are only strings
-			return map[string]string{names.Findings: string(text)}
-		},
-	}.Run(ctx)
-}
 
 // leasePeriod is how often the release's servers are listed.
 const leasePeriod = time.Minute
@@ -50,14 +25,8 @@ type serverFinder struct {
 
 // find returns the servers that the node has mounted with locks. Now and then it
 // adds the release's own, since an earlier start may have used one with no agent to see it.
-func (f *serverFinder) find(ctx context.Context) (addresses []string) {
-	mounts, _ := nfsMounts() // the caller asks again
-	for _, m := range mounts {
-		options := mountopt.Split(m.VFSOptions)
-		if mountopt.Value(options, "vers") == "3" && mountopt.Value(options, "lock") != "nolock" {
-			addresses = append(addresses, serverOf(m))
-		}
-	}
+func (f *serverFinder) find(ctx context.Context) []string {
+	addresses := mounts.LockServers()
 	if f.config.Client == nil || time.Since(f.listed) < leasePeriod {
 		return addresses
 	}

@@ -1,7 +1,7 @@
 //go:build linux
 
-// Package tree measures and removes the directory trees that users have made, however deep they are.
-package tree
+// Package dirtree measures and removes the directory trees that users have made, however deep they are.
+package dirtree
 
 import (
 	"cmp"

@@ -1,0 +1,32 @@
+package doctor
+
+import "strings"
+
+// remedies are for what other programs say, which seldom names the cause.
+var remedies = []struct{ sign, remedy string }{
+	{"statd is not running", "the node needs the agent, with node.statd=true; or put vers=4.2 in the class"},
+	{"unknown filesystem type", "the node's kernel has no NFS client; run modprobe nfs on the host"},
+	{"Protocol not supported", "the PV's NFS version is one that its server or the node's kernel lacks; " +
+		"for 4.0, run nestfs migrate --apply"},
+	{"incorrect mount option", "correct the mountOptions of the PV, and of its class"},
+	{"not permitted", "a rootless container engine cannot mount NFS; use a rootful one"},
+	{"Connection refused", "either the server is down, or the node has no port mapper and needs the agent"},
+	{"No such file or directory", "the server has no such volume; the claim's events say why"},
+	{"Multi-Attach", "a ReadWriteOnce device is on one node at a time; stop the other pod"},
+	{"CSINode", "that node has no agent; set node.enabled=true, with tolerations that fit it"},
+	{"registered CSI drivers", "that node's agent is not running, or node.kubeletDir is wrong"},
+	{"losetup", "kubelet needs a losetup on the node, and must be 1.22 or later"},
+	{"unbound immediate PersistentVolumeClaims", "the server's own claim needs a disk; " +
+		"set persistence.storageClass to another class, or persistence.enabled=false"},
+	{"Image", "load the image into the nodes, as make kind does, or set image.repository and image.tag"},
+	{"hostPath type check", "set node.kubeletDir to kubelet's --root-dir"},
+}
+
+func remedyFor(message string) string {
+	for _, r := range remedies {
+		if strings.Contains(message, r.sign) {
+			return r.remedy
+		}
+	}
+	return "do as that says; kubectl describe and kubectl logs show more"
+}
