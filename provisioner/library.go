@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/sig-storage-lib-external-provisioner/v10/controller"
 
-	"github.com/nestfs/nestfs/provisioner/internal/cluster"
+	"github.com/nestfs/nestfs/provisioner/internal/kubeapi"
 	"github.com/nestfs/nestfs/provisioner/internal/rights"
 )
 
@@ -26,12 +26,12 @@ func (p *Provisioner) newLoop(ctx context.Context, h controller.Provisioner) *co
 		controller.LeaderElection(false),
 		controller.AddFinalizer(finalizers),
 		controller.Threadiness(provisionWorkers),
-		controller.ResyncPeriod(cluster.Resync),
-		controller.RateLimiter(cluster.Backoff[any]()),
+		controller.ResyncPeriod(kubeapi.Resync),
+		controller.RateLimiter(kubeapi.Backoff[any]()),
 		controller.FailedProvisionThreshold(0),
 		controller.FailedDeleteThreshold(0),
 		// By default, a PV that cannot be saved has its volume deleted.
-		controller.CreateProvisionedPVLimiter(cluster.Backoff[any]()),
+		controller.CreateProvisionedPVLimiter(kubeapi.Backoff[any]()),
 		controller.MetricsInstance(p.metrics),
 		controller.ClaimsInformer(caches.Core().V1().PersistentVolumeClaims().Informer()),
 		controller.VolumesInformer(readOnlyInformer{caches.Core().V1().PersistentVolumes().Informer()}),

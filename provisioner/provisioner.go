@@ -27,10 +27,10 @@ import (
 	"github.com/nestfs/nestfs/provisioner/internal/audit"
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
 	"github.com/nestfs/nestfs/provisioner/internal/claims"
-	"github.com/nestfs/nestfs/provisioner/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/internal/consumers"
 	"github.com/nestfs/nestfs/provisioner/internal/fsgroup"
 	"github.com/nestfs/nestfs/provisioner/internal/identity"
+	"github.com/nestfs/nestfs/provisioner/internal/kubeapi"
 	"github.com/nestfs/nestfs/provisioner/internal/nodes"
 	"github.com/nestfs/nestfs/provisioner/internal/peers"
 	"github.com/nestfs/nestfs/provisioner/internal/rights"
@@ -80,7 +80,7 @@ type Provisioner struct {
 	*inventory.Inventory
 	NodeFinder
 
-	cluster   *cluster.Cluster
+	cluster   *kubeapi.Cluster
 	catalog   *catalog.Catalog
 	self      *identity.Server
 	account   rights.Account
@@ -106,7 +106,7 @@ func Open(c Config) (*Provisioner, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make a client for snapshots: %w", err)
 	}
-	api, at := cluster.New(c.Client, snapshotClient, c.Logger), c.Location
+	api, at := kubeapi.New(c.Client, snapshotClient, c.Logger), c.Location
 	self := &identity.Server{
 		Provisioner: c.Name, Disk: volumes.Identity(), Pod: c.Pod, ServesNFS4: c.Server.ServesNFS4(),
 		Service: at.Service, Namespace: at.Namespace, Client: c.Client,

@@ -13,21 +13,21 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver"
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
-	"github.com/nestfs/nestfs/provisioner/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/internal/identity"
+	"github.com/nestfs/nestfs/provisioner/internal/kubeapi"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
 	"github.com/nestfs/nestfs/provisioner/internal/snapshots"
 )
 
 // An Inventory is one server's volumes. It asks the API server itself, and so works before the caches do.
 type Inventory struct {
-	cluster *cluster.Cluster
+	cluster *kubeapi.Cluster
 	catalog *catalog.Catalog
 	self    *identity.Server
 }
 
 // New is for the provisioner, from which commands get their Inventory.
-func New(c *cluster.Cluster, volumes *catalog.Catalog, self *identity.Server) *Inventory {
+func New(c *kubeapi.Cluster, volumes *catalog.Catalog, self *identity.Server) *Inventory {
 	return &Inventory{cluster: c, catalog: volumes, self: self}
 }
 

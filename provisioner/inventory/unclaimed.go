@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
-	"github.com/nestfs/nestfs/provisioner/internal/cluster"
+	"github.com/nestfs/nestfs/provisioner/internal/kubeapi"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
 	"github.com/nestfs/nestfs/provisioner/internal/pvs"
 	"github.com/nestfs/nestfs/provisioner/internal/snapshots"
@@ -164,9 +164,9 @@ func (inv *Inventory) reassign(ctx context.Context, name string, claim catalog.C
 func (inv *Inventory) reservePV(
 	ctx context.Context, pv *corev1.PersistentVolume, claim catalog.Claim,
 ) (*corev1.PersistentVolume, error) {
-	ref := cluster.Fields{"namespace": claim.Namespace, "name": claim.Name, "uid": nil, "resourceVersion": nil}
-	return cluster.Patch(ctx, inv.cluster.Client.CoreV1().PersistentVolumes(), pv.Name, cluster.Fields{
-		"metadata": cluster.Fields{"resourceVersion": pv.ResourceVersion}, "spec": cluster.Fields{"claimRef": ref},
+	ref := kubeapi.Fields{"namespace": claim.Namespace, "name": claim.Name, "uid": nil, "resourceVersion": nil}
+	return kubeapi.Patch(ctx, inv.cluster.Client.CoreV1().PersistentVolumes(), pv.Name, kubeapi.Fields{
+		"metadata": kubeapi.Fields{"resourceVersion": pv.ResourceVersion}, "spec": kubeapi.Fields{"claimRef": ref},
 	})
 }
 

@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/nestfs/nestfs/provisioner/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/internal/ganesha"
+	"github.com/nestfs/nestfs/provisioner/internal/kubeapi"
 	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
@@ -172,14 +172,14 @@ func (p *Plan) addRewrite(pv *corev1.PersistentVolume) {
 func (p *Plan) Apply(ctx context.Context, client kubernetes.Interface) error {
 	volumes := client.CoreV1().PersistentVolumes()
 	for _, r := range p.Rewrites {
-		metadata := cluster.Fields{"resourceVersion": r.version}
-		change := cluster.Fields{"metadata": metadata}
+		metadata := kubeapi.Fields{"resourceVersion": r.version}
+		change := kubeapi.Fields{"metadata": metadata}
 		if r.annotated {
-			metadata["annotations"] = cluster.Fields{names.MountOptions: strings.Join(r.To, ",")}
+			metadata["annotations"] = kubeapi.Fields{names.MountOptions: strings.Join(r.To, ",")}
 		} else {
-			change["spec"] = cluster.Fields{"mountOptions": r.To}
+			change["spec"] = kubeapi.Fields{"mountOptions": r.To}
 		}
-		if _, err := cluster.Patch(ctx, volumes, r.Volume, change); err != nil {
+		if _, err := kubeapi.Patch(ctx, volumes, r.Volume, change); err != nil {
 			return fmt.Errorf("rewrite the options of %s: %w; run this again, with a kubeconfig that may patch PVs",
 				r.Volume, err)
 		}

@@ -15,14 +15,14 @@ import (
 	storagelisters "k8s.io/client-go/listers/storage/v1"
 
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
-	"github.com/nestfs/nestfs/provisioner/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/internal/consumers"
 	"github.com/nestfs/nestfs/provisioner/internal/identity"
+	"github.com/nestfs/nestfs/provisioner/internal/kubeapi"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 )
 
 type attacher struct {
-	cluster     *cluster.Cluster
+	cluster     *kubeapi.Cluster
 	catalog     *catalog.Catalog
 	self        *identity.Server
 	consumers   *consumers.Watch
@@ -31,7 +31,7 @@ type attacher struct {
 
 // Run serves VolumeAttachments until ctx ends.
 func Run(
-	ctx context.Context, c *cluster.Cluster, volumes *catalog.Catalog, self *identity.Server, pods *consumers.Watch,
+	ctx context.Context, c *kubeapi.Cluster, volumes *catalog.Catalog, self *identity.Server, pods *consumers.Watch,
 ) {
 	var attached []string
 	for _, v := range volumes.List() {
@@ -41,7 +41,7 @@ func Run(
 	}
 	attachments := c.Informers.Storage().V1().VolumeAttachments()
 	a := &attacher{cluster: c, catalog: volumes, self: self, consumers: pods, attachments: attachments.Lister()}
-	cluster.Reconciler[*storagev1.VolumeAttachment]{
+	kubeapi.Reconciler[*storagev1.VolumeAttachment]{
 		Informer: attachments.Informer(),
 		KeyOf:    attachedVolume,
 		Step:     a.attach,
@@ -57,7 +57,7 @@ func attachedVolume(va *storagev1.VolumeAttachment) string {
 }
 
 func (a *attacher) attach(ctx context.Context, name string) error {
-	asked := slices.DeleteFunc(cluster.List(a.attachments.List), func(va *storagev1.VolumeAttachment) bool {
+	asked := slices.DeleteFunc(kubeapi.List(a.attachments.List), func(va *storagev1.VolumeAttachment) bool {
 		return attachedVolume(va) != name || va.DeletionTimestamp != nil
 	})
 	v, _ := a.catalog.Get(name)
@@ -93,13 +93,13 @@ func (a *attacher) report(ctx context.Context, attachments []*storagev1.VolumeAt
 }
 
 func (a *attacher) setStatus(ctx context.Context, va *storagev1.VolumeAttachment, failure error) error {
-	status := cluster.Fields{"attached": true, "attachError": nil, "attachmentMetadata": cluster.Fields{
+	status := kubeapi.Fields{"attached": true, "attachError": nil, "attachmentMetadata": kubeapi.Fields{
 		names.PublishPath: catalog.AttachmentPath(attachedVolume(va), string(va.UID)),
 	}}
 	if failure != nil {
-		status = cluster.Fields{"attachError": storagev1.VolumeError{Time: metav1.Now(), Message: failure.Error()}}
+		status = kubeapi.Fields{"attachError": storagev1.VolumeError{Time: metav1.Now(), Message: failure.Error()}}
 	}
-	change := cluster.Fields{"metadata": cluster.Fields{"uid": va.UID}, "status": status} // a successor has its name
-	_, err := cluster.Patch(ctx, a.cluster.Client.StorageV1().VolumeAttachments(), va.Name, change, "status")
+	change := kubeapi.Fields{"metadata": kubeapi.Fields{"uid": va.UID}, "status": status} // a successor has its name
+	_, err := kubeapi.Patch(ctx, a.cluster.Client.StorageV1().VolumeAttachments(), va.Name, change, "status")
 	return err
 }

@@ -12,9 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
-	"github.com/nestfs/nestfs/provisioner/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/internal/clustertest"
 	"github.com/nestfs/nestfs/provisioner/internal/consumers"
+	"github.com/nestfs/nestfs/provisioner/internal/kubeapi"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/test/must"
 )
@@ -44,8 +44,8 @@ func TestAVolumeForOneWriterPassesToTheNodeThatWaits(t *testing.T) {
 		t.Fatalf("a has %+v, and b has %+v", a, b)
 	}
 
-	deleted := cluster.Fields{"metadata": cluster.Fields{"deletionTimestamp": metav1.Now()}}
-	_, err := cluster.Patch(ctx, api, "a", deleted)
+	deleted := kubeapi.Fields{"metadata": kubeapi.Fields{"deletionTimestamp": metav1.Now()}}
+	_, err := kubeapi.Patch(ctx, api, "a", deleted)
 	must.OK(t, err)
 	clustertest.Await(t, "b is attached", func() bool { return status("b").Attached })
 	if b := status("b"); b.AttachError != nil || b.AttachmentMetadata[names.PublishPath] != "/block/pvc-1/b" {

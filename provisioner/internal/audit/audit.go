@@ -21,8 +21,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
-	"github.com/nestfs/nestfs/provisioner/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/internal/identity"
+	"github.com/nestfs/nestfs/provisioner/internal/kubeapi"
 	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
@@ -32,19 +32,19 @@ import (
 const auditPeriod = 2 * time.Second
 
 type auditor struct {
-	cluster *cluster.Cluster
+	cluster *kubeapi.Cluster
 	catalog *catalog.Catalog
 	self    *identity.Server
 }
 
 // Run audits a server until ctx ends.
-func Run(ctx context.Context, c *cluster.Cluster, volumes *catalog.Catalog, self *identity.Server) {
+func Run(ctx context.Context, c *kubeapi.Cluster, volumes *catalog.Catalog, self *identity.Server) {
 	a := &auditor{cluster: c, catalog: volumes, self: self}
 	wait.UntilWithContext(ctx, a.audit, auditPeriod)
 }
 
 func (a *auditor) audit(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, cluster.APITimeout)
+	ctx, cancel := context.WithTimeout(ctx, kubeapi.APITimeout)
 	defer cancel()
 	for _, v := range a.catalog.List() {
 		if err := a.auditVolume(ctx, v); err != nil && ctx.Err() == nil {
@@ -55,7 +55,7 @@ func (a *auditor) audit(ctx context.Context) {
 	if err != nil {
 		return // claims get this error as an event
 	}
-	for _, pv := range cluster.List(a.cluster.Volumes.List) {
+	for _, pv := range kubeapi.List(a.cluster.Volumes.List) {
 		if a.self.Owns(ctx, pv) {
 			a.auditPV(ctx, pv, here)
 		}
@@ -184,8 +184,8 @@ func reorderModes(ctx context.Context, client kubernetes.Interface, pv *corev1.P
 	if slices.Equal(ordered, pv.Spec.AccessModes) {
 		return nil
 	}
-	change := cluster.Fields{"metadata": cluster.Fields{"uid": pv.UID}, "spec": cluster.Fields{"accessModes": ordered}}
-	_, err := cluster.Patch(ctx, client.CoreV1().PersistentVolumes(), pv.Name, change)
+	change := kubeapi.Fields{"metadata": kubeapi.Fields{"uid": pv.UID}, "spec": kubeapi.Fields{"accessModes": ordered}}
+	_, err := kubeapi.Patch(ctx, client.CoreV1().PersistentVolumes(), pv.Name, change)
 	return err
 }
 

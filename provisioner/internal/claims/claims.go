@@ -20,8 +20,8 @@ import (
 	"github.com/nestfs/nestfs/nfsserver"
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
 	"github.com/nestfs/nestfs/provisioner/internal/classes"
-	"github.com/nestfs/nestfs/provisioner/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/internal/identity"
+	"github.com/nestfs/nestfs/provisioner/internal/kubeapi"
 	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
@@ -30,7 +30,7 @@ import (
 
 // A Handler is what the provisioning library calls for each claim and each released PV.
 type Handler struct {
-	cluster    *cluster.Cluster
+	cluster    *kubeapi.Cluster
 	catalog    *catalog.Catalog
 	self       *identity.Server
 	server     *nfsserver.Server
@@ -42,7 +42,7 @@ type Handler struct {
 
 // NewHandler returns a Handler that refuses claims at maxVolumes, unless that is nil.
 func NewHandler(
-	c *cluster.Cluster, volumes *catalog.Catalog, self *identity.Server, server *nfsserver.Server, maxVolumes *int,
+	c *kubeapi.Cluster, volumes *catalog.Catalog, self *identity.Server, server *nfsserver.Server, maxVolumes *int,
 ) *Handler {
 	return &Handler{
 		cluster: c, catalog: volumes, self: self, server: server, maxVolumes: maxVolumes,
@@ -160,7 +160,7 @@ func (h *Handler) checkServable(
 }
 
 func (h *Handler) checkAgentInstalled(ctx context.Context, driver, user string) error {
-	ctx, cancel := context.WithTimeout(ctx, cluster.APITimeout)
+	ctx, cancel := context.WithTimeout(ctx, kubeapi.APITimeout)
 	defer cancel()
 	if _, err := h.cluster.Client.StorageV1().CSIDrivers().Get(ctx, driver, metav1.GetOptions{}); err != nil {
 		return fmt.Errorf("%s needs the node agent; install the nestfs chart with node.enabled=true (%w)", user, err)
@@ -204,7 +204,7 @@ func (h *Handler) ShouldDelete(ctx context.Context, pv *corev1.PersistentVolume)
 
 // Delete deletes or archives a PV's volume.
 func (h *Handler) Delete(ctx context.Context, pv *corev1.PersistentVolume) error {
-	ctx, cancel := context.WithTimeout(ctx, cluster.APITimeout)
+	ctx, cancel := context.WithTimeout(ctx, kubeapi.APITimeout)
 	defer cancel()
 	// The cache may not yet show a restore that has just bound the PV anew.
 	current, err := h.cluster.Client.CoreV1().PersistentVolumes().Get(ctx, pv.Name, metav1.GetOptions{})

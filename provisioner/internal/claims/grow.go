@@ -11,14 +11,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
-	"github.com/nestfs/nestfs/provisioner/internal/cluster"
+	"github.com/nestfs/nestfs/provisioner/internal/kubeapi"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
 	"github.com/nestfs/nestfs/provisioner/internal/pvs"
 )
 
 // Grow makes volumes larger when their claims ask, until ctx ends. Nothing in Kubernetes does that for us.
 func (h *Handler) Grow(ctx context.Context) {
-	cluster.Reconciler[*corev1.PersistentVolumeClaim]{
+	kubeapi.Reconciler[*corev1.PersistentVolumeClaim]{
 		Informer: h.cluster.Informers.Core().V1().PersistentVolumeClaims().Informer(),
 		KeyOf:    keyIfGrowing,
 		Step:     h.growIfAsked,
@@ -81,7 +81,7 @@ func (h *Handler) grow(ctx context.Context, claim *corev1.PersistentVolumeClaim,
 	if v.Block {
 		return h.leaveToKubelet(ctx, claim, message+"; the device follows when a pod has it")
 	}
-	return h.setClaimStatus(ctx, claim, cluster.Fields{"capacity": cluster.Fields{"storage": capacity}}, message)
+	return h.setClaimStatus(ctx, claim, kubeapi.Fields{"capacity": kubeapi.Fields{"storage": capacity}}, message)
 }
 
 func (h *Handler) resizePV(ctx context.Context, name, capacity string) error {
@@ -89,8 +89,8 @@ func (h *Handler) resizePV(ctx context.Context, name, capacity string) error {
 	if err != nil || pv.Spec.Capacity.Storage().String() == capacity {
 		return err
 	}
-	change := cluster.Fields{"spec": cluster.Fields{"capacity": cluster.Fields{"storage": capacity}}}
-	_, err = cluster.Patch(ctx, h.cluster.Client.CoreV1().PersistentVolumes(), name, change)
+	change := kubeapi.Fields{"spec": kubeapi.Fields{"capacity": kubeapi.Fields{"storage": capacity}}}
+	_, err = kubeapi.Patch(ctx, h.cluster.Client.CoreV1().PersistentVolumes(), name, change)
 	return err
 }
 
@@ -103,17 +103,17 @@ func (h *Handler) leaveToKubelet(ctx context.Context, claim *corev1.PersistentVo
 			return nil
 		}
 	}
-	return h.setClaimStatus(ctx, claim, cluster.Fields{"conditions": []corev1.PersistentVolumeClaimCondition{
+	return h.setClaimStatus(ctx, claim, kubeapi.Fields{"conditions": []corev1.PersistentVolumeClaimCondition{
 		{Type: pending, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now(), Message: message},
 	}}, message)
 }
 
 func (h *Handler) setClaimStatus(
-	ctx context.Context, claim *corev1.PersistentVolumeClaim, status cluster.Fields, message string,
+	ctx context.Context, claim *corev1.PersistentVolumeClaim, status kubeapi.Fields, message string,
 ) error {
-	change := cluster.Fields{"metadata": cluster.Fields{"resourceVersion": claim.ResourceVersion}, "status": status}
+	change := kubeapi.Fields{"metadata": kubeapi.Fields{"resourceVersion": claim.ResourceVersion}, "status": status}
 	api := h.cluster.Client.CoreV1().PersistentVolumeClaims(claim.Namespace)
-	if _, err := cluster.Patch(ctx, api, claim.Name, change, "status"); err != nil {
+	if _, err := kubeapi.Patch(ctx, api, claim.Name, change, "status"); err != nil {
 		return err
 	}
 	h.cluster.Events.Event(claim, corev1.EventTypeNormal, "VolumeResizeSuccessful", message)

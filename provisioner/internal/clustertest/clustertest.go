@@ -19,8 +19,8 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver"
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
-	"github.com/nestfs/nestfs/provisioner/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/internal/identity"
+	"github.com/nestfs/nestfs/provisioner/internal/kubeapi"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -28,7 +28,7 @@ import (
 type Server struct {
 	NFS     *nfsserver.Server
 	Catalog *catalog.Catalog
-	Cluster *cluster.Cluster
+	Cluster *kubeapi.Cluster
 	Self    *identity.Server
 	// Events brings each event as "Type Reason message".
 	Events chan string
@@ -43,7 +43,7 @@ func New(t *testing.T, objects ...runtime.Object) Server {
 	volumes, err := catalog.Open(server, false, log)
 	must.OK(t, err)
 	snapshotClient := snapfake.NewSimpleClientset() //nolint:staticcheck // the module has no NewClientset
-	c := cluster.New(fake.NewClientset(objects...), snapshotClient.SnapshotV1(), log)
+	c := kubeapi.New(fake.NewClientset(objects...), snapshotClient.SnapshotV1(), log)
 	classes := c.Informers.Storage().V1().StorageClasses().Informer()
 	must.OK(t, c.Start(t.Context(), "test"), c.Fill(t.Context(), classes.HasSynced))
 	events := record.NewFakeRecorder(100)

@@ -14,13 +14,13 @@ import (
 	corelisters "k8s.io/client-go/listers/core/v1"
 
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
-	"github.com/nestfs/nestfs/provisioner/internal/cluster"
+	"github.com/nestfs/nestfs/provisioner/internal/kubeapi"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
 )
 
 // A Watch knows no pods until it has started.
 type Watch struct {
-	Cluster *cluster.Cluster
+	Cluster *kubeapi.Cluster
 	Catalog *catalog.Catalog
 
 	pods atomic.Pointer[corelisters.PodLister]
@@ -41,7 +41,7 @@ func (w *Watch) podsIn(namespace string) []*corev1.Pod {
 	if pods == nil {
 		return nil
 	}
-	return cluster.List((*pods).Pods(namespace).List)
+	return kubeapi.List((*pods).Pods(namespace).List)
 }
 
 // List returns the pods that use our volumes, and those of them that are stopping.

@@ -18,7 +18,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
-	"github.com/nestfs/nestfs/provisioner/internal/cluster"
+	"github.com/nestfs/nestfs/provisioner/internal/kubeapi"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/objects"
 )
@@ -30,15 +30,15 @@ const (
 )
 
 type checker struct {
-	cluster *cluster.Cluster
+	cluster *kubeapi.Cluster
 	catalog *catalog.Catalog
 }
 
 // Run checks the pods in the cluster's cache, which the caller has filled, until ctx ends.
-func Run(ctx context.Context, c *cluster.Cluster, volumes *catalog.Catalog) {
+func Run(ctx context.Context, c *kubeapi.Cluster, volumes *catalog.Catalog) {
 	pods := c.Informers.Core().V1().Pods().Lister()
 	wait.Until(func() {
-		for _, pod := range cluster.List(pods.List) {
+		for _, pod := range kubeapi.List(pods.List) {
 			if pod.Spec.SecurityContext != nil && pod.Spec.SecurityContext.FSGroup != nil {
 				checker{c, volumes}.check(pod)
 			}

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nestfs/nestfs/provisioner/internal/cluster"
+	"github.com/nestfs/nestfs/provisioner/internal/kubeapi"
 	"github.com/nestfs/nestfs/provisioner/internal/mountopt"
 	"github.com/nestfs/nestfs/provisioner/internal/wording"
 )
@@ -60,7 +60,7 @@ func (s *Server) askService(ctx context.Context) (Endpoint, error) {
 		return Endpoint{}, errors.New("the server does not know its address; " +
 			"give it SERVICE_NAME and POD_NAMESPACE, or --server-hostname")
 	}
-	ctx, cancel := context.WithTimeout(ctx, cluster.APITimeout)
+	ctx, cancel := context.WithTimeout(ctx, kubeapi.APITimeout)
 	defer cancel()
 	service, err := s.Client.CoreV1().Services(s.Namespace).Get(ctx, s.Service, metav1.GetOptions{})
 	if err != nil {

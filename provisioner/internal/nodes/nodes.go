@@ -24,7 +24,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver"
 	"github.com/nestfs/nestfs/nfsserver/statefile"
-	"github.com/nestfs/nestfs/provisioner/internal/cluster"
+	"github.com/nestfs/nestfs/provisioner/internal/kubeapi"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 )
 
@@ -72,7 +72,7 @@ func NewWatch(server lockServer, stateDir string, log *slog.Logger) *Watch {
 }
 
 // Run returns once ctx has ended.
-func (w *Watch) Run(ctx context.Context, c *cluster.Cluster) {
+func (w *Watch) Run(ctx context.Context, c *kubeapi.Cluster) {
 	known, err := w.load()
 	if err != nil {
 		w.log.Error("the locks of nodes that are gone will not be freed", "error", err)
@@ -80,7 +80,7 @@ func (w *Watch) Run(ctx context.Context, c *cluster.Cluster) {
 	}
 	nodes := c.Informers.Core().V1().Nodes()
 	w.nodes = nodes.Lister()
-	cluster.Reconciler[*corev1.Node]{
+	kubeapi.Reconciler[*corev1.Node]{
 		Informer: nodes.Informer(),
 		KeyOf:    (*corev1.Node).GetName,
 		Step:     w.check,
@@ -153,7 +153,7 @@ func (w *Watch) checkDeleted(name string) {
 // isInService reports whether any Node that may be writing has a host name. It may be
 // a namesake, or have replaced a Node of another name on the same machine.
 func (w *Watch) isInService(host string) bool {
-	return slices.ContainsFunc(cluster.List(w.nodes.List), func(node *corev1.Node) bool {
+	return slices.ContainsFunc(kubeapi.List(w.nodes.List), func(node *corev1.Node) bool {
 		return hostName(node, w.hostByNode[node.Name]) == host && !hasTaint(node, corev1.TaintNodeOutOfService)
 	})
 }

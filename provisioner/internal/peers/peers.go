@@ -26,8 +26,8 @@ import (
 
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
 	"github.com/nestfs/nestfs/provisioner/internal/claims"
-	"github.com/nestfs/nestfs/provisioner/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/internal/identity"
+	"github.com/nestfs/nestfs/provisioner/internal/kubeapi"
 	"github.com/nestfs/nestfs/provisioner/internal/lease"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/pvs"
@@ -36,7 +36,7 @@ import (
 // A Sharer passes on to its Handler only the claims that fall to this server.
 type Sharer struct {
 	*claims.Handler
-	Cluster *cluster.Cluster
+	Cluster *kubeapi.Cluster
 	Catalog *catalog.Catalog
 	Self    *identity.Server
 
@@ -63,7 +63,7 @@ func (s *Sharer) Watch(ctx context.Context) {
 // diskSizes returns the size of the disk of each server that is alive.
 func (s *Sharer) diskSizes() map[string]int64 {
 	sizeByServer := map[string]int64{s.Self.Name(): s.Catalog.DiskSize()}
-	for _, l := range cluster.List(s.leases.List) {
+	for _, l := range kubeapi.List(s.leases.List) {
 		if server, alive := lease.Holding(l); alive && l.Annotations[names.Provisioner] == s.Self.Provisioner {
 			sizeByServer[server], _ = strconv.ParseInt(l.Annotations[names.DiskSize], 10, 64)
 		}
@@ -107,7 +107,7 @@ func (s *Sharer) holdsSource(ctx context.Context, claim *corev1.PersistentVolume
 	case from.Disk == s.Self.Disk:
 		return true, true
 	}
-	return false, slices.ContainsFunc(cluster.List(s.leases.List), func(l *coordinationv1.Lease) bool {
+	return false, slices.ContainsFunc(kubeapi.List(s.leases.List), func(l *coordinationv1.Lease) bool {
 		return l.Annotations[names.Disk] == from.Disk && l.Annotations[names.Provisioner] == s.Self.Provisioner
 	})
 }
@@ -116,7 +116,7 @@ func (s *Sharer) holdsSource(ctx context.Context, claim *corev1.PersistentVolume
 func pvName(claim *corev1.PersistentVolumeClaim) string { return "pvc-" + string(claim.UID) }
 
 func (s *Sharer) annotate(ctx context.Context, claim *corev1.PersistentVolumeClaim, server string) {
-	ctx, cancel := context.WithTimeout(ctx, cluster.APITimeout)
+	ctx, cancel := context.WithTimeout(ctx, kubeapi.APITimeout)
 	defer cancel()
 	claim = claim.DeepCopy()
 	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, names.Server, server)
@@ -138,12 +138,12 @@ func (s *Sharer) chooseRoomiest(sizeByServer map[string]int64, claim types.UID) 
 		}
 	}
 	hasPV := map[string]bool{}
-	for _, pv := range cluster.List(s.Cluster.Volumes.List) {
+	for _, pv := range kubeapi.List(s.Cluster.Volumes.List) {
 		hasPV[pv.Name] = true
 		charge(pv.Annotations[names.Server], pv.Spec.Capacity)
 	}
 	notYetShown := map[types.UID]string{}
-	for _, other := range cluster.List(s.Cluster.Claims.List) {
+	for _, other := range kubeapi.List(s.Cluster.Claims.List) {
 		if other.UID == claim || other.Spec.VolumeName != "" || hasPV[pvName(other)] {
 			continue
 		}

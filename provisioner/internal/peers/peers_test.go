@@ -15,10 +15,10 @@ import (
 
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
 	"github.com/nestfs/nestfs/provisioner/internal/claims"
-	"github.com/nestfs/nestfs/provisioner/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/internal/clustertest"
 	"github.com/nestfs/nestfs/provisioner/internal/consumers"
 	"github.com/nestfs/nestfs/provisioner/internal/identity"
+	"github.com/nestfs/nestfs/provisioner/internal/kubeapi"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 	"github.com/nestfs/nestfs/provisioner/internal/nodes"
 	"github.com/nestfs/nestfs/provisioner/internal/pvs"
@@ -28,7 +28,7 @@ import (
 func TestABurstOfClaimsIsSharedByRoomBeforeTheCacheShowsAnyChoice(t *testing.T) {
 	pending := cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
 	volumes := cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
-	c := &cluster.Cluster{
+	c := &kubeapi.Cluster{
 		Claims:  corelisters.NewPersistentVolumeClaimLister(pending),
 		Volumes: corelisters.NewPersistentVolumeLister(volumes),
 	}

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/nestfs/nestfs/provisioner/internal/cluster"
+	"github.com/nestfs/nestfs/provisioner/internal/kubeapi"
 )
 
 // A Feature is something that a server can do without, if it must.
@@ -146,7 +146,7 @@ func (a Account) Await(ctx context.Context, f Feature) error {
 }
 
 func (a Account) missing(ctx context.Context, f Feature) ([]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, cluster.APITimeout)
+	ctx, cancel := context.WithTimeout(ctx, kubeapi.APITimeout)
 	defer cancel()
 	return f.Missing(ctx, a.Client, "", a.Namespace)
 }

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/nestfs/nestfs/provisioner/internal/cluster"
+	"github.com/nestfs/nestfs/provisioner/internal/kubeapi"
 )
 
 // A Handle names a snapshot among those of all installations, which
@@ -54,7 +54,7 @@ func newSnapshotName(content *snapshotv1.VolumeSnapshotContent) string {
 // Find returns the handle of a VolumeSnapshot that is ready. It accepts one that is
 // being deleted, since the snapshot controller makes the deletion wait for the claim.
 func Find(ctx context.Context, api snapclient.SnapshotV1Interface, namespace, name string) (Handle, error) {
-	ctx, cancel := context.WithTimeout(ctx, cluster.APITimeout)
+	ctx, cancel := context.WithTimeout(ctx, kubeapi.APITimeout)
 	defer cancel()
 	label := "the snapshot " + name
 	snapshot, err := api.VolumeSnapshots(namespace).Get(ctx, name, metav1.GetOptions{})

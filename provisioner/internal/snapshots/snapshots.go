@@ -19,8 +19,8 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/nestfs/nestfs/provisioner/internal/catalog"
-	"github.com/nestfs/nestfs/provisioner/internal/cluster"
 	"github.com/nestfs/nestfs/provisioner/internal/identity"
+	"github.com/nestfs/nestfs/provisioner/internal/kubeapi"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
 )
 
@@ -28,7 +28,7 @@ import (
 const discoveryPeriod = 5 * time.Second
 
 type snapshotter struct {
-	cluster  *cluster.Cluster
+	cluster  *kubeapi.Cluster
 	catalog  *catalog.Catalog
 	self     *identity.Server
 	contents contentAPI
@@ -38,9 +38,9 @@ type snapshotter struct {
 }
 
 // AwaitCRDs fails only if ctx ends.
-func AwaitCRDs(ctx context.Context, c *cluster.Cluster) error {
+func AwaitCRDs(ctx context.Context, c *kubeapi.Cluster) error {
 	return wait.PollUntilContextCancel(ctx, discoveryPeriod, true, func(ctx context.Context) (bool, error) {
-		ctx, cancel := context.WithTimeout(ctx, cluster.APITimeout)
+		ctx, cancel := context.WithTimeout(ctx, kubeapi.APITimeout)
 		defer cancel()
 		_, err := c.Client.Discovery().ServerResourcesForGroupVersionWithContext(ctx,
 			snapshotv1.SchemeGroupVersion.String())
@@ -48,7 +48,7 @@ func AwaitCRDs(ctx context.Context, c *cluster.Cluster) error {
 	})
 }
 
-func newSnapshotter(c *cluster.Cluster, volumes *catalog.Catalog, self *identity.Server) *snapshotter {
+func newSnapshotter(c *kubeapi.Cluster, volumes *catalog.Catalog, self *identity.Server) *snapshotter {
 	return &snapshotter{
 		cluster: c, catalog: volumes, self: self, contents: contentAPI{c.Snapshots.VolumeSnapshotContents()},
 		jobs: newJobs(), unfinishedPace: flowcontrol.NewTokenBucketRateLimiter(1, 1),
@@ -56,14 +56,14 @@ func newSnapshotter(c *cluster.Cluster, volumes *catalog.Catalog, self *identity
 }
 
 // Run serves VolumeSnapshotContents until ctx ends.
-func Run(ctx context.Context, c *cluster.Cluster, volumes *catalog.Catalog, self *identity.Server) {
+func Run(ctx context.Context, c *kubeapi.Cluster, volumes *catalog.Catalog, self *identity.Server) {
 	s := newSnapshotter(c, volumes, self)
 	source := cache.NewListWatchFromClient(c.Snapshots.RESTClient(), "volumesnapshotcontents", "", fields.Everything())
-	informer := cache.NewSharedIndexInformer(source, &snapshotv1.VolumeSnapshotContent{}, cluster.Resync, nil)
+	informer := cache.NewSharedIndexInformer(source, &snapshotv1.VolumeSnapshotContent{}, kubeapi.Resync, nil)
 	go informer.RunWithContext(ctx)
 	c.Log.Info("serving snapshots", "snapshots", len(s.catalog.Snapshots().List()))
 	runCtx := ctx
-	cluster.Reconciler[*snapshotv1.VolumeSnapshotContent]{
+	kubeapi.Reconciler[*snapshotv1.VolumeSnapshotContent]{
 		Informer:  informer,
 		KeyOf:     s.keyOf,
 		ExtraKeys: s.jobs.ended,

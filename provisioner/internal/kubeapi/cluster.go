@@ -1,6 +1,6 @@
-// Package cluster is what the provisioner's parts share of Kubernetes: clients,
+// Package kubeapi is what the provisioner's parts share of Kubernetes: clients,
 // caches, events, and the loop that acts on objects as they change.
-package cluster
+package kubeapi
 
 import (
 	"context"
