@@ -30,7 +30,7 @@ type rigHooks struct {
 // onRig is nil without the build tag cluster.
 var onRig *rigHooks
 
-func findRelease() (kube.Install, error) { return kube.FindInstall(os.Getenv("NESTFS_TEST_NAMESPACE")) }
+func findRelease() (kube.Install, error) { return kube.FindInstall(os.Getenv("ANYCLUSTER_NAMESPACE")) }
 
 // TestMain says once what is to be tested, or why nothing can be.
 func TestMain(m *testing.M) {
@@ -66,14 +66,14 @@ type site struct {
 
 // runLabel is on all that is in no namespace, so that test/run can remove what an interrupted run leaves.
 func runLabel() string {
-	return fmt.Sprintf("nestfs.io/test-run: %q", cmp.Or(os.Getenv("NESTFS_TEST_RUN"), "unnamed"))
+	return fmt.Sprintf("nestfs.io/test-run: %q", cmp.Or(os.Getenv("ANYCLUSTER_RUN"), "unnamed"))
 }
 
 // anywhere makes a test parallel, and gives it a site. At its end, it checks that the test's volumes go.
 func anywhere(t *testing.T) site {
 	t.Helper()
 	t.Parallel() // this also holds it back until the tests that kill things have ended
-	s := site{image: cmp.Or(os.Getenv("NESTFS_TEST_IMAGE"), stockImage)}
+	s := site{image: cmp.Or(os.Getenv("ANYCLUSTER_IMAGE"), stockImage)}
 	if onRig != nil {
 		onRig.install(t)
 		s.image = "busybox:rig"

@@ -69,7 +69,7 @@ func run(n kube.Namespace, pods ...pod) {
 			state, _ := n.Try("get", "pod/"+p.name, "-o",
 				"jsonpath={.status.phase} {.status.containerStatuses[0].state.waiting.reason}")
 			if strings.Contains(state, "ImagePullBackOff") {
-				n.T.Fatalf("the node cannot pull %s; NESTFS_TEST_IMAGE names another BusyBox", p.image)
+				n.T.Fatalf("the node cannot pull %s; ANYCLUSTER_IMAGE names another BusyBox", p.image)
 			} else if !strings.HasPrefix(state, "Running") {
 				return fmt.Errorf("pod %s is %s", p.name, state)
 			}
