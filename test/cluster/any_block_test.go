@@ -7,6 +7,7 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // scribble changes the start of a Block claim, past the cache.
@@ -28,14 +29,14 @@ func TestABlockClaimFollowsItsPod(t *testing.T) {
 	n.Kubectl("delete", "pod/first")
 
 	s.run(pod{name: "reader", node: 2, block: true, readOnly: true, image: image})
-	rig.Equal(t, "checksum on the other node", sh(n, "reader", check+checksum), sum)
+	must.Equal(t, "checksum on the other node", sh(n, "reader", check+checksum), sum)
 	rig.Refused(t, "dd:")(n.Try("exec", "reader", "--",
 		"dd", "if=/dev/zero", "of=/dev/disk0", "bs=4k", "count=1", "conv=fsync"))
 	if !testing.Short() {
 		s.bind(kube.Claim{Name: "copy", Block: true, Size: "40Mi",
 			Spec: "dataSource: {kind: PersistentVolumeClaim, name: data}"})
 		s.run(pod{name: "copy", claim: "copy", block: true})
-		rig.Equal(t, "checksum of a clone", sh(n, "copy", checksum), sum)
+		must.Equal(t, "checksum of a clone", sh(n, "copy", checksum), sum)
 	}
 }
 

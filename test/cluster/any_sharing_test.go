@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/nestfs/nestfs/test/internal/kube"
-	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestTwoPodsShareAClaim(t *testing.T) {
@@ -15,14 +15,14 @@ func TestTwoPodsShareAClaim(t *testing.T) {
 	pv := s.bind(kube.Claim{Name: "data", Size: "1Gi"})
 	s.run(pod{name: "user", user: 1000}, pod{name: "sub", node: 2, subPath: "dir"})
 	sh(n, "sub", "echo from-sub >/data/one")
-	rig.Equal(t, "read by the user", sh(n, "user", "echo from-user >/data/dir/two; cat /data/dir/one"), "from-sub")
-	rig.Equal(t, "read through the subPath", sh(n, "sub", "cat /data/two; stat -c %u /data/two"), "from-user\n1000")
+	must.Equal(t, "read by the user", sh(n, "user", "echo from-user >/data/dir/two; cat /data/dir/one"), "from-sub")
+	must.Equal(t, "read through the subPath", sh(n, "sub", "cat /data/two; stat -c %u /data/two"), "from-user\n1000")
 
 	t.Log("a mounted claim grows")
 	const size = "df -k /data | tail -1 | awk '{print $(NF-4)}'"
-	rig.Equal(t, "df", sh(n, "user", size), "1048576")
+	must.Equal(t, "df", sh(n, "user", size), "1048576")
 	n.Resize("data", "2Gi")
 	n.Await("pvc/data", ".status.capacity.storage", "2Gi")
-	rig.Equal(t, "the PV", n.Get("pv/"+pv, ".spec.capacity.storage"), "2Gi")
-	rig.Equal(t, "df", sh(n, "user", size), "2097152")
+	must.Equal(t, "the PV", n.Get("pv/"+pv, ".spec.capacity.storage"), "2Gi")
+	must.Equal(t, "df", sh(n, "user", size), "2097152")
 }

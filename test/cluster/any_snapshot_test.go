@@ -67,7 +67,7 @@ func TestSnapshotsAreRestored(t *testing.T) {
 		create("seed-test.yaml")
 		create("seed-test.yaml")
 		n.AwaitOutput("1 1", "get", "jobs", "-l", "app=test", "-o", "jsonpath={.items[*].status.succeeded}")
-		rig.Equal(t, "what the tests saw", n.Kubectl("logs", "-l", "app=test"), "seeded\nchanged\nseeded\nchanged")
+		must.Equal(t, "what the tests saw", n.Kubectl("logs", "-l", "app=test"), "seeded\nchanged\nseeded\nchanged")
 	})
 
 	t.Run("a device in use comes back as it was", func(t *testing.T) {
@@ -78,9 +78,9 @@ func TestSnapshotsAreRestored(t *testing.T) {
 		before := sh(n, "live", scribble+checksum)
 		n.Snapshot("device", "data", "")
 		n.AwaitSnapshot("device")
-		rig.Equal(t, "the device changed", sh(n, "live", scribble+checksum) != before, true)
+		must.Equal(t, "the device changed", sh(n, "live", scribble+checksum) != before, true)
 		s.bind(kube.Claim{Name: "copy", Block: true, Size: "32Mi", Spec: kube.FromSnapshot("device")})
 		s.run(pod{name: "copy", claim: "copy", node: 2, block: true})
-		rig.Equal(t, "checksum of the restored device", sh(n, "copy", checksum), before)
+		must.Equal(t, "checksum of the restored device", sh(n, "copy", checksum), before)
 	})
 }

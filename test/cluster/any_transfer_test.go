@@ -51,7 +51,7 @@ func (l laptop) refused(script string, parts ...string) {
 	l.t.Helper()
 	out, err := kube.Combined(l.command(script))
 	rig.Refused(l.t, parts...)(out, err)
-	rig.Equal(l.t, "lines in "+out, strings.Count(out, "\n"), 0)
+	must.Equal(l.t, "lines in "+out, strings.Count(out, "\n"), 0)
 }
 
 // random writes a file of random bytes, and returns them.
@@ -126,7 +126,7 @@ func (l laptop) digest(path string, size int64) []byte {
 // expectTree checks what a pod reads of a copy of makeTree's tree.
 func expectTree(n kube.Namespace, pod string) {
 	n.T.Helper()
-	rig.Equal(n.T, "what a pod reads",
+	must.Equal(n.T, "what a pod reads",
 		sh(n, pod, "cd /data/tree; cat symlink; stat -c '%h %s' link; tail -c 5 sparse"), "data\n2 5\ntail")
 }
 
@@ -135,7 +135,7 @@ func TestFilesGoInAndOutOfAClaim(t *testing.T) {
 	s := anywhere(t)
 	n, l := s.Namespace, newLaptop(s.Namespace)
 	want := l.makeTree()
-	same := func(tree string) { t.Helper(); rig.Equal(t, tree, l.describe(tree), want) }
+	same := func(tree string) { t.Helper(); must.Equal(t, tree, l.describe(tree), want) }
 	pv := s.bind(kube.Claim{Name: "data"})
 	s.run(pod{name: "reader", node: 2})
 
@@ -191,11 +191,11 @@ func TestABlockClaimIsCopiedAsItsImage(t *testing.T) {
 	sum := md5.Sum(append(l.random("disk", 1<<20), make([]byte, 31<<20)...))
 	rig.Output(t, do("kubectl nestfs cp disk data:"))
 	s.run(pod{name: "p", node: 2, block: true})
-	rig.Equal(t, "the device", sh(n, "p", checksum), fmt.Sprintf("%x  -", sum))
+	must.Equal(t, "the device", sh(n, "p", checksum), fmt.Sprintf("%x  -", sum))
 	rig.Refused(t, "is attached to "+s.node(2).Name, "nestfs backup")(kube.Combined(do("kubectl nestfs cp data: .")))
 	rig.Output(t, do(`kubectl nestfs backup data data.tgz
 		kubectl nestfs restore restored data.tgz; kubectl nestfs cp restored: .`))
 	restored, err := os.ReadFile(l.dir + "/restored.img")
 	must.OK(t, err)
-	rig.Equal(t, "a backup that was restored", md5.Sum(restored), sum)
+	must.Equal(t, "a backup that was restored", md5.Sum(restored), sum)
 }

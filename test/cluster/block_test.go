@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/nestfs/nestfs/test/internal/kube"
-	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // awaitNoTrace waits until no node has a loop device, a mount or a file of a volume.
@@ -36,7 +36,7 @@ func TestABlockClaimOutlivesTheServerTheAgentAndKubelet(t *testing.T) {
 	onNode(t, 2, "systemctl restart kubelet")
 	n.Resize("data", "64Mi")
 	n.Await("pvc/data", ".status.capacity.storage", "64Mi")
-	rig.Equal(t, "size in the pod", sh(n, "writer", "blockdev --getsize64 /dev/disk0"), fmt.Sprint(64<<20))
+	must.Equal(t, "size in the pod", sh(n, "writer", "blockdev --getsize64 /dev/disk0"), fmt.Sprint(64<<20))
 	n.Kubectl("delete", "pods,pvc", "--all")
 	n.AwaitGone("pv/" + pv)
 	awaitNoTrace(t, pv)
@@ -52,8 +52,8 @@ func TestANodeThatDiesWithADeviceLeaksNothing(t *testing.T) {
 	rigDo(t, "up", "2")
 	n.Kubectl("delete", "pod/b")
 	run(n, pod{name: "b", node: 2, block: true})
-	rig.Equal(t, "checksum after the restart", sh(n, "b", checksum), after)
-	rig.Equal(t, "checksum on the node that stayed", sh(n, "a", checksum), after)
+	must.Equal(t, "checksum after the restart", sh(n, "b", checksum), after)
+	must.Equal(t, "checksum on the node that stayed", sh(n, "a", checksum), after)
 	n.Kubectl("delete", "pods,pvc", "--all")
 	awaitNoTrace(t, pv)
 }
@@ -70,7 +70,7 @@ func TestTwelveBlockPodsStartWithAStaticDev(t *testing.T) {
 		pods = append(pods, pod{name: name, claim: name, node: 2, block: true})
 	}
 	run(n, pods...)
-	rig.Equal(t, "size", sh(n, "p11", "blockdev --getsize64 /dev/disk0"), fmt.Sprint(1<<20))
+	must.Equal(t, "size", sh(n, "p11", "blockdev --getsize64 /dev/disk0"), fmt.Sprint(1<<20))
 }
 
 func TestANodeDetachedByForceCannotWrite(t *testing.T) {
@@ -101,7 +101,7 @@ func TestANodeDetachedByForceCannotWrite(t *testing.T) {
 
 	wake()
 	awaitOnNode(t, 2, "test -e /run/refused")
-	rig.Equal(t, "checksum after the old node woke", sh(n, "new", checksum), sum)
+	must.Equal(t, "checksum after the old node woke", sh(n, "new", checksum), sum)
 	n.Kubectl("delete", "pods,pvc", "--all")
 	awaitNoTrace(t, pv)
 }

@@ -93,7 +93,7 @@ func TestWithoutALifelineNodesHangUntilTheyAreRescued(t *testing.T) {
 		t.Log(err)
 		diagnosis, err := busy.OnHost(t, "/root/nestfs doctor")
 		rig.Refused(t, "dead containers", "wait for a server", "nestfs node rescue")(diagnosis, err)
-		report := rig.Get(busy.OnHost(t, "/root/nestfs node rescue"))(t)
+		report := must.Get(busy.OnHost(t, "/root/nestfs node rescue"))(t)
 		t.Log(report)
 		rig.Contains(t, report, n.AwaitBound("files"), n.AwaitBound("block"), "is lost")
 		kube.Eventually(t, func() error { return exec.Command("sh", "-c", `test -z "$(docker ps -q)"`).Run() })
@@ -116,7 +116,7 @@ func TestTheLifelineNeverFiresOnALiveNode(t *testing.T) {
 		system.Kubectl("uncordon", "node1")
 		system.Await("pod/nestfs-0", ".status.containerStatuses[0].ready", "true")
 		load.GoesOn()
-		rig.Equal(t, "the link", onNode(t, 2, link), line)
+		must.Equal(t, "the link", onNode(t, 2, link), line)
 	}
 
 	t.Log("the agent is killed, and then upgraded")
@@ -151,9 +151,9 @@ func TestAGracefulStopOfANodeLosesNoData(t *testing.T) {
 	start(n, "p", "touch /tmp/go")
 	writer.expect("written")
 	size := "stat -c %s " + serverDisk + "/" + pv + "/last"
-	rig.Equal(t, "bytes on the server beforehand", onNode(t, 1, size), "0")
+	must.Equal(t, "bytes on the server beforehand", onNode(t, 1, size), "0")
 	rig.Run(t, "docker", "stop", "node2")
-	rig.Equal(t, "bytes on the server", onNode(t, 1, size), "4000000")
+	must.Equal(t, "bytes on the server", onNode(t, 1, size), "4000000")
 	rigDo(t, "up", "2")
 }
 

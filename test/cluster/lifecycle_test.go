@@ -48,7 +48,7 @@ func TestUninstallAndReinstall(t *testing.T) {
 	own.Helm("uninstall", own.Name, "--wait")
 	second(own)
 	run(n, pod{name: "p", node: 2})
-	rig.Equal(t, "data", sh(n, "p", "cat /data/file"), "kept")
+	must.Equal(t, "data", sh(n, "p", "cat /data/file"), "kept")
 
 	t.Log("when the server goes all the same, one command frees the hung mounts")
 	// Only pages that cannot be flushed are sure to outlast SIGKILL.
@@ -72,7 +72,7 @@ func TestUninstallAndReinstall(t *testing.T) {
 	own.Kubectl("delete", "service/"+name)
 	own.Helm("upgrade", own.Name, kube.Path(t, "deploy/chart"), "--reuse-values", "--set", repair)
 	run(n, pod{name: "p", node: 2})
-	rig.Equal(t, "data", sh(n, "p", "cat /data/file"), "kept")
+	must.Equal(t, "data", sh(n, "p", "cat /data/file"), "kept")
 
 	t.Log("in a drain, the server waits for the pods that are stopping")
 	sh(n, "p", "echo last >/data/file")
@@ -141,7 +141,7 @@ func TestTheChartTakesOverAGaneshaRelease(t *testing.T) {
 
 	second(own, "takeOverGanesha=true")
 	own.Await("pod/"+name+"-0", ".spec.containers[0].name", "server")
-	rig.Equal(t, "data", sh(n, "p", "flock -w 60 /data/file cat /data/file"), "old")
+	must.Equal(t, "data", sh(n, "p", "flock -w 60 /data/file cat /data/file"), "old")
 	newPV := n.Bind(kube.Claim{Name: "new", Class: own.Name})
 	n.Kubectl("delete", "pods,pvc", "--all")
 	n.AwaitGone("pv/" + pv)

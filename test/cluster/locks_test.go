@@ -10,6 +10,7 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // exclude checks that pods a and b keep each other out.
@@ -84,7 +85,7 @@ func fillOneDatabase(system, n kube.Namespace, server string) {
 	}
 	rig.Contains(t, saidA, want.String()+"done")
 	rig.Contains(t, saidB, want.String()+"done")
-	rig.Equal(t, "rows", sh(n, "b", "sqlite3 /data/db 'select count(*) from t; pragma integrity_check'"),
+	must.Equal(t, "rows", sh(n, "b", "sqlite3 /data/db 'select count(*) from t; pragma integrity_check'"),
 		"2000\nok")
 }
 

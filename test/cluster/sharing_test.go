@@ -10,6 +10,7 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestAClaimInUseOutlivesTheServersPod(t *testing.T) {
@@ -18,7 +19,7 @@ func TestAClaimInUseOutlivesTheServersPod(t *testing.T) {
 	run(n, pod{name: "user", user: 1000}, pod{name: "sub", node: lastNode(), subPath: "dir"})
 	sh(n, "sub", "echo from-sub >/data/one")
 	sh(n, "user", "echo from-user >/data/dir/two")
-	rig.Equal(t, "on the server's disk", onNode(t, 1, "cat "+serverDisk+"/by-claim/"+n.Name+"/data/dir/two"),
+	must.Equal(t, "on the server's disk", onNode(t, 1, "cat "+serverDisk+"/by-claim/"+n.Name+"/data/dir/two"),
 		"from-user")
 
 	t.Run("replacing the server's pod is a pause", func(t *testing.T) {
@@ -31,7 +32,7 @@ func TestAClaimInUseOutlivesTheServersPod(t *testing.T) {
 			t.Logf("after delete %v, writing resumed %v after readiness", how, writer.goesOn())
 		}
 		writer.finish(n, "sub")
-		rig.Equal(t, "older data", sh(n, "user", "cat /data/dir/one"), "from-sub")
+		must.Equal(t, "older data", sh(n, "user", "cat /data/dir/one"), "from-sub")
 	})
 
 	t.Run("a node that hears late of the server's new pod is not pinned to the old one", func(t *testing.T) {
@@ -84,11 +85,11 @@ func TestOnlyTheFullClaimIsRefused(t *testing.T) {
 	const use = "df /data | tail -1 | awk '{print $(NF-1)}'"
 	fill := func(name string) string { return "dd if=/dev/zero of=/data/" + name + " bs=1M count=60 conv=fsync" }
 	sh(n, "a", fill("first"))
-	rig.Equal(t, "df", sh(n, "a", use)+" "+sh(n, "b", use), "60% 0%")
+	must.Equal(t, "df", sh(n, "a", use)+" "+sh(n, "b", use), "60% 0%")
 	killServer(system)
 	rig.Refused(t, "No space left")(n.Try("exec", "a", "--", "sh", "-c", fill("second")))
 	sh(n, "b", fill("first"))
-	rig.Equal(t, "df after deleting", sh(n, "a", "rm /data/second; "+use), "60%")
+	must.Equal(t, "df after deleting", sh(n, "a", "rm /data/second; "+use), "60%")
 }
 
 func TestNestedNodesAreAsHardAsKinds(t *testing.T) {
@@ -97,9 +98,9 @@ func TestNestedNodesAreAsHardAsKinds(t *testing.T) {
 	}
 	system, _ := installed(t)
 	const bootID = "cat /proc/sys/kernel/random/boot_id"
-	rig.Equal(t, "boot id", onNode(t, 1, bootID), onNode(t, 2, bootID))
-	rig.Equal(t, "the node", onNode(t, 2, `hostname; findmnt -no FSTYPE /dev; command -v udevadm mount.nfs; `+
+	must.Equal(t, "boot id", onNode(t, 1, bootID), onNode(t, 2, bootID))
+	must.Equal(t, "the node", onNode(t, 2, `hostname; findmnt -no FSTYPE /dev; command -v udevadm mount.nfs; `+
 		`readlink /sbin/losetup`), "worker2\ntmpfs\n/usr/bin/busybox")
 	rig.Contains(t, onNode(t, 1, `grep 'open files' /proc/$(pgrep -f '^/nestfs serve')/limits`), "1073741816")
-	rig.Equal(t, "the agent's id", system.Get("csinode/node2", ".spec.drivers[0].nodeID"), "worker2")
+	must.Equal(t, "the agent's id", system.Get("csinode/node2", ".spec.drivers[0].nodeID"), "worker2")
 }

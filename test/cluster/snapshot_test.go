@@ -10,6 +10,7 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // serveSnapshots runs the snapshot controller, and gives the shared release its snapshot classes.
@@ -39,7 +40,7 @@ func TestPostgresRecoversFromASnapshotTakenUnderLoad(t *testing.T) {
 	run(n, pod{name: "live", node: 2, image: "postgres:rig", user: 999})
 	sh(n, "live", "initdb -D /data/pg --data-checksums --no-sync --locale=C\n"+startPostgres+
 		`psql -c "create extension amcheck"; pgbench -q -i; pgbench -c 4 -T 3600 >/tmp/bench 2>&1 &`)
-	committed := func(pod string) int { return rig.Get(strconv.Atoi(sh(n, pod, count)))(t) }
+	committed := func(pod string) int { return must.Get(strconv.Atoi(sh(n, pod, count)))(t) }
 	before := 0
 	kube.Eventually(t, func() error {
 		if before = committed("live"); before < 200 {
@@ -50,7 +51,7 @@ func TestPostgresRecoversFromASnapshotTakenUnderLoad(t *testing.T) {
 	n.Snapshot("s", "data", "")
 	n.AwaitSnapshot("s")
 	after := committed("live")
-	rig.Equal(t, "pgbench's errors", sh(n, "live", "pidof pgbench >/dev/null; grep -i error /tmp/bench || :"), "")
+	must.Equal(t, "pgbench's errors", sh(n, "live", "pidof pgbench >/dev/null; grep -i error /tmp/bench || :"), "")
 	n.Kubectl("delete", "pod/live")
 
 	n.Bind(kube.Claim{Name: "copy", Class: "nestfs-csi", Size: "1Gi", Spec: kube.FromSnapshot("s")})
@@ -63,7 +64,7 @@ func TestPostgresRecoversFromASnapshotTakenUnderLoad(t *testing.T) {
 		"automatic recovery in progress", "redo done", "balanced: true")
 	restored := committed("copy")
 	t.Logf("transactions: %d before the snapshot, %d in it, %d after it", before, restored, after)
-	rig.Equal(t, "the snapshot lies between", before <= restored && restored <= after, true)
+	must.Equal(t, "the snapshot lies between", before <= restored && restored <= after, true)
 }
 
 func TestASnapshotOfAMountedExt4IsSound(t *testing.T) {

@@ -43,7 +43,7 @@ func lockFromNode2(n kube.Namespace, server, file string) {
 	defer wire.Close()
 	go func() { _ = nfsclient.New(sender, 0).Lock(handle, lock, false) }() // only its call is wanted
 	call := make([]byte, 1024)
-	call = call[:rig.Get(wire.Read(call))(t)]
+	call = call[:must.Get(wire.Read(call))(t)]
 	onNode(t, 2, fmt.Sprintf("bash -ec 'exec 3<>/dev/tcp/%s/2049; echo %s | base64 -d >&3; head -c 4 <&3 >/dev/null'",
 		server, base64.StdEncoding.EncodeToString(call)))
 	if err := c.TestLock(handle, nfsclient.Lock{Client: "test"}); !errors.Is(err, syscall.EAGAIN) {

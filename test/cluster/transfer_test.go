@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/nestfs/nestfs/test/internal/kube"
-	"github.com/nestfs/nestfs/test/internal/rig"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -28,11 +27,11 @@ func TestACopyOutlivesTheServer(t *testing.T) {
 	killServer(system)
 	l.do("touch go")
 	ended := copying.Wait()
-	rig.Equal(t, "what the command said", said.String(), "")
+	must.Equal(t, "what the command said", said.String(), "")
 	must.OK(t, ended)
 	expectTree(n, "reader")
 	l.do("nestfs cp data:tree out")
-	rig.Equal(t, "what came out", l.describe("out"), want)
+	must.Equal(t, "what came out", l.describe("out"), want)
 
 	t.Log("a backup leaves no copy on the server")
 	l.do("nestfs backup data data.tar")

@@ -10,11 +10,12 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestVersion4LocksNeedNoAgentAndNoMountHelper(t *testing.T) {
 	needTwoNodes(t)
-	if system := kube.In(t, "nestfs"); errOf(system.TryHelm("status", "nestfs")) == nil {
+	if system := kube.In(t, "nestfs"); must.ErrOf(system.TryHelm("status", "nestfs")) == nil {
 		system.Helm("uninstall", "nestfs", "--wait", "--no-hooks", "--timeout=6m") // the next test installs it again
 	}
 	for node := 1; node <= 2; node++ {
@@ -60,7 +61,7 @@ func TestVersion4LocksNeedNoAgentAndNoMountHelper(t *testing.T) {
 	awaitDenials(threeEach)
 	sh(n, "a", "kill -9 "+holder)
 	waiter.expect("locked")
-	rig.Equal(t, "the waiters' calls that were denied", metric(own, server, denied)-before, threeEach)
+	must.Equal(t, "the waiters' calls that were denied", metric(own, server, denied)-before, threeEach)
 	sh(n, "b", "kill -9 "+earlier)
 
 	t.Log("a node that is cut off loses its lock after its lease, and cannot write under it when it is back")
@@ -74,7 +75,7 @@ func TestVersion4LocksNeedNoAgentAndNoMountHelper(t *testing.T) {
 	onNode(t, 2, "iptables -D"+cut)
 	sh(n, "b", "touch /tmp/go")
 	cutOff.expect("refused")
-	rig.Equal(t, "the file", sh(n, "a", "cat /data/f"), "taken")
+	must.Equal(t, "the file", sh(n, "a", "cat /data/f"), "taken")
 }
 
 // metric returns the value of one of a server's series, which is 0 until it appears.
@@ -83,7 +84,7 @@ func metric(n kube.Namespace, pod, series string) int {
 	path := fmt.Sprintf("/api/v1/namespaces/%s/pods/%s:9180/proxy/metrics", n.Name, pod)
 	for line := range strings.Lines(n.Kubectl("get", "--raw", path)) {
 		if value, found := strings.CutPrefix(line, series); found {
-			return rig.Get(strconv.Atoi(strings.TrimSpace(value)))(n.T)
+			return must.Get(strconv.Atoi(strings.TrimSpace(value)))(n.T)
 		}
 	}
 	return 0
@@ -98,5 +99,3 @@ func hideMountHelpers(t *testing.T, node int) {
 	}
 	onNode(t, node, "! command -v mount.nfs")
 }
-
-func errOf(_ string, err error) error { return err }

@@ -21,12 +21,12 @@ import (
 
 func metric(t testing.TB, s *rig.Server, name string) float64 {
 	match := regexp.MustCompile(`\n` + name + ` (\S+)`).FindStringSubmatch(fetch(t, s, "/metrics"))
-	return rig.Get(strconv.ParseFloat(match[1], 64))(t)
+	return must.Get(strconv.ParseFloat(match[1], 64))(t)
 }
 
 // awaitBound returns once that many claims are bound.
 func awaitBound(b *testing.B, api coreclient.PersistentVolumeClaimInterface, total int) {
-	claims := rig.Get(api.Watch(b.Context(), metav1.ListOptions{TimeoutSeconds: new(int64(900))}))(b)
+	claims := must.Get(api.Watch(b.Context(), metav1.ListOptions{TimeoutSeconds: new(int64(900))}))(b)
 	defer claims.Stop()
 	bound := map[string]bool{}
 	for event := range claims.ResultChan() {
@@ -63,7 +63,7 @@ func BenchmarkClaims(b *testing.B) {
 				return heap, goroutines
 			}
 			heap, goroutines := idle()
-			volumes := rig.Get(client.CoreV1().PersistentVolumes().Watch(b.Context(),
+			volumes := must.Get(client.CoreV1().PersistentVolumes().Watch(b.Context(),
 				metav1.ListOptions{ResourceVersion: "0"}))(b)
 			defer volumes.Stop()
 			began := time.Now()

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/nestfs/nestfs/test/internal/kube"
-	"github.com/nestfs/nestfs/test/internal/rig"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -16,12 +15,12 @@ func TestABlockPVHasItsWidestAccessModeFirst(t *testing.T) {
 	shared := r.Bind(kube.Claim{Name: "shared", Class: r.Name, Block: true, Access: "ReadWriteOnce, ReadWriteMany"})
 	pv := r.Bind(kube.Claim{Name: "disk", Class: r.Name, Block: true, Access: "ReadOnlyMany, ReadWriteOnce"})
 	s.Kill()
-	rig.Equal(t, "a shared PV", r.Get("pv/"+shared, ".spec.accessModes[*]"), "ReadWriteMany ReadWriteOnce")
-	rig.Equal(t, "a writer's PV", r.Get("pv/"+pv, ".spec.accessModes[*]"), "ReadWriteOnce ReadOnlyMany")
+	must.Equal(t, "a shared PV", r.Get("pv/"+shared, ".spec.accessModes[*]"), "ReadWriteMany ReadWriteOnce")
+	must.Equal(t, "a writer's PV", r.Get("pv/"+pv, ".spec.accessModes[*]"), "ReadWriteOnce ReadOnlyMany")
 
 	t.Log("a PV that an earlier release made is put in order, and stays bound")
 	r.Kubectl("patch", "pv/"+pv, "-p", `{"spec":{"accessModes":["ReadOnlyMany","ReadWriteOnce"]}}`)
 	must.OK(t, s.Start())
 	r.Await("pv/"+pv, ".spec.accessModes[*]", "ReadWriteOnce ReadOnlyMany")
-	rig.Equal(t, "the claim", r.Get("pvc/disk", ".status.phase"), "Bound")
+	must.Equal(t, "the claim", r.Get("pvc/disk", ".status.phase"), "Bound")
 }

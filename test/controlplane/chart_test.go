@@ -11,6 +11,7 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // tryUpgrade upgrades the release, keeping its values.
@@ -68,11 +69,11 @@ func TestAPlatformTeamsValuesReachTheCluster(t *testing.T) {
 		{policy, ".spec.ingress[0].from[0].ipBlock.cidr", "10.77.0.0/24"},
 		{policy, ".spec.ingress[*].ports[*].port", r.Get(service, ".spec.ports[*].targetPort")},
 	} {
-		rig.Equal(t, c.object+" "+c.path, r.Get(c.object, c.path), c.want)
+		must.Equal(t, c.object+" "+c.path, r.Get(c.object, c.path), c.want)
 	}
 	for _, object := range objectsIn(t, render(t, read(t, "test/controlplane/testdata/platform.yaml"), admissionAPI)) {
 		marks := object.Labels["cost-center"] + " " + object.Annotations["owner"]
-		rig.Equal(t, object.Kind+" "+object.Name, marks, "12000000 platform")
+		must.Equal(t, object.Kind+" "+object.Name, marks, "12000000 platform")
 	}
 	r.upgrade("--set=commonLabels.team=other,persistence.labels.backup=never") // neither may touch what is fixed
 }
@@ -90,9 +91,9 @@ storageClass: {name: `+r.Name+`, parameters: {gid: 1000000, mode: "2770", rootsq
 		server := "statefulset/" + r.fullName()
 		before := r.Get(server, ".spec")
 		r.Helm("upgrade", r.Name, kube.Path(t, "deploy/chart"), flag)
-		rig.Equal(t, "the servers after "+flag, r.Get(server, ".spec"), before)
+		must.Equal(t, "the servers after "+flag, r.Get(server, ".spec"), before)
 		lifeline := `.spec.template.spec.containers[0].env[?(@.name=="NESTFS_LIFELINE")].value`
-		rig.Equal(t, "the lifeline", r.Get("daemonset/"+r.fullName()+"-node", lifeline), "true")
+		must.Equal(t, "the lifeline", r.Get("daemonset/"+r.fullName()+"-node", lifeline), "true")
 		r.Helm("uninstall", r.Name, "--no-hooks")
 	}
 }
@@ -109,7 +110,7 @@ func TestAnUpgradeThatChangesAClassGivesTheStep(t *testing.T) {
 		obey(t, message, "kubectl delete")
 		r.upgrade("--set=storageClass." + setting)
 		_, want, _ := strings.Cut(setting, "=")
-		rig.Equal(t, setting, r.Get("storageclass/"+r.Name, path), want)
+		must.Equal(t, setting, r.Get("storageclass/"+r.Name, path), want)
 	}
 }
 
@@ -128,7 +129,7 @@ func TestTheNotesGiveTheCommandThatGrowsTheDisk(t *testing.T) {
 
 	lacks(t, r.upgrade("--set=persistence.size=10240Mi"), "The disk")
 	obey(t, r.upgrade("--set=persistence.size=1.5Ti"), "kubectl patch")
-	rig.Equal(t, "the request", r.Get("pvc/"+claim, ".spec.resources.requests.storage"), "1536Gi")
+	must.Equal(t, "the request", r.Get("pvc/"+claim, ".spec.resources.requests.storage"), "1536Gi")
 	lacks(t, r.upgrade(), "The disk")
 	rig.Contains(t, r.upgrade("--set=persistence.storageClass=other,persistence.accessMode=ReadWriteMany"),
 		"keeps its class", "keeps its access mode")
@@ -142,7 +143,7 @@ func TestHooksStartUnderAQuota(t *testing.T) {
 
 	// Nothing runs pods here, so the hooks time out. Their pods have been admitted by then.
 	_, _ = r.TryHelm("test", r.Name, "--timeout=1s")
-	rig.Equal(t, "the test's pod", r.Get("pod/"+r.fullName()+"-test", ".status.phase"), "Pending")
+	must.Equal(t, "the test's pod", r.Get("pod/"+r.fullName()+"-test", ".status.phase"), "Pending")
 	_, _ = r.TryHelm("uninstall", r.Name, "--timeout=1s")
 	r.AwaitOutput("Pending", "get", "pods", "-l", "job-name="+r.fullName()+"-in-use")
 }

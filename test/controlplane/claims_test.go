@@ -25,15 +25,15 @@ func TestClaimsAreServed(t *testing.T) {
 	r, s := running(t)
 	for i, access := range []string{"ReadWriteMany", "ReadWriteOnce", "ReadOnlyMany", "ReadWriteOncePod"} {
 		pv := r.Bind(kube.Claim{Name: fmt.Sprint("c", i), Class: r.Name, Access: access, Size: "1G"})
-		rig.Equal(t, "the PV", r.Get("pv/"+pv, ".spec.accessModes[0]}{.spec.capacity.storage"), access+"1G")
+		must.Equal(t, "the PV", r.Get("pv/"+pv, ".spec.accessModes[0]}{.spec.capacity.storage"), access+"1G")
 	}
 	address, pv := r.Get("service/"+r.fullName(), ".spec.clusterIP"), r.AwaitBound("c0")
-	rig.Equal(t, "its options", r.Get("pv/"+pv, ".spec.mountOptions[*]"),
+	must.Equal(t, "its options", r.Get("pv/"+pv, ".spec.mountOptions[*]"),
 		"vers=3 tcp port=2049 mountport=20048 mountvers=3 addr="+address+" nolock")
 	c, _ := mount(t, s, pv)
 	for _, path := range []string{"/", "/export", "/export/by-claim", "/export/" + pv + "/.."} {
 		_, err := c.Mount(path)
-		rig.Equal(t, "mounting "+path, err, error(unix.ENOENT))
+		must.Equal(t, "mounting "+path, err, error(unix.ENOENT))
 	}
 
 	t.Log("parameters, and a class that waits for a consumer")
@@ -48,31 +48,31 @@ func TestClaimsAreServed(t *testing.T) {
 	kept := r.AwaitBound("late")
 	r.AwaitEvent("late", "NFSv4Replaced")
 	rig.Contains(t, r.Get("pv/"+kept, ".spec.mountOptions[*]"), "vers=3", "noatime")
-	rig.Equal(t, "the directory", rig.Run(t, "stat", "-c", "%u:%g %a", filepath.Join(s.Dir, kept)), "5:6 750")
+	must.Equal(t, "the directory", rig.Run(t, "stat", "-c", "%u:%g %a", filepath.Join(s.Dir, kept)), "5:6 750")
 	c, root := mount(t, s, kept)
-	rig.Equal(t, "root's access", rig.Get(c.Access(root))(t), 0)
+	must.Equal(t, "root's access", must.Get(c.Access(root))(t), 0)
 	rig.Put(t, c.As(5, 6), root, "f", strings.Repeat("x", 9000))
 
 	t.Log("a class that asks for version 4 gets it, and no other volume by it")
 	four := r.Bind(kube.Claim{Name: "four", Class: r.class("four", "mountOptions: [vers=4]")})
-	rig.Equal(t, "its options", r.Get("pv/"+four, ".spec.mountOptions[*]"), "tcp port=2049 addr="+address+" vers=4.2")
-	c = rig.Get(c.Version41("node"))(t)
-	rig.Put(t, c, rig.Get(c.Mount("/export/"+four))(t), "f", "data")
-	entries, _, err := c.ReadDir(rig.Get(c.Mount("/export"))(t), 0, 4096, nil)
+	must.Equal(t, "its options", r.Get("pv/"+four, ".spec.mountOptions[*]"), "tcp port=2049 addr="+address+" vers=4.2")
+	c = must.Get(c.Version41("node"))(t)
+	rig.Put(t, c, must.Get(c.Mount("/export/"+four))(t), "f", "data")
+	entries, _, err := c.ReadDir(must.Get(c.Mount("/export"))(t), 0, 4096, nil)
 	must.OK(t, err)
-	rig.Equal(t, "volumes that are listed", len(entries), 0)
+	must.Equal(t, "volumes that are listed", len(entries), 0)
 
 	t.Log("a PV that is there already is used, and no volume is made")
 	r.Apply("{apiVersion: v1, kind: PersistentVolume, metadata: {name: " + r.Name + "}, " +
 		"spec: {storageClassName: " + r.Name +
 		", capacity: {storage: 1Gi}, accessModes: [ReadWriteMany], nfs: {server: 192.0.2.1, path: /}}}")
-	rig.Equal(t, "the static PV", r.Bind(kube.Claim{Name: "static", Class: r.Name}), r.Name)
+	must.Equal(t, "the static PV", r.Bind(kube.Claim{Name: "static", Class: r.Name}), r.Name)
 
 	t.Log("metrics and the status page name claims, and give away no path")
 	for _, path := range []string{"/", "/metrics"} {
 		body := fetch(t, s, path)
 		rig.Contains(t, body, r.Name+"/late")
-		rig.Equal(t, "a PV's name is in "+path, strings.Contains(body, "pvc-"), false)
+		must.Equal(t, "a PV's name is in "+path, strings.Contains(body, "pvc-"), false)
 	}
 
 	t.Log("a PV that is deleted before its claim still takes its data with it")
@@ -108,7 +108,7 @@ func TestAClaimThatCannotBeServedSaysWhy(t *testing.T) {
 		r.AwaitEvent(claim.Name, cause)
 		rig.Refused(t, "claim "+r.Name+"/"+claim.Name+": pending", cause)(nestfs(t, "doctor"))
 	}
-	rig.Equal(t, "volumes", fmt.Sprint(volumeDirs(t, s)), "["+source+"]")
+	must.Equal(t, "volumes", fmt.Sprint(volumeDirs(t, s)), "["+source+"]")
 }
 
 func TestACloneIsWhole(t *testing.T) {
@@ -134,7 +134,7 @@ func checkClone(t *testing.T, dir string) (clone string) {
 		return rig.Run(t, "sh", "-c", "cd "+dir+" && find . -printf '%p %m %U:%G %n %T@ %s %b\\n' | sort")
 	}
 	clone = filepath.Join(s.Dir, pv)
-	rig.Equal(t, "the copy", list(clone), list(source))
+	must.Equal(t, "the copy", list(clone), list(source))
 	return clone
 }
 
@@ -155,7 +155,7 @@ func TestArchiveRestoreAndPurge(t *testing.T) {
 	r.Await("pv/"+pvs["retained"], ".status.phase", "Released")
 	s.Kill()
 	must.OK(t, s.Start())
-	rig.Equal(t, "in the archive", rig.Run(t, "sh", "-c", "cat "+s.Dir+"/archive/"+r.Name+"_archived_20*/f"),
+	must.Equal(t, "in the archive", rig.Run(t, "sh", "-c", "cat "+s.Dir+"/archive/"+r.Name+"_archived_20*/f"),
 		"archived")
 
 	volumes := func(args ...string) (string, error) {
@@ -173,16 +173,16 @@ func TestArchiveRestoreAndPurge(t *testing.T) {
 	kube.Eventually(t, func() error { _, err := volumes("purge", twin); return err })
 	delete(pvs, "live")
 	for state, pv := range pvs {
-		r.Apply(rig.Get(volumes("restore", r.Name+"/"+state, r.Name+"/new-"+state))(t))
+		r.Apply(must.Get(volumes("restore", r.Name+"/"+state, r.Name+"/new-"+state))(t))
 		c, root := mount(t, s, r.AwaitBound("new-"+state))
-		rig.Equal(t, "restored", rig.Content(t, c, rig.Lookup(t, c, root, "f")), state)
-		rig.Equal(t, "by its claim",
-			string(rig.Get(os.ReadFile(filepath.Join(s.Dir, "by-claim", r.Name, "new-"+state, "f")))(t)), state)
+		must.Equal(t, "restored", rig.Content(t, c, rig.Lookup(t, c, root, "f")), state)
+		must.Equal(t, "by its claim",
+			string(must.Get(os.ReadFile(filepath.Join(s.Dir, "by-claim", r.Name, "new-"+state, "f")))(t)), state)
 		r.Kubectl("delete", "pvc", "new-"+state)
 		kube.Eventually(t, func() error { _, err := volumes("purge", "new-"+state); return err })
 		r.AwaitGone("pv/" + pv)
 	}
-	rig.Equal(t, "volumes left", len(volumeDirs(t, s))+len(rig.Get(os.ReadDir(s.Dir+"/archive"))(t)), 1)
+	must.Equal(t, "volumes left", len(volumeDirs(t, s))+len(must.Get(os.ReadDir(s.Dir+"/archive"))(t)), 1)
 }
 
 // A liar is a file system whose statfs says what it is told to.
@@ -207,18 +207,18 @@ func TestAClaimBindsWhateverStatfsSays(t *testing.T) {
 		"nothing free":           {10 << 18, 0, "1Mi", false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			root, dir := rig.Get(fs.NewLoopbackRoot(t.TempDir()))(t), rig.MountPoint(t)
-			rig.Get(fs.Mount(dir, &liar{root.(*fs.LoopbackNode), c.blocks, c.free},
+			root, dir := must.Get(fs.NewLoopbackRoot(t.TempDir()))(t), rig.MountPoint(t)
+			must.Get(fs.Mount(dir, &liar{root.(*fs.LoopbackNode), c.blocks, c.free},
 				&fs.Options{MountOptions: fuse.MountOptions{DirectMountStrict: true}}))(t)
 			r := install(t)
 			s := r.serve(&rig.Server{Dir: dir,
 				Wrap: strings.Fields("prlimit --nofile=1024 setpriv --bounding-set=-all")})
 			client, top := mount(t, s, r.Bind(kube.Claim{Name: "data", Class: r.Name, Size: c.size}))
-			rig.Get(client.Mkdir(top, "d", nfsclient.Settings{}))(t)
+			must.Get(client.Mkdir(top, "d", nfsclient.Settings{}))(t)
 			if r.AwaitEvent("data", "ProvisioningSucceeded"); c.warns {
 				r.AwaitEvent("data", "Claims on this server total 100Gi, and its disk holds 10Gi")
 			} else {
-				rig.Equal(t, "a warning", strings.Contains(r.Kubectl("get", "events"), "Overcommitted"), false)
+				must.Equal(t, "a warning", strings.Contains(r.Kubectl("get", "events"), "Overcommitted"), false)
 			}
 		})
 	}

@@ -81,7 +81,7 @@ func TestDoctorPassesAServerOutsideTheCluster(t *testing.T) {
 		r.Bind(kube.Claim{Name: "disk", Class: r.Name, Block: true}),
 	}
 	for _, pv := range volumes {
-		rig.Equal(t, "what is wrong with "+pv, findings(t, "PV "+pv), "")
+		must.Equal(t, "what is wrong with "+pv, findings(t, "PV "+pv), "")
 	}
 	lacks(t, findings(t, "servers"), "no server is running")
 
@@ -120,6 +120,6 @@ func TestAServerOnAnEmptyDiskSaysSoAndNobodyAdvisesDeleting(t *testing.T) {
 	s.Dir = oldDisk
 	must.OK(t, s.Start())
 	c, root = mount(t, s, pv)
-	rig.Equal(t, "the file", rig.Content(t, c, rig.Lookup(t, c, root, "f")), "kept")
+	must.Equal(t, "the file", rig.Content(t, c, rig.Lookup(t, c, root, "f")), "kept")
 	r.Await("volumeattachment/"+r.Name, ".status.attached", "true")
 }

@@ -39,7 +39,7 @@ func (r *release) createClaim(client kubernetes.Interface, i int) error {
 // settled checks that claims, PVs and directories are one to one.
 func (r *release) settled(client kubernetes.Interface) error {
 	var wanted, onDisk, made []string
-	claims := rig.Get(client.CoreV1().PersistentVolumeClaims(r.Name).List(r.T.Context(), metav1.ListOptions{}))(r.T)
+	claims := must.Get(client.CoreV1().PersistentVolumeClaims(r.Name).List(r.T.Context(), metav1.ListOptions{}))(r.T)
 	for _, claim := range claims.Items {
 		wanted = append(wanted, claim.Spec.VolumeName)
 	}
@@ -49,7 +49,7 @@ func (r *release) settled(client kubernetes.Interface) error {
 			onDisk, serverOf[name] = append(onDisk, name), fmt.Sprint(r.Name, "/", r.fullName(), "-", i)
 		}
 	}
-	volumes := rig.Get(client.CoreV1().PersistentVolumes().List(r.T.Context(), metav1.ListOptions{}))(r.T)
+	volumes := must.Get(client.CoreV1().PersistentVolumes().List(r.T.Context(), metav1.ListOptions{}))(r.T)
 	for _, pv := range volumes.Items {
 		if pv.Spec.StorageClassName != r.Name {
 			continue
@@ -111,7 +111,7 @@ func TestThreeServersThatAreKilledAtRandomLeaveNoOrphan(t *testing.T) {
 	must.OK(t, r.servers[0].Start())
 	must.OK(t, claims.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	kube.Eventually(t, func() error {
-		if left := rig.Get(claims.List(t.Context(), metav1.ListOptions{}))(t).Items; len(left) > 0 {
+		if left := must.Get(claims.List(t.Context(), metav1.ListOptions{}))(t).Items; len(left) > 0 {
 			return fmt.Errorf("%d claims are left", len(left))
 		}
 		return r.settled(client)
@@ -124,7 +124,7 @@ func TestFilesAreServedWhileTheAPIServerIsDown(t *testing.T) {
 	must.OK(t, s.Stop())
 
 	// The server's way to the API server is a port where nothing listens yet.
-	l := rig.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
+	l := must.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
 	must.OK(t, l.Close())
 	var real string
 	s.Args = append(s.Args, "--kubeconfig", kubeconfig(r.Namespace, r.fullName(), func(c *api.Cluster) {
@@ -137,7 +137,7 @@ func TestFilesAreServedWhileTheAPIServerIsDown(t *testing.T) {
 	awaitLog(t, s, "waiting for the API server")
 
 	r.Resize("old", "1Gi")
-	l = rig.Get(net.Listen("tcp", l.Addr().String()))(t)
+	l = must.Get(net.Listen("tcp", l.Addr().String()))(t)
 	defer l.Close()
 	go func() {
 		for in, err := l.Accept(); err == nil; in, err = l.Accept() {
@@ -148,7 +148,7 @@ func TestFilesAreServedWhileTheAPIServerIsDown(t *testing.T) {
 		}
 	}()
 	r.Await("pvc/old", ".status.capacity.storage", "1Gi")
-	rig.Equal(t, "df", rig.Get(c.FSStat(root))(t).TotalSize, 1<<30)
+	must.Equal(t, "df", must.Get(c.FSStat(root))(t).TotalSize, 1<<30)
 }
 
 func TestAForbiddenVerbCostsOnlyItsFeature(t *testing.T) {
@@ -162,7 +162,7 @@ func TestAForbiddenVerbCostsOnlyItsFeature(t *testing.T) {
 	rig.Refused(t, "may not patch persistentvolumeclaims/status")(nestfs(t, "doctor"))
 
 	t.Log("an expansion that stopped halfway is resumed")
-	rig.Equal(t, "the PV", r.Get("pv/"+pv, ".spec.capacity.storage"), "1Gi")
+	must.Equal(t, "the PV", r.Get("pv/"+pv, ".spec.capacity.storage"), "1Gi")
 	s.Kill()
 	r.Kubectl("patch", role, "--type=json", "-p", `[{"op":"replace","path":"/rules/2/verbs","value":["patch"]}]`)
 	must.OK(t, s.Start())

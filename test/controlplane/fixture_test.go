@@ -46,7 +46,7 @@ func install(t testing.TB, settings ...string) *release {
 
 // kubeconfig returns the path of one for a service account.
 func kubeconfig(n kube.Namespace, account string, edit func(*api.Cluster)) string {
-	config := rig.Get(clientcmd.LoadFromFile(os.Getenv("KUBECONFIG")))(n.T)
+	config := must.Get(clientcmd.LoadFromFile(os.Getenv("KUBECONFIG")))(n.T)
 	config.AuthInfos["rig"] = &api.AuthInfo{Token: n.Kubectl("create", "token", account)}
 	if edit != nil {
 		edit(config.Clusters["rig"])
@@ -99,9 +99,9 @@ func nestfs(t testing.TB, args ...string) (string, error) {
 }
 
 func admin(t testing.TB) kubernetes.Interface {
-	config := rig.Get(clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG")))(t)
+	config := must.Get(clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG")))(t)
 	config.QPS = -1
-	return rig.Get(kubernetes.NewForConfig(config))(t)
+	return must.Get(kubernetes.NewForConfig(config))(t)
 }
 
 func awaitLog(t testing.TB, s *rig.Server, text string) {
@@ -118,12 +118,12 @@ func fetch(t testing.TB, s *rig.Server, path string) string {
 	reply, err := http.Get(fmt.Sprint("http://127.0.0.1:", s.HTTPPort, path))
 	must.OK(t, err)
 	defer reply.Body.Close()
-	return string(rig.Get(io.ReadAll(reply.Body))(t))
+	return string(must.Get(io.ReadAll(reply.Body))(t))
 }
 
 // volumeDirs returns the names of the volumes on a server's disk.
 func volumeDirs(t testing.TB, s *rig.Server) (names []string) {
-	for _, path := range rig.Get(filepath.Glob(filepath.Join(s.Dir, "pvc-*")))(t) {
+	for _, path := range must.Get(filepath.Glob(filepath.Join(s.Dir, "pvc-*")))(t) {
 		names = append(names, filepath.Base(path))
 	}
 	return names

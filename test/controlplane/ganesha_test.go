@@ -86,12 +86,12 @@ func TestSwappingWithRealGaneshaAndBack(t *testing.T) {
 			return see(c, root)
 		}
 		throughGanesha := func(do func(pv string, c *nfsclient.Client, root nfsclient.Handle), pvs ...string) {
-			g := rig.Get(rig.StartGanesha("/export/vfs.conf", "/export/"+pvs[0]))(t)
+			g := must.Get(rig.StartGanesha("/export/vfs.conf", "/export/"+pvs[0]))(t)
 			defer g.Stop()
-			c := rig.Get(nfsclient.Dial(t.Context(), g.NFS, 0))(t)
+			c := must.Get(nfsclient.Dial(t.Context(), g.NFS, 0))(t)
 			defer c.Close()
 			for _, pv := range pvs {
-				do(pv, c, rig.Get(g.Root("/export/"+pv))(t))
+				do(pv, c, must.Get(g.Root("/export/"+pv))(t))
 			}
 		}
 		want := map[string]string{}
@@ -102,34 +102,35 @@ func TestSwappingWithRealGaneshaAndBack(t *testing.T) {
 		spec: {nodeName: none, containers: [{name: c, image: none}],
 			volumes: [{name: v, persistentVolumeClaim: {claimName: %s}}]}}`, plain))
 		migrate := func(args ...string) string {
-			return rig.Get(nestfs(t, append([]string{"migrate", "--provisioner=cluster.local/" + name}, args...)...))(t)
+			args = append([]string{"migrate", "--provisioner=cluster.local/" + name}, args...)
+			return must.Get(nestfs(t, args...))(t)
 		}
 		rig.Contains(t, migrate(), n.Name+"/user", squashed+": vers=4.0,noatime -> vers=3,noatime")
 		rig.Refused(t, "it asks for NFSv4")(nestfs(t, "doctor", "--provisioner=cluster.local/"+name))
 		n.Kubectl("delete", "pod/user", "--force", "--grace-period=0")
 		n.Await("pod/"+name+"-0", ".status.phase", "Pending")
 		rig.Contains(t, migrate(), "LOSES THEIR DATA; first copy out what you need:\n  "+n.Name+"/"+name+"-0")
-		rig.Equal(t, "ready, with the data in an emptyDir", strings.Contains(migrate("--apply"), "Ready"), false)
+		must.Equal(t, "ready, with the data in an emptyDir", strings.Contains(migrate("--apply"), "Ready"), false)
 		n.Kubectl("delete", "statefulset/"+name, "--cascade=foreground")
 		rig.Contains(t, migrate("--apply"), "Ready")
-		rig.Equal(t, "options", n.Get("pv/"+squashed, ".spec.mountOptions[*]"), "vers=3 noatime")
-		rig.Equal(t, "options that work as they are", n.Get("pv/"+plain, ".spec.mountOptions[*]"), "vers=4.1")
+		must.Equal(t, "options", n.Get("pv/"+squashed, ".spec.mountOptions[*]"), "vers=3 noatime")
+		must.Equal(t, "options that work as they are", n.Get("pv/"+plain, ".spec.mountOptions[*]"), "vers=4.1")
 
 		swap := exec.Command(rig.Binary(t), "-provisioner=cluster.local/"+name, "-kubeconfig", kubeconfig(n, name, nil),
 			"-server-hostname=127.0.0.1", "-grace-period=0")
 		log := filepath.Join(t.TempDir(), "log")
-		swap.Stderr = rig.Get(os.Create(log))(t)
+		swap.Stderr = must.Get(os.Create(log))(t)
 		must.OK(t, swap.Start())
 		defer func() { _ = swap.Process.Kill() }()
 		added := n.Bind(kube.Claim{Name: "new", Class: n.Name})
 		for pv, uid := range map[string]uint32{plain: 0, squashed: 65534} {
 			c, root := rig.Connect(t, "127.0.0.1:2049", "/export/"+pv)
-			rig.Equal(t, "through nestfs", see(c, root), want[pv])
-			four := rig.Get(c.Version41("node"))(t)
-			rig.Equal(t, "in version 4", see(four, rig.Get(four.Mount("/export/"+pv))(t)), want[pv])
+			must.Equal(t, "through nestfs", see(c, root), want[pv])
+			four := must.Get(c.Version41("node"))(t)
+			must.Equal(t, "in version 4", see(four, must.Get(four.Mount("/export/"+pv))(t)), want[pv])
 			big := rig.Put(t, c, root, "big", "")
-			rig.Get(c.Write(big, make([]byte, 1<<20), 1<<20, true))(t) // past the claim's size
-			rig.Equal(t, "root's file belongs to", rig.Get(c.GetAttr(big))(t).UID, uid)
+			must.Get(c.Write(big, make([]byte, 1<<20), 1<<20, true))(t) // past the claim's size
+			must.Equal(t, "root's file belongs to", must.Get(c.GetAttr(big))(t).UID, uid)
 		}
 		want[added] = fill(rig.Connect(t, "127.0.0.1:2049", "/export/"+added))
 		n.Kubectl("delete", "pvc/"+plain)
@@ -137,17 +138,17 @@ func TestSwappingWithRealGaneshaAndBack(t *testing.T) {
 		must.OK(t, swap.Process.Signal(unix.SIGTERM))
 		must.OK(t, swap.Wait())
 
-		rig.Equal(t, "vfs.conf", string(rig.Get(os.ReadFile("/export/vfs.conf"))(t)),
+		must.Equal(t, "vfs.conf", string(must.Get(os.ReadFile("/export/vfs.conf"))(t)),
 			strings.Replace(conf, exportBlock(1, plain, "no_root_squash"), "", 1)+
 				exportBlock(3, added, "no_root_squash"))
-		rig.Equal(t, "the new PV",
+		must.Equal(t, "the new PV",
 			n.Get("pv/"+added, ".metadata.annotations['EXPORT_block', 'Export_Id', 'Project_Id', 'Provisioner_Id']"),
 			strings.TrimPrefix(exportBlock(3, added, "no_root_squash"), "\n")+" 3 0 old-id")
-		said := string(rig.Get(os.ReadFile(log))(t))
+		said := string(must.Get(os.ReadFile(log))(t))
 		rig.Contains(t, said, "ignoring -grace-period")
-		rig.Equal(t, "a Forbidden error is in the log", strings.Contains(said, "forbidden"), false)
+		must.Equal(t, "a Forbidden error is in the log", strings.Contains(said, "forbidden"), false)
 		throughGanesha(func(pv string, c *nfsclient.Client, root nfsclient.Handle) {
-			rig.Equal(t, "back under Ganesha", see(c, root), want[pv])
+			must.Equal(t, "back under Ganesha", see(c, root), want[pv])
 		}, squashed, added)
 	})
 }

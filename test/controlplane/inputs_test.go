@@ -7,6 +7,7 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestMistakesInAClaimOrItsClassGetAnEvent(t *testing.T) {
@@ -27,7 +28,7 @@ func TestARestoreNeedsANamespaceAndWaitsForItsClaim(t *testing.T) {
 	restore := func(claim string) (string, error) { return nestfs(t, "volumes", "--dir", s.Dir, "restore", pv, claim) }
 	rig.Refused(t, "there is no namespace tpyo")(restore("tpyo/x"))
 	awaitListed(t, s, pv, "archived")
-	claim := rig.Get(restore(r.Name + "/new"))(t)
+	claim := must.Get(restore(r.Name + "/new"))(t)
 	awaitListed(t, s, pv, "reserved", r.Name+"/new")
 	r.Apply(claim)
 	awaitListed(t, s, pv, "live", r.Name+"/new")

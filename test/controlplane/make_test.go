@@ -24,7 +24,7 @@ type laptop struct {
 
 func newLaptop(t *testing.T, context string) laptop {
 	rig.Need(t, "make", "jq")
-	config := rig.Get(clientcmd.LoadFromFile(os.Getenv("KUBECONFIG")))(t)
+	config := must.Get(clientcmd.LoadFromFile(os.Getenv("KUBECONFIG")))(t)
 	config.Contexts[context] = config.Contexts[config.CurrentContext]
 	config.CurrentContext = ""
 	dir := t.TempDir()
@@ -58,15 +58,15 @@ func TestMakeKindKeepsValuesAndUndoesARefusedUninstall(t *testing.T) {
 	skipIfShort(t)
 	l := newLaptop(t, "kind-kind")
 	l.make("kind", "--set replicaCount=2")
-	rig.Get(l.install("kind"))(t)
-	rig.Equal(t, "replicas", l.Get("statefulset/nestfs", ".spec.replicas"), "2")
+	must.Get(l.install("kind"))(t)
+	must.Equal(t, "replicas", l.Get("statefulset/nestfs", ".spec.replicas"), "2")
 
 	rig.Refused(t)(l.TryHelm("uninstall", "nestfs", "--timeout=1s"))
-	rig.Contains(t, rig.Get(l.install("kind"))(t), "rolled back first", "STATUS: deployed")
-	rig.Equal(t, "replicas", l.Get("statefulset/nestfs", ".spec.replicas"), "2")
+	rig.Contains(t, must.Get(l.install("kind"))(t), "rolled back first", "STATUS: deployed")
+	must.Equal(t, "replicas", l.Get("statefulset/nestfs", ".spec.replicas"), "2")
 
 	l.make("kind", "--reset-values")
-	rig.Equal(t, "replicas after a reset", l.Get("statefulset/nestfs", ".spec.replicas"), "1")
+	must.Equal(t, "replicas after a reset", l.Get("statefulset/nestfs", ".spec.replicas"), "1")
 
 	rig.Refused(t, "no kind cluster named other")(l.install("kind", "KIND_CLUSTER_NAME=other"))
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 const isDefault = "storageclass.kubernetes.io/is-default-class"
@@ -35,12 +36,12 @@ func TestOurClassStaysTheDefaultAcrossMinikubeStart(t *testing.T) {
 
 	// This is what minikube start does to every class but its own.
 	n.Kubectl("annotate", "--overwrite", "--field-manager=minikube", "storageclass/"+r.Name, isDefault+"=false")
-	rig.Equal(t, "the default class after a start", defaultClass(), r.Name)
+	must.Equal(t, "the default class after a start", defaultClass(), r.Name)
 	r.upgrade()
-	rig.Equal(t, "the default class after an upgrade", defaultClass(), r.Name)
+	must.Equal(t, "the default class after an upgrade", defaultClass(), r.Name)
 	r.Await("pvc/data-"+r.fullName()+"-0", ".spec.storageClassName", "standard")
 	r.upgrade("--set=storageClass.defaultClass=false")
-	rig.Equal(t, "the default class when ours is not to be", defaultClass(), "standard")
+	must.Equal(t, "the default class when ours is not to be", defaultClass(), "standard")
 }
 
 func TestAServerStaysOnTheNodeOfItsMinikubeDisk(t *testing.T) {
@@ -50,9 +51,9 @@ func TestAServerStaysOnTheNodeOfItsMinikubeDisk(t *testing.T) {
 	first, second := addNode(n, ""), addNode(n, "-m02")
 	const pinnedTo = `.spec.template.spec.nodeSelector.kubernetes\.io/hostname`
 	fresh := install(t, "persistence.enabled=true")
-	rig.Equal(t, "a new server's node", fresh.Get("statefulset/"+fresh.fullName(), pinnedTo), first)
+	must.Equal(t, "a new server's node", fresh.Get("statefulset/"+fresh.fullName(), pinnedTo), first)
 	other := install(t, "persistence.enabled=true,persistence.storageClass=-")
-	rig.Equal(t, "its node with another disk", other.Get("statefulset/"+other.fullName(), pinnedTo), "")
+	must.Equal(t, "its node with another disk", other.Get("statefulset/"+other.fullName(), pinnedTo), "")
 
 	t.Log("doctor warns of a server that chart 0.1.0 left free to move, and an upgrade keeps it where it is")
 	r := &release{Namespace: n}
@@ -70,5 +71,5 @@ func TestAServerStaysOnTheNodeOfItsMinikubeDisk(t *testing.T) {
 	rig.Output(t, binding)
 	awaitFinding(t, "server "+r.Name+"/"+pod, "set the chart's nodeSelector to kubernetes.io/hostname: "+second)
 	r.upgrade()
-	rig.Equal(t, "an old server's node", r.Get("statefulset/"+r.fullName(), pinnedTo), second)
+	must.Equal(t, "an old server's node", r.Get("statefulset/"+r.fullName(), pinnedTo), second)
 }

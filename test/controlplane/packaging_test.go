@@ -12,6 +12,7 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestThePackagedChartAndTheExamplesAreAccepted(t *testing.T) {
@@ -22,7 +23,7 @@ func TestThePackagedChartAndTheExamplesAreAccepted(t *testing.T) {
 
 	t.Chdir(t.TempDir())
 	n.Helm("package", chart)
-	archive := rig.Get(filepath.Glob("*.tgz"))(t)[0]
+	archive := must.Get(filepath.Glob("*.tgz"))(t)[0]
 	rig.Refused(t, "replicas")(n.TryHelm("install", n.Name, archive, "--set=replicas=2"))
 	rig.Refused(t, "would wait for itself")(n.TryHelm("install", n.Name, archive,
 		"--set=persistence.storageClass=nestfs"))
@@ -50,7 +51,7 @@ func TestAnUpgradeCannotMoveAServerOffItsDisk(t *testing.T) {
 	rig.Refused(t, "the data is on the claim old")(upgrade(r.Namespace, "persistence.existingClaim=new"))
 	rig.Refused(t, "the data is on the claim old")(upgrade(r.Namespace, "persistence.enabled=false"))
 	rig.Refused(t, "would be ignored")(upgrade(r.Namespace, "persistence.enabled=false,persistence.existingClaim=old"))
-	rig.Get(upgrade(r.Namespace, "persistence.existingClaim=old"))(t)
+	must.Get(upgrade(r.Namespace, "persistence.existingClaim=old"))(t)
 
 	r = install(t, "persistence.enabled=true")
 	rig.Refused(t, "which is nestfs itself")(upgrade(r.Namespace, "storageClass.defaultClass=true,replicaCount=2"))
@@ -81,7 +82,7 @@ func TestAlertsAndTheDashboardUseMetricsThatExist(t *testing.T) {
 	for _, file := range []string{
 		"deploy/chart/files/alerts.yaml", "deploy/chart/files/dashboard.json", "docs/operating.md",
 	} {
-		text := string(rig.Get(os.ReadFile(kube.Path(t, file)))(t))
+		text := string(must.Get(os.ReadFile(kube.Path(t, file)))(t))
 		rig.Contains(t, text, "nestfs_")
 		for _, name := range regexp.MustCompile(`nestfs_\w+`).FindAllString(text, -1) {
 			rig.Contains(t, metrics, "\n"+name)

@@ -45,7 +45,7 @@ func TestAVolumeThatIsReusedByHandIsNotPurged(t *testing.T) {
 	r.Kubectl("delete", "pvc/first")
 	r.Await("pv/"+pv, ".status.phase", "Released")
 	r.Kubectl("patch", "pv/"+pv, "-p", `{"spec":{"claimRef":{"name":"second","uid":null}}}`)
-	rig.Equal(t, "the PV", r.Bind(kube.Claim{Name: "second", Class: r.Name}), pv)
+	must.Equal(t, "the PV", r.Bind(kube.Claim{Name: "second", Class: r.Name}), pv)
 	awaitFile(t, filepath.Join(s.Dir, "by-claim", r.Name, "second"))
 
 	r.Kubectl("delete", "pvc/second", "pv/"+pv)
@@ -82,7 +82,7 @@ func TestDataAndRecordsThatGoMissingComeBack(t *testing.T) {
 	awaitListed(t, s, pv, "live", r.Name+"/data", "Filesystem", "1Mi")
 	c, root = mount(t, s, pv)
 	_, err := c.Write(rig.Lookup(t, c, root, "f"), make([]byte, 1<<20), 4096, false)
-	rig.Equal(t, "a write past the size", err, error(unix.ENOSPC))
+	must.Equal(t, "a write past the size", err, error(unix.ENOSPC))
 	r.Kubectl("delete", "pvc", "data", "lost")
 	awaitFile(t, s.Dir+"/archive/*/f")
 	r.AwaitGone("pv/" + lost)
@@ -107,7 +107,7 @@ func TestASmallDiskIsNeitherFilledByACloneNorStuckWhenFull(t *testing.T) {
 	full := r.Bind(kube.Claim{Name: "full", Class: r.Name})
 	r.Kubectl("delete", "pvc/source")
 	awaitLog(t, s, "is a mount; unmount it")
-	rig.Get(os.Stat(other + "/precious"))(t)
+	must.Get(os.Stat(other + "/precious"))(t)
 
 	t.Log("deleting a claim frees a full disk")
 	fill := exec.Command("sh", "-c", "cat /dev/zero >"+filepath.Join(dir, full, "f"))
@@ -135,13 +135,13 @@ func TestAWriterOfABlockVolumeNeverGetsAReadOnlyAttachment(t *testing.T) {
 	}
 	first := attach("first", false)
 	must.OK(t, write(first))
-	rig.Equal(t, "a reader's write", write(attach("reader", true)), error(unix.EROFS))
+	must.Equal(t, "a reader's write", write(attach("reader", true)), error(unix.EROFS))
 	second := attach("second", false)
 	r.AwaitOutput("stop the pod there first", "get", second, "-o", "jsonpath={.status.attachError.message}")
 	r.Kubectl("delete", first)
 	must.OK(t, write(second))
 
 	t.Log("the release that runs the agent cannot go under another's Block pods")
-	rig.Get(nestfs(t, "check-unused", "example.com/other"))(t)
+	must.Get(nestfs(t, "check-unused", "example.com/other"))(t)
 	rig.Refused(t, r.Name+"/second")(nestfs(t, "check-unused", "example.com/other", "--agent"))
 }

@@ -23,7 +23,7 @@ const admissionAPI = "--api-versions=admissionregistration.k8s.io/v1/ValidatingA
 
 func read(t *testing.T, name string) string {
 	t.Helper()
-	return strings.TrimSpace(string(rig.Get(os.ReadFile(kube.Path(t, name)))(t)))
+	return strings.TrimSpace(string(must.Get(os.ReadFile(kube.Path(t, name)))(t)))
 }
 
 func valuesFile(t *testing.T, values string) string {
@@ -158,7 +158,7 @@ func TestMKNODIsAddedOnlyForAClassWithDevices(t *testing.T) {
 		`storageClasses: [{name: b, parameters: {Devices: "True"}}]`:           1,
 		"{securityContext: null, storageClass: {parameters: {devices: true}}}": 1,
 	} {
-		rig.Equal(t, "MKNOD with "+values, strings.Count(render(t, values), `"MKNOD"`), want)
+		must.Equal(t, "MKNOD with "+values, strings.Count(render(t, values), `"MKNOD"`), want)
 	}
 }
 
@@ -197,10 +197,10 @@ func TestAValueThatIsLeftEmptyIsAsIfUnset(t *testing.T) {
 	}
 	rig.Contains(t, keys.String(), "\n  existingClaim:\n", "\n  mountOptions:\n")
 	want := render(t, "")
-	rig.Equal(t, "with empty keys", render(t, keys.String()), want)
-	rig.Equal(t, "with empty sections", render(t, sections.String()), want)
-	rig.Equal(t, "with the rest empty", render(t, "global:\nextraEnv:\nextraArgs:\nextraVolumes:"), want)
-	rig.Equal(t, "with an empty parameter", render(t, "storageClass:\n  parameters:\n    uid:"), want)
+	must.Equal(t, "with empty keys", render(t, keys.String()), want)
+	must.Equal(t, "with empty sections", render(t, sections.String()), want)
+	must.Equal(t, "with the rest empty", render(t, "global:\nextraEnv:\nextraArgs:\nextraVolumes:"), want)
+	must.Equal(t, "with an empty parameter", render(t, "storageClass:\n  parameters:\n    uid:"), want)
 	lacks(t, render(t, "resources:\npriorityClassName:"), "25m", "system-cluster-critical")
 }
 
@@ -215,9 +215,9 @@ func TestTheChartWorksAsASubchart(t *testing.T) {
 	} {
 		must.OK(t, os.WriteFile(filepath.Join(parent, name), []byte(text), 0o644))
 	}
-	rig.Equal(t, "what it makes when off", n.Helm("template", n.Name, parent, "--set=nestfs.enabled=false"), "")
+	must.Equal(t, "what it makes when off", n.Helm("template", n.Name, parent, "--set=nestfs.enabled=false"), "")
 	n.Helm("install", n.Name, parent)
 	defer n.Helm("uninstall", n.Name, "--no-hooks")
 	image := n.Get("statefulset/"+n.Name+"-nestfs", ".spec.template.spec.containers[0].image")
-	rig.Equal(t, "the image", image, "mirror.test/nestfs:dev")
+	must.Equal(t, "the image", image, "mirror.test/nestfs:dev")
 }

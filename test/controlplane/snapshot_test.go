@@ -55,7 +55,7 @@ func (r *release) bindImported(name string) {
 func awaitOnDisk(t *testing.T, s *rig.Server, snapshots, volumes int) {
 	t.Helper()
 	kube.Eventually(t, func() error {
-		count := func(pattern string) int { return len(rig.Get(filepath.Glob(s.Dir + pattern))(t)) }
+		count := func(pattern string) int { return len(must.Get(filepath.Glob(s.Dir + pattern))(t)) }
 		got := [3]int{count("/.nestfs-snapshots/*"), count("/pvc-*"), count("/.nestfs-work/*")}
 		if got != [3]int{snapshots, volumes, 0} {
 			return fmt.Errorf("snapshots, volumes and unfinished work: %v", got)
@@ -69,18 +69,18 @@ func TestContentsAreServedOnceTheCRDsArrive(t *testing.T) {
 	kube.In(t, "default").Kubectl("delete", "--ignore-not-found", "-f", kube.Path(t, "dist/tools/snapshot-crds"))
 	r, s := running(t, "node.enabled=true")
 	pv := r.seeded(s, "data", "kept")
-	rig.Equal(t, "the driver", r.Get("pv/"+pv, ".spec.csi.driver"), "fs.nestfs.io")
+	must.Equal(t, "the driver", r.Get("pv/"+pv, ".spec.csi.driver"), "fs.nestfs.io")
 
 	kube.InstallSnapshotCRDs(t)
 	r.Helm("upgrade", r.Name, kube.Path(t, "deploy/chart"), "--reuse-values")
-	rig.Equal(t, "a class's driver", r.Get("volumesnapshotclass/"+r.Name+"-velero", ".driver"), r.provisioner())
+	must.Equal(t, "a class's driver", r.Get("volumesnapshotclass/"+r.Name+"-velero", ".driver"), r.provisioner())
 	content := "volumesnapshotcontent/" + r.Name
 	r.Apply(fmt.Sprintf(`{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshotContent,
 		metadata: {name: %[1]s, finalizers: [snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection]},
 		spec: {driver: fs.nestfs.io, deletionPolicy: Delete, source: {volumeHandle: %[2]s},
 		volumeSnapshotRef: {namespace: %[1]s, name: s, uid: u}}}`, r.Name, pv))
 	r.Await(content, ".status.readyToUse", "true")
-	rig.Equal(t, "the snapshot's file", rig.Run(t, "cat", s.Dir+"/.nestfs-snapshots/snapshot-u/data/f"), "kept")
+	must.Equal(t, "the snapshot's file", rig.Run(t, "cat", s.Dir+"/.nestfs-snapshots/snapshot-u/data/f"), "kept")
 	r.Kubectl("annotate", content, "snapshot.storage.kubernetes.io/volumesnapshot-being-deleted=yes")
 	r.Kubectl("delete", content, "--timeout=1m")
 	awaitOnDisk(t, s, 0, 1)
@@ -91,12 +91,12 @@ func TestASnapshotOutlivesItsSourceAndItsObjects(t *testing.T) {
 	pv := r.seeded(s, "data", "before")
 	r.Snapshot("s", "data", "")
 	content := r.AwaitSnapshot("s")
-	rig.Equal(t, "the size to restore", r.Get("volumesnapshot/s", ".status.restoreSize"), "100Mi")
+	must.Equal(t, "the size to restore", r.Get("volumesnapshot/s", ".status.restoreSize"), "100Mi")
 	c, root := mount(t, s, pv)
 	rig.Put(t, c, root, "f", "after!")
 	r.Kubectl("delete", "pvc/data")
 	r.AwaitGone("pv/" + pv)
-	rig.Equal(t, "what was restored", r.restored(s, "copy", "s"), "before")
+	must.Equal(t, "what was restored", r.restored(s, "copy", "s"), "before")
 	r.Apply(kube.Claim{Name: "small", Class: r.Name, Size: "1Mi", Spec: kube.FromSnapshot("s")}.Manifest() +
 		kube.Claim{Name: "block", Class: r.Name, Block: true, Spec: kube.FromSnapshot("s")}.Manifest())
 	r.AwaitEvent("small", "ask for 100Mi or more")
@@ -125,7 +125,7 @@ func TestASnapshotOutlivesItsSourceAndItsObjects(t *testing.T) {
 	imported := r.importSnapshot("again", handle, "Retain")
 	r.bindImported("again")
 	r.AwaitSnapshot("again")
-	rig.Equal(t, "what was restored", r.restored(s, "copy", "again"), "before")
+	must.Equal(t, "what was restored", r.restored(s, "copy", "again"), "before")
 	expired := r.importSnapshot("expired", handle, "Delete")
 	r.Await(expired, ".metadata.finalizers[0]", "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection")
 	r.Kubectl("delete", expired)
@@ -153,7 +153,7 @@ func TestASnapshotIsRestoredOnTheServerThatHoldsIt(t *testing.T) {
 	for _, name := range []string{"a", "b", "c"} {
 		restored := r.Bind(kube.Claim{Name: name, Class: r.Name, Block: true, Size: "1Gi",
 			Spec: kube.FromSnapshot("s")})
-		rig.Equal(t, "the image", rig.Run(t, "sh", "-ec", "cd "+filepath.Join(holder.Dir, restored)+
+		must.Equal(t, "the image", rig.Run(t, "sh", "-ec", "cd "+filepath.Join(holder.Dir, restored)+
 			"; stat -c '%n %s' *; head -c 6 *"), "nestfs-block.img 1073741824\nblocks")
 	}
 	r.Kubectl("delete", "volumesnapshot/s")
@@ -174,7 +174,7 @@ func TestASnapshotThatWouldFillTheDiskFailsAloneAndIsTriedAgain(t *testing.T) {
 	rig.Put(t, c, root, "f", "still")
 	must.OK(t, os.Remove(large))
 	r.AwaitSnapshot("s")
-	rig.Equal(t, "what was restored", r.restored(s, "copy", "s"), "still")
+	must.Equal(t, "what was restored", r.restored(s, "copy", "s"), "still")
 	r.Kubectl("delete", "volumesnapshot/s")
 	awaitOnDisk(t, s, 0, 2)
 }
@@ -191,10 +191,10 @@ func TestKillsAtAnyStepOfASnapshotLeaveNothingBehind(t *testing.T) {
 			time.Sleep(life)
 			s.Kill()
 			kills++
-			halfMade += len(rig.Get(filepath.Glob(s.Dir + "/.nestfs-work/new-*"))(t))
+			halfMade += len(must.Get(filepath.Glob(s.Dir + "/.nestfs-work/new-*"))(t))
 			for _, pattern := range []string{"/pvc-*", "/.nestfs-snapshots/*/data"} {
-				for _, dir := range rig.Get(filepath.Glob(s.Dir + pattern))(t) {
-					rig.Equal(t, "files in "+dir, len(rig.Get(os.ReadDir(dir))(t)), files)
+				for _, dir := range must.Get(filepath.Glob(s.Dir + pattern))(t) {
+					must.Equal(t, "files in "+dir, len(must.Get(os.ReadDir(dir))(t)), files)
 				}
 			}
 			out, _ := r.Try(args...)
@@ -202,7 +202,7 @@ func TestKillsAtAnyStepOfASnapshotLeaveNothingBehind(t *testing.T) {
 			if strings.Contains(out, want) {
 				return
 			}
-			rig.Equal(t, "the step is late", time.Now().After(end), false)
+			must.Equal(t, "the step is late", time.Now().After(end), false)
 		}
 	}
 	r.Snapshot("s", "data", "")
@@ -215,7 +215,7 @@ func TestKillsAtAnyStepOfASnapshotLeaveNothingBehind(t *testing.T) {
 	killUntil("NotFound", "get", content)
 	r.AwaitGone("volumesnapshot/s")
 	t.Logf("of %d kills, %d came during a copy", kills, halfMade)
-	rig.Equal(t, "a kill came during a copy", halfMade > 0, true)
+	must.Equal(t, "a kill came during a copy", halfMade > 0, true)
 
 	t.Log("a restore is whole but has no PV yet, and its claim is deleted while the server is down")
 	r.Snapshot("s", "data", "")
@@ -239,7 +239,7 @@ func TestKillsAtAnyStepOfASnapshotLeaveNothingBehind(t *testing.T) {
 	r.Snapshot("begun", "data", "")
 	rig.Eventually(t, kube.Patience, func() error {
 		for _, pattern := range []string{"/.nestfs-work/new-*", "/.nestfs-snapshots/*"} {
-			if len(rig.Get(filepath.Glob(s.Dir+pattern))(t)) > 0 {
+			if len(must.Get(filepath.Glob(s.Dir+pattern))(t)) > 0 {
 				return nil
 			}
 		}

@@ -26,7 +26,7 @@ func TestTheStatusPageInChromium(t *testing.T) {
 		c, root := mount(t, s, r.Bind(kube.Claim{Name: claim, Class: r.Name}))
 		file := rig.Put(t, c, root, "f", "")
 		for i := range mebibytes {
-			rig.Get(c.Write(file, make([]byte, 1<<20), uint64(i)<<20, false))(t)
+			must.Get(c.Write(file, make([]byte, 1<<20), uint64(i)<<20, false))(t)
 			rig.Content(t, c, file)
 		}
 		return c, file

@@ -45,8 +45,8 @@ func TestATakeoverCannotRenameTheServer(t *testing.T) {
 	address := n.Get("service/files", ".spec.clusterIP")
 	rig.Refused(t, "set fullnameOverride=files")(takeOver(n))
 	rig.Refused(t, "set takeOverGanesha=true")(takeOver(n, "--set=takeOverGanesha=false"))
-	rig.Get(takeOver(n, "--set=fullnameOverride=files"))(t)
-	rig.Equal(t, "the address", n.Get("service/files", ".spec.clusterIP"), address)
+	must.Get(takeOver(n, "--set=fullnameOverride=files"))(t)
+	must.Equal(t, "the address", n.Get("service/files", ".spec.clusterIP"), address)
 	rig.Refused(t, "set fullnameOverride=files")(takeOver(n, "--set=fullnameOverride=other"))
 }
 
@@ -55,7 +55,7 @@ func TestATakeoverDropsNoRestrictionInSilence(t *testing.T) {
 	installOld(n, "- {name: POD_IP,", "- {name: NESTFS_ALLOW, value: 10.0.0.0/8}\n            - {name: POD_IP,",
 		"args: [", "args: [-max-exports=5, ")
 	rig.Refused(t, "restricted by NESTFS_ALLOW")(takeOver(n))
-	rig.Contains(t, rig.Get(takeOver(n, "--set=allow={10.0.0.0/8}"))(t), "-max-exports=5 no longer applies")
+	rig.Contains(t, must.Get(takeOver(n, "--set=allow={10.0.0.0/8}"))(t), "-max-exports=5 no longer applies")
 }
 
 func TestATakeoverKeepsHowTheServiceIsExposed(t *testing.T) {
@@ -69,8 +69,8 @@ func TestATakeoverKeepsHowTheServiceIsExposed(t *testing.T) {
 	}
 	before := exposure()
 	for range 2 {
-		rig.Contains(t, rig.Get(takeOver(n))(t), "of type NodePort with external IPs")
-		rig.Equal(t, "the Service", exposure(), before)
+		rig.Contains(t, must.Get(takeOver(n))(t), "of type NodePort with external IPs")
+		must.Equal(t, "the Service", exposure(), before)
 	}
 }
 
@@ -78,11 +78,11 @@ func TestAfterATakeoverEveryPortOfTheServiceLeadsToThePod(t *testing.T) {
 	n := kube.New(t)
 	installOld(n)
 	for range 2 {
-		rig.Get(takeOver(n))(t)
+		must.Get(takeOver(n))(t)
 	}
 	client, name := admin(t), n.Name+oldSuffix
-	service := rig.Get(client.CoreV1().Services(n.Name).Get(t.Context(), name, metav1.GetOptions{}))(t)
-	server := rig.Get(client.AppsV1().StatefulSets(n.Name).Get(t.Context(), name, metav1.GetOptions{}))(t)
+	service := must.Get(client.CoreV1().Services(n.Name).Get(t.Context(), name, metav1.GetOptions{}))(t)
+	server := must.Get(client.AppsV1().StatefulSets(n.Name).Get(t.Context(), name, metav1.GetOptions{}))(t)
 	var offered []string
 	for _, port := range server.Spec.Template.Spec.Containers[0].Ports {
 		offered = append(offered, port.Name+"/"+string(port.Protocol))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestEachClaimOfATemplateClassStartsAsACopy(t *testing.T) {
@@ -29,15 +30,15 @@ func TestEachClaimOfATemplateClassStartsAsACopy(t *testing.T) {
 	other.AwaitEvent("a", "annotate pvc seed nestfs.io/template=true")
 	other.Apply(kube.Claim{Name: "small", Class: class, Size: "1Mi"}.Manifest() +
 		kube.Claim{Name: "b", Class: class}.Manifest())
-	rig.Equal(t, "volumes before it consents", len(volumeDirs(t, first))+len(volumeDirs(t, second)), 1)
+	must.Equal(t, "volumes before it consents", len(volumeDirs(t, first))+len(volumeDirs(t, second)), 1)
 
 	r.Kubectl("annotate", "pvc/seed", "nestfs.io/template=true")
 	for _, name := range []string{"a", "b"} {
 		dir := filepath.Join(holder.Dir, other.AwaitBound(name))
-		rig.Equal(t, "the copy", rig.Run(t, "sh", "-c", "cd "+dir+"; cat f; stat -c ' %g %a' ."), "seeded 7 2777")
+		must.Equal(t, "the copy", rig.Run(t, "sh", "-c", "cd "+dir+"; cat f; stat -c ' %g %a' ."), "seeded 7 2777")
 	}
 	other.AwaitEvent("small", "ask for 100Mi or more")
-	rig.Equal(t, "volumes", len(volumeDirs(t, first))+len(volumeDirs(t, second)), 3)
+	must.Equal(t, "volumes", len(volumeDirs(t, first))+len(volumeDirs(t, second)), 3)
 }
 
 func TestASourceOfAnUnknownKindIsLeftToItsPopulator(t *testing.T) {
@@ -46,7 +47,7 @@ func TestASourceOfAnUnknownKindIsLeftToItsPopulator(t *testing.T) {
 		Spec: "dataSourceRef: {apiGroup: example.com, kind: Archive, name: a}"}.Manifest())
 	r.AwaitEvent("data", "LeftToPopulator")
 	lacks(t, r.Kubectl("get", "events"), "ProvisioningFailed")
-	rig.Equal(t, "volumes", len(volumeDirs(t, s)), 0)
+	must.Equal(t, "volumes", len(volumeDirs(t, s)), 0)
 }
 
 func TestDoctorTellsOfAnFSGroupThatIsIgnored(t *testing.T) {

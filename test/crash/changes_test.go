@@ -37,10 +37,10 @@ type scene struct {
 func newScene(n *node, name string) scene {
 	t := n.t
 	s := scene{t: t, path: filepath.Join(n.server.Dir, name)}
-	s.dir = rig.Get(n.Mkdir(n.root, name, mode(0o777)))(t)
+	s.dir = must.Get(n.Mkdir(n.root, name, mode(0o777)))(t)
 	s.old = rig.Put(t, n.Client, s.dir, "old", "first")
 	rig.Put(t, n.Client, s.dir, "other", "other")
-	s.sub = rig.Get(n.Mkdir(s.dir, "sub", mode(0o777)))(t)
+	s.sub = must.Get(n.Mkdir(s.dir, "sub", mode(0o777)))(t)
 	return s
 }
 
@@ -51,7 +51,7 @@ func (s scene) has(name string) bool {
 	return err == nil
 }
 
-func (s scene) statOld() fs.FileInfo { return rig.Get(os.Lstat(s.path + "/old"))(s.t) }
+func (s scene) statOld() fs.FileInfo { return must.Get(os.Lstat(s.path + "/old"))(s.t) }
 
 func (s scene) xattr(name string) string {
 	value := make([]byte, 16)
@@ -69,7 +69,7 @@ func (s scene) describe() string {
 		}
 		fmt.Fprint(&b, name, " ", info.Mode(), " ", info.Sys().(*syscall.Stat_t).Ino, " ", s.xattr(name))
 		if info.Mode().IsRegular() {
-			fmt.Fprintf(&b, " %q", rig.Get(os.ReadFile(path))(s.t))
+			fmt.Fprintf(&b, " %q", must.Get(os.ReadFile(path))(s.t))
 		}
 		b.WriteString("\n")
 		return nil
@@ -104,7 +104,7 @@ func removing(name, victim string, do func(*nfsclient.Client, scene) error) chan
 		happened: func(s scene) bool { return !s.has(victim) },
 		follow: func(c *nfsclient.Client, s scene) {
 			if victim == "sub" {
-				rig.Get(c.Mkdir(s.dir, victim, mode(0o700)))(s.t)
+				must.Get(c.Mkdir(s.dir, victim, mode(0o700)))(s.t)
 			} else {
 				rig.Put(s.t, c, s.dir, victim, "second")
 			}
@@ -115,7 +115,7 @@ func removing(name, victim string, do func(*nfsclient.Client, scene) error) chan
 func truncating(name string, do func(*nfsclient.Client, scene) (nfsclient.Handle, error)) change {
 	return change{name: name, do: do,
 		happened: func(s scene) bool { return s.statOld().Size() == 0 },
-		follow:   func(c *nfsclient.Client, s scene) { rig.Get(c.Write(s.old, []byte("second"), 0, true))(s.t) },
+		follow:   func(c *nfsclient.Client, s scene) { must.Get(c.Write(s.old, []byte("second"), 0, true))(s.t) },
 	}
 }
 
@@ -201,8 +201,8 @@ func (tr trial) meddle(when string) (check func(answer)) {
 	}()
 	if !tr.happened(tr.scene) {
 		return func(a answer) {
-			rig.Equal(t, when+": the error of a call that had not run", a.err, nil)
-			rig.Equal(t, when+": it has now", tr.happened(tr.scene), true)
+			must.Equal(t, when+": the error of a call that had not run", a.err, nil)
+			must.Equal(t, when+": it has now", tr.happened(tr.scene), true)
 		}
 	}
 	second := newNode(t, tr.server, tr.version)
@@ -214,8 +214,8 @@ func (tr trial) meddle(when string) (check func(answer)) {
 	tr.follow(second.Client, tr.scene)
 	left := tr.describe()
 	return func(a answer) {
-		rig.Equal(t, when+": the files", tr.describe(), left)
-		rig.Equal(t, when+": the error", a.err, nil)
-		rig.Equal(t, when+": the handle is that of the first file", a.handle == "" || a.handle == first, true)
+		must.Equal(t, when+": the files", tr.describe(), left)
+		must.Equal(t, when+": the error", a.err, nil)
+		must.Equal(t, when+": the handle is that of the first file", a.handle == "" || a.handle == first, true)
 	}
 }

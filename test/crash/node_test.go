@@ -14,6 +14,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // A node is a client that does what a hard mount does: it sends a call that had
@@ -34,12 +35,12 @@ type node struct {
 
 func newNode(t *testing.T, s *rig.Server, version string) *node {
 	n := &node{t: t, server: s, version: version, lost: make(chan bool, 1), again: make(chan string)}
-	l := rig.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
+	l := must.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
 	defer l.Close()
-	ours := rig.Get(net.Dial("tcp", l.Addr().String()))(t)
-	go n.relay(rig.Get(l.Accept())(t))
+	ours := must.Get(net.Dial("tcp", l.Addr().String()))(t)
+	go n.relay(must.Get(l.Accept())(t))
 	n.Client = inVersion(t, nfsclient.New(ours, patience), version).As(user, user)
-	n.root = rig.Get(n.Mount("/"))(t)
+	n.root = must.Get(n.Mount("/"))(t)
 	return n
 }
 
@@ -47,7 +48,7 @@ func inVersion(t *testing.T, c *nfsclient.Client, version string) *nfsclient.Cli
 	if version == "3" {
 		return c
 	}
-	return rig.Get(c.Version42(fmt.Sprint("node-", rand.Uint64())))(t)
+	return must.Get(c.Version42(fmt.Sprint("node-", rand.Uint64())))(t)
 }
 
 func (n *node) relay(client net.Conn) {
@@ -129,7 +130,7 @@ func (lc lostCall) wasAnswered() bool { return <-lc.lost }
 func (lc lostCall) repeatInVain(from string) {
 	lc.losesReply.Store(true)
 	lc.again <- from
-	rig.Equal(lc.t, "the repeated call was answered", lc.wasAnswered(), true)
+	must.Equal(lc.t, "the repeated call was answered", lc.wasAnswered(), true)
 }
 
 // repeat returns the call's answer, and ends the node. Like Linux, it makes the

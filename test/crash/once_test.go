@@ -51,7 +51,7 @@ func stop(t *testing.T, s *rig.Server) {
 // failAStart stops the server, and starts it first while its port is taken.
 func failAStart(t *testing.T, s *rig.Server) {
 	must.OK(t, s.Stop())
-	taken := rig.Get(net.Listen("tcp", s.Addr()))(t)
+	taken := must.Get(net.Listen("tcp", s.Addr()))(t)
 	rig.Contains(t, s.RunToFailure(t), "in use")
 	must.OK(t, taken.Close())
 	must.OK(t, s.Start())
@@ -126,15 +126,15 @@ func TestTwoTruncationsCanBeInDoubt(t *testing.T) {
 				do := func(c *nfsclient.Client) (nfsclient.Handle, error) { return truncate.do(c, sc) }
 				trials[j] = trial{sc, truncate, nodes[j].send(do)}
 			}
-			rig.Equal(t, "a call was answered", trials[0].wasAnswered() || trials[1].wasAnswered(), false)
+			must.Equal(t, "a call was answered", trials[0].wasAnswered() || trials[1].wasAnswered(), false)
 			removeTrap()
 			kill(t, s)
 			first, second := truncate.happened(scenes[0]), truncate.happened(scenes[1])
-			rig.Equal(t, "which were made", [2]bool{first || second, first && second}, [2]bool(after))
+			must.Equal(t, "which were made", [2]bool{first || second, first && second}, [2]bool(after))
 			checks := [2]func(answer){trials[0].meddle(fmt.Sprint(after)), trials[1].meddle(fmt.Sprint(after))}
 			for j, tr := range trials {
 				checks[j](tr.repeat("127.0.0.1"))
-				rig.Equal(t, "the mode, which is set after the size", tr.statOld().Mode(), 0o666)
+				must.Equal(t, "the mode, which is set after the size", tr.statOld().Mode(), 0o666)
 			}
 		}
 	})
@@ -148,7 +148,7 @@ func TestACallIsRememberedWhileOthersChangeAtFullSpeed(t *testing.T) {
 		for _, version := range []string{"3", "4.2"} {
 			for _, c := range []change{remove, mkdir, truncate} {
 				tr := newTrial(t, s, version, fmt.Sprint(len(trials)), c, nothing)
-				rig.Equal(t, "the call was answered", tr.wasAnswered(), true)
+				must.Equal(t, "the call was answered", tr.wasAnswered(), true)
 				trials = append(trials, tr)
 				checks = append(checks, tr.meddle(fmt.Sprint(c.name, " in ", version, when)))
 			}
@@ -205,7 +205,7 @@ func TestAChangeRunsOnceOnAFullDisk(t *testing.T) {
 					restart(t, s)
 					must.OK(t, os.Truncate(dir+"/filler", 0))
 					check := tr.meddle(kind + " in version " + version)
-					rig.Equal(t, "the second client has made the name again", tr.has("old"), true)
+					must.Equal(t, "the second client has made the name again", tr.has("old"), true)
 					check(tr.repeat("127.0.0.1"))
 				}
 			}
@@ -238,10 +238,10 @@ func TestAServerWithNoRoomForReceiptsLetsRoomBeMade(t *testing.T) {
 
 // fill takes a disk's last blocks.
 func fill(t *testing.T, dir string) {
-	f := rig.Get(os.OpenFile(dir+"/filler", os.O_WRONLY|os.O_CREATE, 0o644))(t)
+	f := must.Get(os.OpenFile(dir+"/filler", os.O_WRONLY|os.O_CREATE, 0o644))(t)
 	defer f.Close()
 	for step := int64(1 << 30); step >= 1<<10; {
-		if unix.Fallocate(int(f.Fd()), 0, rig.Get(f.Stat())(t).Size(), step) != nil {
+		if unix.Fallocate(int(f.Fd()), 0, must.Get(f.Stat())(t).Size(), step) != nil {
 			step /= 2
 		}
 	}

@@ -60,10 +60,10 @@ func TestMain(m *testing.M) {
 
 // set returns once the trap is ready. The function that it returns removes it.
 func (tr trap) set(t *testing.T) (remove func()) {
-	cmd := exec.Command(rig.Get(os.Executable())(t))
-	cmd.Env = append(os.Environ(), trapVariable+"="+string(rig.Get(json.Marshal(tr))(t)))
+	cmd := exec.Command(must.Get(os.Executable())(t))
+	cmd.Env = append(os.Environ(), trapVariable+"="+string(must.Get(json.Marshal(tr))(t)))
 	cmd.Stderr = os.Stderr
-	out := bufio.NewReader(rig.Get(cmd.StdoutPipe())(t))
+	out := bufio.NewReader(must.Get(cmd.StdoutPipe())(t))
 	must.OK(t, cmd.Start())
 	remove = func() {
 		_ = cmd.Process.Kill() // it may have ended with the server

@@ -63,8 +63,8 @@ func TestBlockDevices(t *testing.T) {
 
 		t.Run("a disk is found by its long serial", func(t *testing.T) {
 			path := sh(t, dir, block+"nestfs find --serial "+serial)
-			rig.Equal(t, "the device", rig.Get(blockmap.Stat(path))(t).Size, 16<<20)
-			rig.Equal(t, "by its id", sh(t, dir, block+"nestfs find --id virtio-"+serial[:20]), path)
+			must.Equal(t, "the device", must.Get(blockmap.Stat(path))(t).Size, 16<<20)
+			must.Equal(t, "by its id", sh(t, dir, block+"nestfs find --id virtio-"+serial[:20]), path)
 			refuse(t, "vdb (serial "+serial[:20]+")", "find", "--serial=other", "--timeout=100ms")
 			out, _ := exec.Command(rig.Binary(t), "doctor").Output()
 			rig.Contains(t, string(out), "/dev is a stale copy: /dev/vdb is not that disk", "no port mapper answers")
@@ -84,12 +84,12 @@ func TestBlockDevices(t *testing.T) {
 			poke("0")
 			mount := "nestfs mount --format " + path + " mnt; "
 			sh(t, dir, block+"("+mount+") & first=$!; "+mount+"wait $first; test $(grep -c $PWD/mnt /proc/mounts) = 1")
-			rig.Equal(t, "data", sh(t, dir, block+mount+mount+"echo kept >mnt/f; nestfs unmap mnt; nestfs unmap mnt; "+
+			must.Equal(t, "data", sh(t, dir, block+mount+mount+"echo kept >mnt/f; nestfs unmap mnt; nestfs unmap mnt; "+
 				mount+"cat mnt/f; nestfs unmap mnt"), "kept")
 		})
 
 		t.Run("each step can be repeated", func(t *testing.T) {
-			rig.Equal(t, "sizes", sh(t, dir, block+`truncate -s 1M f; device=$(nestfs attach --direct-io f)
+			must.Equal(t, "sizes", sh(t, dir, block+`truncate -s 1M f; device=$(nestfs attach --direct-io f)
 				test $device = $(nestfs attach f) -a $device = $(nestfs find --file f)
 				for i in 1 2; do nestfs map $device a/b
 					truncate -s ${i}M f; nestfs grow f; blockdev --getsize64 a/b; done
@@ -102,19 +102,19 @@ func TestBlockDevices(t *testing.T) {
 
 		t.Run("a device that is open is busy", func(t *testing.T) {
 			device := sh(t, dir, block+"nestfs attach f")
-			held := rig.Get(os.Open(device))(t)
+			held := must.Get(os.Open(device))(t)
 			refuse(t, "it is in use", "detach", "--timeout=200ms", device)
 			held.Close()
 		})
 
 		t.Run("another's device with our old number is left alone", func(t *testing.T) {
-			ours := rig.Get(blockmap.Attach(t.Context(), filepath.Join(dir, "f"), blockmap.AttachOptions{}))(t)
-			device := rig.Get(ours.Path())(t)
+			ours := must.Get(blockmap.Attach(t.Context(), filepath.Join(dir, "f"), blockmap.AttachOptions{}))(t)
+			device := must.Get(ours.Path())(t)
 			sh(t, dir, block+"losetup -d "+device+"; truncate -s 1M theirs gone; losetup "+device+" theirs; "+
 				"nestfs attach --tag vanished gone; rm gone")
 			must.OK(t, blockmap.Detach(t.Context(), ours))
 			refuse(t, "another program", "detach", device)
-			rig.Equal(t, "what is left", sh(t, dir, block+`nestfs detach $(nestfs list | awk '/vanished/ { print $1 }')
+			must.Equal(t, "what is left", sh(t, dir, block+`nestfs detach $(nestfs list | awk '/vanished/ { print $1 }')
 				cat /sys/block/*/loop/backing_file; losetup -d `+device), dir+"/theirs")
 		})
 
@@ -128,10 +128,10 @@ func TestBlockDevices(t *testing.T) {
 
 		t.Run("on an older kernel", func(t *testing.T) {
 			must.OK(t, refuseLoopConfigure())
-			l := rig.Get(blockmap.Attach(t.Context(), filepath.Join(dir, "f"),
+			l := must.Get(blockmap.Attach(t.Context(), filepath.Join(dir, "f"),
 				blockmap.AttachOptions{ReadOnly: true, DirectIO: true, Tag: "old"}))(t)
-			got := rig.Get(blockmap.Tagged(t.Context()))(t)[0]
-			rig.Equal(t, "the device", fmt.Sprint(got.Tag, got.ReadOnly, got.DirectIO), fmt.Sprint("old", true, true))
+			got := must.Get(blockmap.Tagged(t.Context()))(t)[0]
+			must.Equal(t, "the device", fmt.Sprint(got.Tag, got.ReadOnly, got.DirectIO), fmt.Sprint("old", true, true))
 			must.OK(t, blockmap.Detach(t.Context(), l))
 		})
 
@@ -142,10 +142,10 @@ func TestBlockDevices(t *testing.T) {
 			for file, want := range map[string]int{"many$i": 50, "one": 1} {
 				out := sh(t, dir, block+"for i in $(seq 50); do truncate -s 1M "+file+"; done; "+
 					"for i in $(seq 50); do nestfs attach "+file+" & done | sort | uniq -c")
-				loops := rig.Get(blockmap.Loops())(t)
-				rig.Equal(t, "devices printed", strings.Count(out, "/dev/"), want)
-				rig.Equal(t, "processes that printed the first", strings.Fields(out)[0], fmt.Sprint(50/want))
-				rig.Equal(t, "devices attached", len(loops), want)
+				loops := must.Get(blockmap.Loops())(t)
+				must.Equal(t, "devices printed", strings.Count(out, "/dev/"), want)
+				must.Equal(t, "processes that printed the first", strings.Fields(out)[0], fmt.Sprint(50/want))
+				must.Equal(t, "devices attached", len(loops), want)
 				var err error
 				for _, l := range loops {
 					err = errors.Join(err, blockmap.Detach(t.Context(), l))

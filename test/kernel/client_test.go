@@ -79,12 +79,12 @@ func TestMounting(t *testing.T) {
 			"an unprivileged port":          strings.Replace(printed, "-o ", "-o noresvport,", 1),
 		} {
 			t.Run(name, func(t *testing.T) {
-				rig.Equal(t, "content", sh(t, "/", fmt.Sprintf("%s %s; cat %[2]s/sub/file; ls -A %[2]s; umount %[2]s",
+				must.Equal(t, "content", sh(t, "/", fmt.Sprintf("%s %s; cat %[2]s/sub/file; ls -A %[2]s; umount %[2]s",
 					command, rig.MountPoint(t))), "hello\nsub")
 			})
 		}
 		t.Run("a subdirectory", func(t *testing.T) {
-			rig.Equal(t, "content", sh(t, s.Mount(t, "/sub", "nolock"), "cat file"), "hello")
+			must.Equal(t, "content", sh(t, s.Mount(t, "/sub", "nolock"), "cat file"), "hello")
 		})
 		t.Run("libnfs", func(t *testing.T) {
 			rig.Contains(t, sh(t, t.TempDir(), `head -c 3000001 /dev/urandom >in; nfs-cp in nfs://127.0.0.1/sub/copy
@@ -93,7 +93,7 @@ func TestMounting(t *testing.T) {
 		t.Run("locks, with a few options and no statd", func(t *testing.T) {
 			a, b := rig.MountPoint(t), s.Mount(t, "/", "nosharecache")
 			sh(t, "/", "mount -o vers=3,retrans=2,timeo=30 127.0.0.1:/ "+a)
-			rig.Equal(t, "the second lock",
+			must.Equal(t, "the second lock",
 				sh(t, "/", fmt.Sprintf("flock -w 5 %s/lock sh -c 'flock -n %s/lock true || echo busy'", a, b)), "busy")
 			sh(t, "/", "flock -w 5 "+b+"/lock true")
 			rig.Contains(t, rig.Run(t, rig.Binary(t), "doctor", "--server", "127.0.0.1:/sub"), "OK  lock:",
@@ -130,12 +130,12 @@ func TestPrograms(t *testing.T) { testPrograms(t, "3") }
 
 func testPrograms(t *testing.T, version string) {
 	rig.Need(t, "git", "sqlite3", "fio", "pg_lsclusters", "setpriv")
-	source := filepath.Join(rig.Get(rig.Root())(t), "nfsserver")
+	source := filepath.Join(must.Get(rig.Root())(t), "nfsserver")
 	rig.Guest{}.Run(t, func(t *testing.T) {
 		s := open(t, &rig.Server{DefaultPorts: true, Version: version})
 		mnt := s.Mount(t, "/")
 		fresh := func(t *testing.T) string {
-			dir := rig.Get(os.MkdirTemp(mnt, ""))(t)
+			dir := must.Get(os.MkdirTemp(mnt, ""))(t)
 			must.OK(t, os.Chmod(dir, 0o777))
 			return dir
 		}
@@ -167,7 +167,7 @@ func testPrograms(t *testing.T, version string) {
 		})
 		t.Run("SQLite", func(t *testing.T) {
 			for _, mode := range []string{"delete", "wal"} {
-				rig.Equal(t, mode, sh(t, fresh(t), `(echo 'pragma journal_mode=`+mode+`; create table t(x);'
+				must.Equal(t, mode, sh(t, fresh(t), `(echo 'pragma journal_mode=`+mode+`; create table t(x);'
 					for i in $(seq 100); do echo 'insert into t values(randomblob(5000));'; done
 					echo 'vacuum; select count(*) from t; pragma integrity_check;') | sqlite3 -bail db`, "1000"),
 					mode+"\n100\nok")
@@ -198,7 +198,7 @@ func testPrograms(t *testing.T, version string) {
 			s.Args = []string{"--root-squash"}
 			must.OK(t, s.Stop())
 			must.OK(t, s.Start())
-			rig.Equal(t, "owner and mode", sh(t, "/", "stat --cached=never -c '%u %a' "+mnt), "65534 700")
+			must.Equal(t, "owner and mode", sh(t, "/", "stat --cached=never -c '%u %a' "+mnt), "65534 700")
 			must.OK(t, unix.Unmount(mnt, 0))
 		})
 	})
@@ -211,7 +211,7 @@ const nobody = "65534"
 func startPostgres(t *testing.T, dir string) (stop func()) {
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("Postgres's log:\n%s", rig.Get(os.ReadFile("/tmp/postgres.log"))(t))
+			t.Logf("Postgres's log:\n%s", must.Get(os.ReadFile("/tmp/postgres.log"))(t))
 		}
 	})
 	sh(t, dir, `chmod 700 .; initdb -k -A trust .
@@ -223,8 +223,8 @@ func startPostgres(t *testing.T, dir string) (stop func()) {
 			test $(psql -h /tmp -Atc 'select (select sum(abalance) from pgbench_accounts) =
 				(select sum(delta) from pgbench_history)' postgres) = t
 			pg_ctl -D . -t 600 stop; pg_checksums -c .`, nobody)
-		log := string(rig.Get(os.ReadFile("/tmp/postgres.log"))(t))
+		log := string(must.Get(os.ReadFile("/tmp/postgres.log"))(t))
 		t.Logf("Postgres made %d checkpoints", strings.Count(log, "checkpoint complete"))
-		rig.Equal(t, "panics of Postgres", strings.Count(log, "PANIC"), 0)
+		must.Equal(t, "panics of Postgres", strings.Count(log, "PANIC"), 0)
 	}
 }

@@ -114,7 +114,7 @@ func testKills(t *testing.T, version string) {
 			t.Logf("load %d ran %d times", i, stop())
 		}
 		stopPostgres()
-		rig.Equal(t, "the database on the server's disk", sh(t, s.Dir, "sqlite3 db 'pragma integrity_check'"), "ok")
+		must.Equal(t, "the database on the server's disk", sh(t, s.Dir, "sqlite3 db 'pragma integrity_check'"), "ok")
 
 		t.Log("nor does a graceful restart give an error")
 		stop := changeNames(t, mnt)
@@ -143,7 +143,7 @@ func testALargeDirectory(t *testing.T, version string) {
 		reader, writer := s.Mount(t, "/", "nolock"), s.Mount(t, "/", "nolock", "nosharecache")
 		stop := repeat(t, writer, "touch new$run.{1..20}; rm new$run.{1..10}; sleep 1")
 		seen := map[string]bool{}
-		for _, entry := range rig.Get(os.ReadDir(reader))(t) {
+		for _, entry := range must.Get(os.ReadDir(reader))(t) {
 			if name := entry.Name(); seen[name] {
 				t.Fatalf("%s is listed twice", name)
 			} else if strings.HasPrefix(name, "stable") {
@@ -152,6 +152,6 @@ func testALargeDirectory(t *testing.T, version string) {
 			seen[entry.Name()] = true
 		}
 		stop()
-		rig.Equal(t, "names that were missed", total, 0)
+		must.Equal(t, "names that were missed", total, 0)
 	})
 }

@@ -30,7 +30,7 @@ func newDisk(t *testing.T, kind, size string) (dir string, remount func()) {
 // cutPower stops a file system without writing its data or its log.
 func cutPower(t *testing.T, dir string) {
 	const shutdown, noLogFlush = 0x8004587d, 2
-	f := rig.Get(os.Open(dir))(t)
+	f := must.Get(os.Open(dir))(t)
 	defer f.Close()
 	must.OK(t, unix.IoctlSetPointerInt(int(f.Fd()), shutdown, noLogFlush))
 }
@@ -58,7 +58,7 @@ func TestHandlesOutliveARestartOnEachFileSystem(t *testing.T) {
 				s := rig.Serve(t, &rig.Server{Dir: dir, Args: []string{"--size=1Mi"}})
 				c, root := rig.Connect(t, s.Addr(), "/")
 				file := rig.Put(t, c.As(5, 5),
-					rig.Get(c.Mkdir(root, "d", nfsclient.Settings{Mode: new(uint32(0o777))}))(t), "f", "data")
+					must.Get(c.Mkdir(root, "d", nfsclient.Settings{Mode: new(uint32(0o777))}))(t), "f", "data")
 				s.Kill()
 				move()
 				must.OK(t, s.Start())
@@ -66,9 +66,9 @@ func TestHandlesOutliveARestartOnEachFileSystem(t *testing.T) {
 				if strings.Contains(s.Output(), "neither file handles nor birth times") && name == "FUSE" {
 					file = rig.Lookup(t, c, rig.Lookup(t, c, root, "d"), "f")
 				}
-				rig.Equal(t, "content", rig.Content(t, c, file), "data")
+				must.Equal(t, "content", rig.Content(t, c, file), "data")
 				_, err := c.Write(file, make([]byte, 1<<20), 0, false)
-				rig.Equal(t, "a write past the size", err, error(unix.ENOSPC))
+				must.Equal(t, "a write past the size", err, error(unix.ENOSPC))
 			})
 		}
 	})
@@ -81,25 +81,25 @@ func TestAFullOrFailingDiskGivesItsErrorAndTheServerGoesOn(t *testing.T) {
 		s := rig.Serve(t, &rig.Server{Dir: disk})
 		c, root := rig.Connect(t, s.Addr(), "/")
 		_, _, err := c.Lookup(root, "inner")
-		rig.Equal(t, "crossing into another mount", err, error(unix.EACCES))
+		must.Equal(t, "crossing into another mount", err, error(unix.EACCES))
 
 		file, other := rig.Put(t, c, root, "f", ""), rig.Put(t, c, root, "g", "")
-		before := rig.Get(c.Write(other, []byte("x"), 0, false))(t)
+		before := must.Get(c.Write(other, []byte("x"), 0, false))(t)
 		err = nil
 		for offset := uint64(0); err == nil; offset += 1 << 20 {
 			_, err = c.Write(file, make([]byte, 1<<20), offset, false)
 		}
-		rig.Equal(t, "a write to a full disk", err, error(unix.ENOSPC))
-		rig.Contains(t, string(rig.Get(shell("/", "! "+rig.Binary(t)+" doctor --dir "+disk).Output())(t)),
+		must.Equal(t, "a write to a full disk", err, error(unix.ENOSPC))
+		rig.Contains(t, string(must.Get(shell("/", "! "+rig.Binary(t)+" doctor --dir "+disk).Output())(t)),
 			"FAIL  room: only")
 		must.OK(t, c.SetAttr(file, nfsclient.Settings{Size: new(uint64(0))}))
-		rig.Equal(t, "the verifier is the same after a failed write", rig.Get(c.Commit(other))(t) == before, false)
+		must.Equal(t, "the verifier is the same after a failed write", must.Get(c.Commit(other))(t) == before, false)
 		rig.Put(t, c, root, "f", "room again")
 
-		rig.Get(c.Write(other, []byte("unsynced"), 0, false))(t)
+		must.Get(c.Write(other, []byte("unsynced"), 0, false))(t)
 		cutPower(t, disk)
 		_, err = c.Commit(other)
-		rig.Equal(t, "a commit to a failed disk", err, error(unix.EIO))
-		rig.Get(c.LockPort())(t)
+		must.Equal(t, "a commit to a failed disk", err, error(unix.EIO))
+		must.Get(c.LockPort())(t)
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // A countedDisk is ext4 that flushes only when it is asked to: its journal has
@@ -28,8 +29,8 @@ func newCountedDisk(t *testing.T) countedDisk {
 func (d countedDisk) flushes(t *testing.T, dir, script string) int {
 	count := func() int {
 		const flushField = 15 // see Linux's Documentation/block/stat.rst
-		stat := rig.Get(os.ReadFile("/sys/block/" + d.device + "/stat"))(t)
-		return rig.Get(strconv.Atoi(strings.Fields(string(stat))[flushField]))(t)
+		stat := must.Get(os.ReadFile("/sys/block/" + d.device + "/stat"))(t)
+		return must.Get(strconv.Atoi(strings.Fields(string(stat))[flushField]))(t)
 	}
 	sh(t, d.dir, "sync -f .")
 	before := count()
@@ -65,9 +66,9 @@ func TestATreeTakesNoMoreFlushesThanWithTheKernelsServer(t *testing.T) {
 		t.Logf("flushes for 265 entries, with nestfs and with the kernel's server: "+
 			"unpacking %d and %d, changing nothing %d and %d, removing %d and %d",
 			unpack, peerUnpack, regroup, peerRegroup, remove, peerRemove)
-		rig.Equal(t, "flushes are counted", remove >= 265, true)
-		rig.Equal(t, "unpacking takes no more", unpack <= peerUnpack, true)
-		rig.Equal(t, "removing takes no more", remove <= peerRemove, true)
-		rig.Equal(t, "flushes to change nothing", regroup, 0)
+		must.Equal(t, "flushes are counted", remove >= 265, true)
+		must.Equal(t, "unpacking takes no more", unpack <= peerUnpack, true)
+		must.Equal(t, "removing takes no more", remove <= peerRemove, true)
+		must.Equal(t, "flushes to change nothing", regroup, 0)
 	})
 }

@@ -55,7 +55,7 @@ func skipIfShort(t *testing.T) {
 func expectNoLoops(t *testing.T) {
 	t.Helper()
 	rig.Eventually(t, mayTake, func() error {
-		if loops := rig.Get(blockmap.Loops())(t); len(loops) > 0 {
+		if loops := must.Get(blockmap.Loops())(t); len(loops) > 0 {
 			return fmt.Errorf("loop devices are left: %v", loops)
 		}
 		return nil
@@ -124,13 +124,13 @@ func TestANestedNodeCanAlwaysDie(t *testing.T) {
 			server.startServer()
 			client.run("touch go")
 			client.awaitFile("written")
-			rig.Equal(t, "bytes on the server beforehand", server.run("stat -c %s data/last"), "0")
+			must.Equal(t, "bytes on the server beforehand", server.run("stat -c %s data/last"), "0")
 			client.run("pkill -x nestfs")
 			client.await("! pgrep -x nestfs")
 			client.run("ss -Htn state established dport 2049 | grep .")
 			client.kill()
 			expectDeath(t, client)
-			rig.Equal(t, "bytes on the server", server.run("stat -c %s data/last"), "4000000")
+			must.Equal(t, "bytes on the server", server.run("stat -c %s data/last"), "4000000")
 		})
 	})
 }
@@ -145,7 +145,7 @@ func TestTheLifelineLeavesALiveNodeAlone(t *testing.T) {
 			for _, sign := range []string{"slow", "busy", "database", "block"} {
 				client.awaitFile(sign)
 			}
-			for line := range strings.Lines(string(rig.Get(os.ReadFile(client.dir + "/log"))(t))) {
+			for line := range strings.Lines(string(must.Get(os.ReadFile(client.dir + "/log"))(t))) {
 				if !strings.Contains(line, "level=INFO") {
 					t.Fatalf("%s, a pod or the agent said: %s", when, line)
 				}
@@ -177,7 +177,7 @@ func TestTheLifelineLeavesALiveNodeAlone(t *testing.T) {
 
 		client.killNestfs()
 		client.startAgent("--lifeline=false")
-		rig.Equal(t, "what is left", client.run("ip rule | grep -v 'lookup [a-z]' || true; "+
+		must.Equal(t, "what is left", client.run("ip rule | grep -v 'lookup [a-z]' || true; "+
 			"ip -o link | grep nestfs || true; ip route show table all | grep 'table 20' || true"), "")
 		serverAway()
 		goesOn("with the lifeline turned off")
@@ -191,16 +191,16 @@ func TestTheLifelineFollowsCallsButNotAnswers(t *testing.T) {
 	hostOfNodes.Run(t, func(t *testing.T) {
 		node := newNode(t)
 		node.startAgent("")
-		network := rig.Get(os.Open("/run/netns/" + node.name))(t)
+		network := must.Get(os.Open("/run/netns/" + node.name))(t)
 		defer network.Close()
-		firewall := rig.Get(nftables.New(nftables.WithNetNSFd(int(network.Fd()))))(t)
+		firewall := must.Get(nftables.New(nftables.WithNetNSFd(int(network.Fd()))))(t)
 		table := &nftables.Table{Family: nftables.TableFamilyIPv4, Name: "nestfs"}
-		begun := rig.Get(firewall.GetSetByName(table, "begun"))(t)
+		begun := must.Get(firewall.GetSetByName(table, "begun"))(t)
 		firewall.FlushSet(begun)
 		must.OK(t, firewall.Flush())
 		// The call goes to the port mapper's port, and its answer to the lock port.
 		node.run("echo 32803 32803 >/proc/sys/net/ipv4/ip_local_port_range; </dev/tcp/127.0.0.1/111")
-		rig.Equal(t, "attempts followed", len(rig.Get(firewall.GetSetElements(begun))(t)), 1)
+		must.Equal(t, "attempts followed", len(must.Get(firewall.GetSetElements(begun))(t)), 1)
 	})
 }
 
@@ -216,7 +216,7 @@ func TestAHostIsRescuedFromANodeThatHadNoLifeline(t *testing.T) {
 		server, client := busyPair(t, "3", "--lifeline=false")
 		bystander.mountVolume(server)
 		bystander.mapDevice(server)
-		rig.Contains(t, rig.Get(nestfs("node", "rescue"))(t), "No dead node")
+		rig.Contains(t, must.Get(nestfs("node", "rescue"))(t), "No dead node")
 
 		server.killNestfs()
 		client.kill()
@@ -224,20 +224,20 @@ func TestAHostIsRescuedFromANodeThatHadNoLifeline(t *testing.T) {
 			t.Fatal("the node died without a lifeline, so these tests prove nothing")
 		}
 		rig.Refused(t, "dead containers", server.address+":/", "loop devices", "nestfs node rescue")(nestfs("doctor"))
-		report := rig.Get(nestfs("node", "rescue"))(t)
+		report := must.Get(nestfs("node", "rescue"))(t)
 		t.Log(report)
 		rig.Contains(t, report, "Cut off "+server.address+":/", "had not synced is lost", "cat", "block-"+client.name)
 		if !client.endsWithin(mayTake) {
 			t.Fatal("the node still hangs")
 		}
-		rig.Contains(t, rig.Get(nestfs("doctor"))(t), "none has left")
+		rig.Contains(t, must.Get(nestfs("doctor"))(t), "none has left")
 
 		server.startServer()
 		bystander.run("echo alive >files/bystander; " +
 			"dd if=/dev/zero of=disk bs=4k count=1 oflag=direct,sync status=none")
-		rig.Equal(t, "the live node's loop devices", len(rig.Get(blockmap.Loops())(t)), 2)
+		must.Equal(t, "the live node's loop devices", len(must.Get(blockmap.Loops())(t)), 2)
 		bystander.kill()
-		rig.Equal(t, "the idle node ends", bystander.endsWithin(mayTake), true)
+		must.Equal(t, "the idle node ends", bystander.endsWithin(mayTake), true)
 		expectNoLoops(t)
 	})
 }

@@ -23,7 +23,7 @@ func TestAGoodClientIsServedAmongAThousandBadOnes(t *testing.T) {
 		mnt := s.Mount(t, "/", "nolock")
 		mark := func(n uint32) []byte { return binary.BigEndian.AppendUint32(nil, n|1<<31) }
 		for i := range 1000 {
-			conn := rig.Get(net.Dial("tcp", s.Addr()))(t)
+			conn := must.Get(net.Dial("tcp", s.Addr()))(t)
 			defer conn.Close()
 			// Idle; oversized; truncated; announced and stalled; begun and stalled.
 			must.OK(t, conn.SetDeadline(time.Now().Add(100*time.Millisecond)))
@@ -33,7 +33,7 @@ func TestAGoodClientIsServedAmongAThousandBadOnes(t *testing.T) {
 		sh(t, mnt, "head -c 8M /dev/urandom >/tmp/data; dd if=/tmp/data of=f bs=1M oflag=direct; "+
 			"dd if=f bs=1M iflag=direct | cmp - /tmp/data")
 		rig.Contains(t, sh(t, group, "cat memory.events"), "oom_kill 0")
-		t.Logf("the server's peak was %d MiB", rig.Get(rig.Memory(s.PID(), "VmHWM"))(t)>>20)
+		t.Logf("the server's peak was %d MiB", must.Get(rig.Memory(s.PID(), "VmHWM"))(t)>>20)
 	})
 }
 
@@ -45,7 +45,7 @@ func TestWritingThreeTimesTheMemoryOfASharedKernelFinishes(t *testing.T) {
 	rig.Guest{MemoryMiB: memory}.Run(t, func(t *testing.T) {
 		s := open(t, &rig.Server{})
 		sh(t, s.Mount(t, "/", "nolock"), fmt.Sprint("dd if=/dev/zero of=f bs=1M conv=fsync count=", 3*memory))
-		rig.Equal(t, "size", sh(t, s.Dir, "stat -c %s f"), fmt.Sprint(3*memory<<20))
+		must.Equal(t, "size", sh(t, s.Dir, "stat -c %s f"), fmt.Sprint(3*memory<<20))
 	})
 }
 
@@ -58,13 +58,13 @@ func TestAnyOpenFileLimitWillDo(t *testing.T) {
 			wrap := strings.Fields("prlimit --nofile=" + limit + " setpriv --bounding-set=-all")
 			s := open(t, &rig.Server{Wrap: wrap})
 			for range files { // connections must leave descriptors for files
-				defer rig.Get(net.Dial("tcp", s.Addr()))(t).Close()
+				defer must.Get(net.Dial("tcp", s.Addr()))(t).Close()
 			}
-			rig.Equal(t, "files", sh(t, s.Mount(t, "/", "nolock"),
+			must.Equal(t, "files", sh(t, s.Mount(t, "/", "nolock"),
 				fmt.Sprintf("for i in $(seq %d); do echo >$i; done; cat * | wc -l", files)), fmt.Sprint(files))
 			rig.Contains(t, s.Output(), "serving every client as this process's own user")
 			t.Logf("with a limit of %s, the server's peak was %d MiB", limit,
-				rig.Get(rig.Memory(s.PID(), "VmHWM"))(t)>>20)
+				must.Get(rig.Memory(s.PID(), "VmHWM"))(t)>>20)
 		}
 	})
 }
@@ -73,6 +73,6 @@ func TestAnyUserCanPreserveModesOnAServerWithoutPrivilege(t *testing.T) {
 	rig.Guest{}.Run(t, func(t *testing.T) {
 		s := open(t, &rig.Server{Wrap: strings.Fields("setpriv --bounding-set=-all")})
 		const script = "echo >a; chmod 640 a; touch -d @1000 a; cp -p a b; stat -c '%a %Y %u' b"
-		rig.Equal(t, "the copy", sh(t, s.Mount(t, "/", "nolock"), script, "1234"), "640 1000 1234")
+		must.Equal(t, "the copy", sh(t, s.Mount(t, "/", "nolock"), script, "1234"), "640 1000 1234")
 	})
 }

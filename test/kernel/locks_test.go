@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // namesake returns a node that is called twin, as others are.
@@ -26,7 +26,7 @@ func TestVersion3LocksBelongToAMachineWhateverItsNameAndAddress(t *testing.T) {
 		}
 		expectBusy := func() {
 			t.Helper()
-			rig.Equal(t, "a namesake's lock", b.run("exec 3>>files/f; flock -n 3 || echo busy"), "busy")
+			must.Equal(t, "a namesake's lock", b.run("exec 3>>files/f; flock -n 3 || echo busy"), "busy")
 		}
 
 		t.Log("the first process of each has the same number, and only one gets the lock")
@@ -59,7 +59,7 @@ func TestVersion3LocksBelongToAMachineWhateverItsNameAndAddress(t *testing.T) {
 		restarted.startAgent("")
 		b.await("flock -n files/f true")
 		restarted.mountVolume(server)
-		rig.Equal(t, "the namesake's lock", restarted.run("exec 3>>files/g; flock -n 3 || echo busy"), "busy")
+		must.Equal(t, "the namesake's lock", restarted.run("exec 3>>files/g; flock -n 3 || echo busy"), "busy")
 		a.run("ip link set eth0 up")
 	})
 }

@@ -22,7 +22,7 @@ func TestTheAgentMountsOnAKernelThatLacksFatalNeterrors(t *testing.T) {
 		server.startServer()
 		n.startAgent("")
 		n.awaitFile("plugins/fs.nestfs.io/csi.sock")
-		conn := rig.Get(grpc.NewClient("unix://"+n.dir+"/plugins/fs.nestfs.io/csi.sock",
+		conn := must.Get(grpc.NewClient("unix://"+n.dir+"/plugins/fs.nestfs.io/csi.sock",
 			grpc.WithTransportCredentials(insecure.NewCredentials())))(t)
 		defer conn.Close()
 		publish := func(dir, options string) error {
@@ -37,9 +37,9 @@ func TestTheAgentMountsOnAKernelThatLacksFatalNeterrors(t *testing.T) {
 		for i, version := range []string{"3", "4.2"} {
 			must.OK(t, publish(version, mountOptions(server, version)))
 			refusals := strings.Count(sh(t, "/", "dmesg"), "Unknown parameter 'fatal_neterrors'")
-			rig.Equal(t, "the kernel's refusals", refusals, i+1)
+			must.Equal(t, "the kernel's refusals", refusals, i+1)
 			n.run("echo " + version + " >" + version + "/f; umount " + version)
-			rig.Equal(t, "the file", server.run("cat data/f"), version)
+			must.Equal(t, "the file", server.run("cat data/f"), version)
 		}
 		own := publish("own", mountOptions(server, "4.2")+",fatal_neterrors=default")
 		rig.Contains(t, fmt.Sprint(own), "refuses the mount options", "fatal_neterrors=default")

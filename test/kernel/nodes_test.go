@@ -67,7 +67,7 @@ func newNode(t *testing.T) *nestedNode {
 	t.Cleanup(func() {
 		_ = init.Process.Kill()
 		if t.Failed() {
-			t.Logf("%s logged:\n%s", n.name, rig.Get(os.ReadFile(n.dir+"/log"))(t))
+			t.Logf("%s logged:\n%s", n.name, must.Get(os.ReadFile(n.dir+"/log"))(t))
 		}
 		_ = exec.Command("ip", "netns", "delete", n.name).Run()
 	})
@@ -174,7 +174,7 @@ func (n *nestedNode) mapDevice(server *nestedNode) {
 	t.Helper()
 	id := "block-" + n.name
 	server.run(fmt.Sprintf("truncate -s 16M data/%s.%.6x.img", id, sha256.Sum256([]byte(n.name))))
-	conn := rig.Get(grpc.NewClient("unix://"+n.dir+"/plugins/block.nestfs.io/csi.sock",
+	conn := must.Get(grpc.NewClient("unix://"+n.dir+"/plugins/block.nestfs.io/csi.sock",
 		grpc.WithTransportCredentials(insecure.NewCredentials())))(t)
 	defer conn.Close()
 	agent := csi.NewNodeClient(conn)
@@ -183,12 +183,12 @@ func (n *nestedNode) mapDevice(server *nestedNode) {
 	if n.version == "4.2" {
 		attributes["discardMountOptions"] = mountOptions(server, n.version)
 	}
-	rig.Get(agent.NodeStageVolume(t.Context(), &csi.NodeStageVolumeRequest{
+	must.Get(agent.NodeStageVolume(t.Context(), &csi.NodeStageVolumeRequest{
 		VolumeId: id, StagingTargetPath: "unused", VolumeCapability: block,
 		VolumeContext:  attributes,
 		PublishContext: map[string]string{"path": "/"},
 	}))(t)
-	rig.Get(agent.NodePublishVolume(t.Context(), &csi.NodePublishVolumeRequest{
+	must.Get(agent.NodePublishVolume(t.Context(), &csi.NodePublishVolumeRequest{
 		VolumeId: id, TargetPath: n.dir + "/disk", VolumeCapability: block,
 	}))(t)
 	n.run(`pin=plugins/kubernetes.io/csi/volumeDevices/` + id + `/dev/pod

@@ -74,18 +74,18 @@ type promise struct {
 // Each promise is cut off on its own, since any later sync would keep it too.
 var promises = []promise{
 	{"a commit", func(c changes) {
-		file := rig.Get(c.Create(c.sub, "f", nfsclient.Settings{}, true))(c)
-		rig.Get(c.Write(file, []byte("data"), 0, false))(c)
-		rig.Get(c.Commit(file))(c)
+		file := must.Get(c.Create(c.sub, "f", nfsclient.Settings{}, true))(c)
+		must.Get(c.Write(file, []byte("data"), 0, false))(c)
+		must.Get(c.Commit(file))(c)
 	}, "grep -qx data sub/f"},
 	{"a stable write", func(c changes) { rig.Put(c, c.Client, c.root, "f", "data") }, "grep -qx data f"},
 	{"a rename", func(c changes) { must.OK(c, c.Rename(c.root, "old", c.root, "new")) }, "test -e new -a ! -e old"},
 	{"a move", func(c changes) { must.OK(c, c.Rename(c.root, "old", c.sub, "new")) }, "test -e sub/new -a ! -e old"},
 	{"a replacement", func(c changes) { must.OK(c, c.Rename(c.root, "old", c.root, "1")) }, "test -s 1 -a ! -e old"},
-	{"a create", func(c changes) { rig.Get(c.Create(c.root, "f", ownedBy5, true))(c) }, "test $(stat -c %u f) = 5"},
-	{"a mkdir", func(c changes) { rig.Get(c.Mkdir(c.root, "d", ownedBy5))(c) }, "test -d d -a $(stat -c %u d) = 5"},
-	{"a symlink", func(c changes) { rig.Get(c.Symlink(c.root, "l", "old"))(c) }, "test $(readlink l) = old"},
-	{"a mknod", func(c changes) { rig.Get(c.MknodDevice(c.root, "p", gonfs.FileTypeFIFO, 0, 0, ownedBy5))(c) },
+	{"a create", func(c changes) { must.Get(c.Create(c.root, "f", ownedBy5, true))(c) }, "test $(stat -c %u f) = 5"},
+	{"a mkdir", func(c changes) { must.Get(c.Mkdir(c.root, "d", ownedBy5))(c) }, "test -d d -a $(stat -c %u d) = 5"},
+	{"a symlink", func(c changes) { must.Get(c.Symlink(c.root, "l", "old"))(c) }, "test $(readlink l) = old"},
+	{"a mknod", func(c changes) { must.Get(c.MknodDevice(c.root, "p", gonfs.FileTypeFIFO, 0, 0, ownedBy5))(c) },
 		"test -p p"},
 	{"a link", func(c changes) { must.OK(c, c.Link(c.old, c.root, "l")) }, "test l -ef old"},
 	{"a removal", func(c changes) { must.OK(c, c.Remove(c.root, "old")) }, "test ! -e old"},
@@ -121,10 +121,10 @@ func TestAPowerCutKeepsWhatWasAnswered(t *testing.T) {
 				}
 				return lost
 			}
-			rig.Equal(t, kind+" lost, in version 3", fmt.Sprint(lostOf(promises, "3")), "[]")
-			rig.Equal(t, kind+" lost, in version 4.2", fmt.Sprint(lostOf(append(promises, xattrPromise), "4.2")), "[]")
+			must.Equal(t, kind+" lost, in version 3", fmt.Sprint(lostOf(promises, "3")), "[]")
+			must.Equal(t, kind+" lost, in version 4.2", fmt.Sprint(lostOf(append(promises, xattrPromise), "4.2")), "[]")
 			if !testing.Short() {
-				rig.Equal(t, kind+" lost, in version 4.1", fmt.Sprint(lostOf(promises, "4.1")), "[]")
+				must.Equal(t, kind+" lost, in version 4.1", fmt.Sprint(lostOf(promises, "4.1")), "[]")
 			}
 			lost := lostOf(promises[:scale(3, len(promises))], "3", "--durability=none")
 			t.Logf("%s lost, with no durability: %s", kind, strings.Join(lost, ", "))
@@ -144,9 +144,9 @@ func outlivesACut(t *testing.T, disk breakable, p promise, version string, flags
 	c, root := rig.Connect(t, s.Addr(), "/")
 	switch version {
 	case "4.1":
-		c = rig.Get(c.Version41(aLock.Client))(t)
+		c = must.Get(c.Version41(aLock.Client))(t)
 	case "4.2":
-		c = rig.Get(c.Version42(aLock.Client))(t)
+		c = must.Get(c.Version42(aLock.Client))(t)
 	}
 	find := func(name string) nfsclient.Handle { return rig.Lookup(t, c, root, name) }
 	files := changes{t, c, root, find("old"), find("fifo"), find("link"), find("sub")}
@@ -190,7 +190,7 @@ func TestSQLitesCommitOutlivesAPowerCut(t *testing.T) {
 				must.OK(t, unix.Unmount(mnt, 0))
 				s.Kill()
 				disk.restore()
-				rig.Equal(t, kind+" in version "+version, sh(t, dir, "sqlite3 db 'select count(*) from t'"), "1")
+				must.Equal(t, kind+" in version "+version, sh(t, dir, "sqlite3 db 'select count(*) from t'"), "1")
 			}
 		}
 	})

@@ -25,7 +25,7 @@ func TestVersion4ServesGaneshasProxy(t *testing.T) {
 		// Ganesha resolves no IPv4 address on a machine that has only 127.0.0.1.
 		sh(t, s.Dir, "mkdir sub; ip addr add 127.0.0.2/8 dev lo")
 		must.OK(t, os.WriteFile(conf, fmt.Appendf(nil, proxyConf, s.Port), 0o644))
-		proxy := rig.Get(rig.StartGanesha(conf, "/sub"))(t) // which needs the package nfs-ganesha-proxy-v4
+		proxy := must.Get(rig.StartGanesha(conf, "/sub"))(t) // which needs the package nfs-ganesha-proxy-v4
 		defer proxy.Stop()
 		rig.Contains(t, sh(t, t.TempDir(), `head -c 3000001 /dev/urandom >in; nfs-cp in nfs://127.0.0.1/sub/copy
 			cmp in `+s.Dir+`/sub/copy; nfs-cp nfs://127.0.0.1/sub/copy out; cmp in out; nfs-ls nfs://127.0.0.1/sub`),

@@ -140,10 +140,10 @@ func testCSISanity(t *testing.T, driver, accessType string) {
 			grpc.WithChainUnaryInterceptor(announceController, c.addOptions))
 		server := grpc.NewServer()
 		csi.RegisterControllerServer(server, c)
-		conn := rig.Get(grpc.NewClient("unix://"+config.Address, config.DialOptions...))(t)
+		conn := must.Get(grpc.NewClient("unix://"+config.Address, config.DialOptions...))(t)
 		defer conn.Close()
 		csi.RegisterIdentityServer(server, identity{agent: csi.NewIdentityClient(conn)})
-		listener := rig.Get(net.Listen("unix", config.ControllerAddress))(t)
+		listener := must.Get(net.Listen("unix", config.ControllerAddress))(t)
 		go func() { _ = server.Serve(listener) }()
 		defer server.Stop()
 		rig.Eventually(t, time.Minute, func() error { _, err := os.Stat(config.Address); return err })
@@ -151,8 +151,8 @@ func testCSISanity(t *testing.T, driver, accessType string) {
 		must.OK(t, flag.Set("ginkgo.focus", "Identity Service|Node Service"))
 		must.OK(t, flag.Set("ginkgo.no-color", "true"))
 		sanity.Test(t, config)
-		rig.Equal(t, "loop devices left", len(rig.Get(blockmap.Loops())(t)), 0)
-		rig.Equal(t, "mounts left", rig.Run(t, "sh", "-c", "grep ' nfs ' /proc/mounts || :"), "")
+		must.Equal(t, "loop devices left", len(must.Get(blockmap.Loops())(t)), 0)
+		must.Equal(t, "mounts left", rig.Run(t, "sh", "-c", "grep ' nfs ' /proc/mounts || :"), "")
 	})
 }
 

@@ -30,17 +30,17 @@ func TestWhatXFSPreallocatesDoesNotCount(t *testing.T) {
 		disk, _ := newDisk(t, "xfs", "4G")
 		s := rig.Serve(t, &rig.Server{Dir: disk, Args: []string{"--size=250Mi"}})
 		c, root := rig.Connect(t, s.Addr(), "/")
-		rig.Equal(t, "MiB after a hole", fill(t, c, rig.Put(t, c, root, "f", ""), 1<<30), 250)
+		must.Equal(t, "MiB after a hole", fill(t, c, rig.Put(t, c, root, "f", ""), 1<<30), 250)
 
 		must.OK(t, c.SetAttr(rig.Lookup(t, c, root, "f"), nfsclient.Settings{Size: new(uint64(0))}))
 		for mib := range uint64(130) {
-			rig.Get(c.Write(rig.Lookup(t, c, root, "f"), make([]byte, 1<<20), 1<<30+mib<<20, false))(t)
+			must.Get(c.Write(rig.Lookup(t, c, root, "f"), make([]byte, 1<<20), 1<<30+mib<<20, false))(t)
 		}
 		s.Kill()
 		must.OK(t, os.RemoveAll(disk+"/.nestfs/index"))
 		must.OK(t, s.Start())
 		c, root = rig.Connect(t, s.Addr(), "/")
-		rig.Equal(t, "MiB free, as a walk counts them", rig.Get(c.FSStat(root))(t).AvailableSize>>20, 120)
+		must.Equal(t, "MiB free, as a walk counts them", must.Get(c.FSStat(root))(t).AvailableSize>>20, 120)
 	})
 }
 
@@ -49,11 +49,11 @@ func TestAFullDiskShowsInDfAndSparesOverwrites(t *testing.T) {
 		disk, _ := newDisk(t, "ext4", "32M")
 		s := rig.Serve(t, &rig.Server{Dir: disk, Args: []string{"--size=1Gi"}})
 		c, root := rig.Connect(t, s.Addr(), "/")
-		available := func() uint64 { return rig.Get(c.FSStat(root))(t).AvailableSize }
+		available := func() uint64 { return must.Get(c.FSStat(root))(t).AvailableSize }
 		database, large := rig.Put(t, c, root, "database", "old"), rig.Put(t, c, root, "large", "")
-		rig.Equal(t, "the volume's room shows", available() > 1000<<20, true)
+		must.Equal(t, "the volume's room shows", available() > 1000<<20, true)
 		end := fill(t, c, large, 0) << 20
-		rig.Equal(t, "room on a full disk", available(), 0)
+		must.Equal(t, "room on a full disk", available(), 0)
 
 		other, _ := rig.Connect(t, s.Addr(), "/")
 		refusals := make(chan struct{})
@@ -73,7 +73,7 @@ func TestAFullDiskShowsInDfAndSparesOverwrites(t *testing.T) {
 		<-refusals
 		must.OK(t, c.SetAttr(large, nfsclient.Settings{Size: new(uint64(0))}))
 		sh(t, disk, "sync -f .")
-		rig.Equal(t, "the disk's room shows again", available() > 16<<20, true)
+		must.Equal(t, "the disk's room shows again", available() > 16<<20, true)
 	})
 }
 
@@ -86,12 +86,12 @@ func TestTheKernelsClientMakesDevicesAndKnowsTheLargestFile(t *testing.T) {
 		sh(t, mnt, "rm c b; tar xpf /tmp/devices.tar")
 		for _, dir := range []string{mnt, s.Dir} {
 			want := "character special file 3c:12c 640\nblock special file 3c:1 600"
-			rig.Equal(t, "devices", sh(t, dir, describe), want)
+			must.Equal(t, "devices", sh(t, dir, describe), want)
 		}
 
-		f := rig.Get(os.Create(mnt + "/large"))(t)
+		f := must.Get(os.Create(mnt + "/large"))(t)
 		_, err := unix.Pwrite(int(f.Fd()), []byte("x"), 17<<40)
-		rig.Equal(t, "a write at 17 TiB on ext4", err, error(unix.EFBIG))
+		must.Equal(t, "a write at 17 TiB on ext4", err, error(unix.EFBIG))
 		must.OK(t, f.Close())
 	})
 }

@@ -40,14 +40,14 @@ func TestVersion42HasHolesCopiesAndAttributes(t *testing.T) {
 				usedMiB := func() string { return sh(t, mnt, "echo $(( $(df -B1 --output=used . | tail -1) >> 20 ))") }
 
 				sh(t, mnt, "fallocate -l 6M f")
-				rig.Equal(t, "MiB used by fallocate", usedMiB(), "6")
+				must.Equal(t, "MiB used by fallocate", usedMiB(), "6")
 				rig.Refused(t, "No space left")(combined(shell(mnt, "fallocate -l 11M g")))
 				sh(t, mnt, "head -c 6M /dev/urandom | dd of=f bs=1M conv=notrunc,fsync; fallocate -p -o 1M -l 4M f")
-				rig.Equal(t, "MiB used after a hole is made", usedMiB(), "2")
+				must.Equal(t, "MiB used after a hole is made", usedMiB(), "2")
 
 				sh(t, mnt, "cp --reflink=auto f copy; cmp f copy")
-				rig.Equal(t, "MiB used with a copy, which has the hole too", usedMiB(), "4")
-				rig.Equal(t, "the copy shares blocks", strings.Contains(sh(t, disk, "filefrag -v copy"), "shared"),
+				must.Equal(t, "MiB used with a copy, which has the hole too", usedMiB(), "4")
+				must.Equal(t, "the copy shares blocks", strings.Contains(sh(t, disk, "filefrag -v copy"), "shared"),
 					kind == "xfs")
 				sh(t, mnt, "head -c 1M /dev/urandom >dense; cp --reflink=auto dense dense2; cmp dense dense2")
 				operation := map[string]string{"ext4": "copy", "xfs": "clone"}[kind]
@@ -58,8 +58,8 @@ func TestVersion42HasHolesCopiesAndAttributes(t *testing.T) {
 				must.OK(t, unix.Setxattr(mnt+"/f", "user.note", value, 0))
 				for _, dir := range []string{s.Mount(t, "/", "nosharecache"), disk} {
 					got := make([]byte, 4096)
-					size := rig.Get(unix.Getxattr(dir+"/f", "user.note", got))(t)
-					rig.Equal(t, "the attribute in "+dir, string(got[:size]), string(value))
+					size := must.Get(unix.Getxattr(dir+"/f", "user.note", got))(t)
+					must.Equal(t, "the attribute in "+dir, string(got[:size]), string(value))
 				}
 			})
 		}
@@ -87,7 +87,7 @@ func (n *nestedNode) writesUnderItsLock(outcome string) {
 
 func (n *nestedNode) isKeptOut() {
 	n.t.Helper()
-	rig.Equal(n.t, "another's lock", n.run("exec 3>>files/f; flock -n 3 || echo busy"), "busy")
+	must.Equal(n.t, "another's lock", n.run("exec 3>>files/f; flock -n 3 || echo busy"), "busy")
 }
 
 // Each node is a client of its own, as it has its own network and host name. Only old has a statd.
@@ -124,7 +124,7 @@ func TestVersion4LocksNeedNoAgent(t *testing.T) {
 		sh(t, "/", "ip link set "+b.name+" master nodes")
 		b.writesUnderItsLock("refused")
 		b.run("echo other files work >files/g; sync files/g")
-		rig.Equal(t, "the file", server.run("cat data/f"), "line")
+		must.Equal(t, "the file", server.run("cat data/f"), "line")
 
 		t.Log("versions 3 and 4 keep each other out")
 		old := newNode(t)
@@ -148,12 +148,12 @@ func TestVersion42LetsDiscardShrinkABlockImage(t *testing.T) {
 			client.version = "4.2"
 			client.startAgent("")
 			client.mapDevice(server)
-			usedMiB := func() int { return rig.Get(strconv.Atoi(server.run("du -m data/*.img | cut -f1")))(t) }
+			usedMiB := func() int { return must.Get(strconv.Atoi(server.run("du -m data/*.img | cut -f1")))(t) }
 			client.run("mkfs.ext4 -q disk; mount -t ext4 disk /mnt; head -c 8M /dev/urandom >/mnt/f; sync -f /mnt")
 			full := usedMiB()
 			client.run("rm /mnt/f; sync -f /mnt; fstrim /mnt || true; umount /mnt")
 			t.Logf("with %s, fstrim took the image from %d MiB to %d", flags, full, usedMiB())
-			rig.Equal(t, "it has shrunk by most of the file", full-usedMiB() >= 6, shrinks)
+			must.Equal(t, "it has shrunk by most of the file", full-usedMiB() >= 6, shrinks)
 		}
 	})
 }

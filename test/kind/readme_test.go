@@ -17,7 +17,7 @@ import (
 // typed runs a command of the README's, in the checkout.
 func typed(t *testing.T, command string) string {
 	t.Helper()
-	rig.Contains(t, string(rig.Get(os.ReadFile(kube.Path(t, "README.md")))(t)), "\n"+command)
+	rig.Contains(t, string(must.Get(os.ReadFile(kube.Path(t, "README.md")))(t)), "\n"+command)
 	cmd := exec.Command("sh", "-c", command)
 	cmd.Dir = kube.Path(t, ".")
 	return rig.Output(t, cmd)
@@ -39,7 +39,7 @@ func TestTheReadmeWorksInKind(t *testing.T) {
 	typed(t, "kubectl apply -f deploy/examples/shared.yaml")
 	n.Kubectl("rollout", "status", "deployment/shared", "--timeout=6m")
 	pods := strings.Fields(n.Kubectl("get", "pods", "-l", "app=shared", "-o", "jsonpath={..metadata.name}"))
-	rig.Equal(t, "pods", len(pods), 2)
+	must.Equal(t, "pods", len(pods), 2)
 	n.AwaitOutput(pods[0], "logs", pods[1])
 	n.AwaitOutput(pods[1], "logs", pods[0])
 	report := typed(t, "kubectl exec -n nestfs nestfs-0 -- nestfs doctor")

@@ -16,7 +16,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nestfs/nestfs/test/internal/kube"
-	"github.com/nestfs/nestfs/test/internal/rig"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -101,7 +100,7 @@ func (l Load) rows(pod string) int {
 	l.n.T.Helper()
 	out := l.sh(pod,
 		`sqlite3 -cmd '.timeout 120000' /data/$HOSTNAME/db 'pragma integrity_check; select count(*) from t'`)
-	return rig.Get(strconv.Atoi(strings.TrimPrefix(out, "ok\n")))(l.n.T)
+	return must.Get(strconv.Atoi(strings.TrimPrefix(out, "ok\n")))(l.n.T)
 }
 
 // Survives calls end, which must end every node and start it again, while all
@@ -119,7 +118,7 @@ func (l Load) Survives(end func()) {
 	end()
 	l.awaitNewContainers()
 	for _, pod := range []string{"block", "far"} {
-		rig.Equal(t, "what "+pod+" had synced", l.sh(pod, "cat /data/token"), token)
+		must.Equal(t, "what "+pod+" had synced", l.sh(pod, "cat /data/token"), token)
 	}
 	if now := l.rows("far"); now < rows {
 		t.Fatalf("the database had %d rows, and now has %d", rows, now)
@@ -147,7 +146,7 @@ func (l Load) GoesOn() {
 	l.sh("block", "rm /tmp/block; date | dd of=/data/synced conv=fsync 2>/dev/null")
 	l.await("block", "test -e /tmp/block")
 	for _, pod := range []string{"near", "far", "block"} {
-		rig.Equal(t, "the container of "+pod, l.sh(pod, "cat /tmp/seen"), "seen")
+		must.Equal(t, "the container of "+pod, l.sh(pod, "cat /tmp/seen"), "seen")
 	}
 }
 

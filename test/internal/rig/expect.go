@@ -7,14 +7,6 @@ import (
 	"testing"
 )
 
-// Equal ends the test unless got is want.
-func Equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
-}
-
 // Contains ends the test unless text holds every part.
 func Contains(t testing.TB, text string, parts ...string) {
 	t.Helper()

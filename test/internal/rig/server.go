@@ -89,7 +89,7 @@ func (s *Server) Start() error {
 // RunToFailure starts the process where that cannot work, and returns what it printed.
 func (s *Server) RunToFailure(t testing.TB) string {
 	t.Helper()
-	argv := Get(s.commandLine())(t)
+	argv := must.Get(s.commandLine())(t)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	out, err := exec.CommandContext(ctx, argv[0], argv[1:]...).CombinedOutput()

@@ -21,14 +21,6 @@ import (
 	"github.com/nestfs/nestfs/test/must"
 )
 
-func get[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		must.OK(t, err)
-		return value
-	}
-}
-
 // lender lends a standalone server's volume, and says when a loan is returned.
 type lender struct {
 	Standalone
@@ -42,31 +34,31 @@ func (l lender) Lend(context.Context, string) (inventory.Loan, error) {
 func TestAnOpeningPassesEveryGuardAndEndsWithItsConnection(t *testing.T) {
 	log, dir := slog.New(slog.DiscardHandler), t.TempDir()
 	nobody := []netip.Prefix{netip.MustParsePrefix("192.0.2.1/32")}
-	server := get(nfsserver.Open(nfsserver.Config{Dir: dir, Allow: nobody, Logger: log}))(t)
+	server := must.Get(nfsserver.Open(nfsserver.Config{Dir: dir, Allow: nobody, Logger: log}))(t)
 	defer func() { _ = server.Shutdown(context.Background()) }()
-	volume := get(server.OpenVolume(nfsserver.VolumeConfig{RootSquash: true}))(t)
+	volume := must.Get(server.OpenVolume(nfsserver.VolumeConfig{RootSquash: true}))(t)
 	volumes := lender{Standalone{volume}, make(chan struct{}, 3)}
 	web := &httptest.Server{
-		Listener: get(Listen(server.StateDir()))(t),
+		Listener: must.Get(Listen(server.StateDir()))(t),
 		Config:   &http.Server{Handler: Handler(server, volumes, log)},
 	}
 	web.Start()
 	defer web.Close()
 	open := func(o Opening) (*nfsclient.Client, string) {
 		conn, opened, err := Local(dir, "").Open(t.Context(), o)
-		return nfsclient.New(get(conn, err)(t), 0), opened.Path
+		return nfsclient.New(must.Get(conn, err)(t), 0), opened.Path
 	}
 
 	o := Opening{Token: rand.Text()}
 	first, path := open(o)
-	file := get(first.Create(get(first.Mount(path))(t), "f", nfsclient.Settings{}, true))(t)
-	if owner := get(first.GetAttr(file))(t).UID; server.RealOwners() && owner != 0 {
+	file := must.Get(first.Create(must.Get(first.Mount(path))(t), "f", nfsclient.Settings{}, true))(t)
+	if owner := must.Get(first.GetAttr(file))(t).UID; server.RealOwners() && owner != 0 {
 		t.Fatalf("root's file belongs to %d", owner)
 	}
 	second, _ := open(o) // as after a broken stream
 	<-volumes.returned
-	get(second.Write(file, make([]byte, 2<<20+1), 0, false))(t)
-	if size := get(second.GetAttr(file))(t).Filesize; size != 2<<20+1 {
+	must.Get(second.Write(file, make([]byte, 2<<20+1), 0, false))(t)
+	if size := must.Get(second.GetAttr(file))(t).Filesize; size != 2<<20+1 {
 		t.Fatalf("a long write wrote %d bytes", size)
 	}
 	second.Close()
@@ -74,7 +66,7 @@ func TestAnOpeningPassesEveryGuardAndEndsWithItsConnection(t *testing.T) {
 
 	reader, path := open(Opening{Token: rand.Text(), ReadOnly: true})
 	defer reader.Close()
-	root := get(reader.Mount(path))(t)
+	root := must.Get(reader.Mount(path))(t)
 	if _, err := reader.GetAttr(file); err != unix.ESTALE {
 		t.Fatalf("a handle of an opening that has ended: %v", err)
 	}
