@@ -95,7 +95,7 @@ func TestTheCountFollowsChangesOnTheDisk(t *testing.T) {
 	must.Equal(t, "free, after a file grew", f.free(), 0)
 	must.OK(t, os.Link(f.path("a"), t.TempDir()+"/backup"))
 	must.OK(t, f.Remove(f.root, "a"))
-	eventually(t, "the space of a file that has a name outside", func() bool { return f.free() == 10*block })
+	must.Soon(t, "the space of a file that has a name outside", func() bool { return f.free() == 10*block })
 }
 
 func TestSpaceFreedOnTheDiskIsFound(t *testing.T) {
@@ -110,7 +110,7 @@ func TestSpaceFreedOnTheDiskIsFound(t *testing.T) {
 	must.OK(t, grow(full))
 
 	must.OK(t, os.Truncate(f.path("full"), 0))
-	eventually(t, "room for another file, with this one still open", func() bool {
+	must.Soon(t, "room for another file, with this one still open", func() bool {
 		return must.ErrOf(f.GetAttr(full)) == nil && grow(other) == nil
 	})
 }
@@ -153,7 +153,7 @@ func TestUseIsKnownWithoutAClient(t *testing.T) {
 	}
 	want := Usage{Bytes: 2 * block, Files: 1, Counted: true}
 	s, v := open()
-	eventually(t, "the use at a first start", func() bool { return v.Usage() == want })
+	must.Soon(t, "the use at a first start", func() bool { return v.Usage() == want })
 	must.OK(t, s.Shutdown(t.Context()))
 
 	s, v = open()

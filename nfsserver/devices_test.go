@@ -17,13 +17,13 @@ func TestDeviceFilesAreForUnsquashedRootWhereTheyAreAllowed(t *testing.T) {
 	f := serve(t, &fixture{volume: VolumeConfig{Devices: true, Durability: Strict, Limit: 4 * block}})
 	f.needRealOwners()
 	if !f.server.CanMakeDevices() {
-		t.Skip("this test needs CAP_MKNOD")
+		must.Skip(t, "this test needs CAP_MKNOD")
 	}
 	const char = gonfs.FileTypeCharacter
 	// Major 60 is set aside for experiments, so these lead to no driver.
 	for _, kind := range []gonfs.FileType{char, gonfs.FileTypeBlock} {
 		owned := settings{Mode: new(uint32(0o640)), UID: new(uint32(5))}
-		h := must.Get(f.MknodDevice(f.root, kind.String(), kind, 60, 70_000, owned))(t)
+		h := must.Get(f.Mknod(f.root, kind.String(), kind, 60, 70_000, owned))(t)
 		f.restart()
 		attr := must.Get(f.GetAttr(h))(t)
 		must.Equal(t, "type and numbers", fmt.Sprint(attr.Type, attr.SpecData), fmt.Sprint(kind, " [60 70000]"))
@@ -36,11 +36,11 @@ func TestDeviceFilesAreForUnsquashedRootWhereTheyAreAllowed(t *testing.T) {
 	}
 	must.Equal(t, "room", f.free(), 2*block)
 	must.Is(t, "a number that Linux lacks",
-		must.ErrOf(f.MknodDevice(f.root, "d", char, 1<<12, 0, settings{})), unix.EINVAL)
-	must.Is(t, "another user", must.ErrOf(f.As(1, 0).MknodDevice(f.root, "d", char, 60, 0, settings{})), unix.EPERM)
+		must.ErrOf(f.Mknod(f.root, "d", char, 1<<12, 0, settings{})), unix.EINVAL)
+	must.Is(t, "another user", must.ErrOf(f.As(1, 0).Mknod(f.root, "d", char, 60, 0, settings{})), unix.EPERM)
 	f.served.SetDevices(false)
-	must.Is(t, "once they are off", must.ErrOf(f.MknodDevice(f.root, "d", char, 60, 0, settings{})), unix.EPERM)
+	must.Is(t, "once they are off", must.ErrOf(f.Mknod(f.root, "d", char, 60, 0, settings{})), unix.EPERM)
 	f.served.SetDevices(true)
 	f.served.SetRootSquash(true)
-	must.Is(t, "squashed root", must.ErrOf(f.MknodDevice(f.root, "d", char, 60, 0, settings{})), unix.EPERM)
+	must.Is(t, "squashed root", must.ErrOf(f.Mknod(f.root, "d", char, 60, 0, settings{})), unix.EPERM)
 }

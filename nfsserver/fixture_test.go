@@ -127,10 +127,8 @@ func (f *fixture) list(dir handle, between func()) (names []string) {
 
 func (f *fixture) needRealOwners() {
 	f.t.Helper()
-	if !f.server.RealOwners() && os.Getenv("CI") == "true" {
-		f.t.Fatal("this test needs root")
-	} else if !f.server.RealOwners() {
-		f.t.Skip("this test needs root")
+	if !f.server.RealOwners() {
+		must.Skip(f.t, "this test needs root")
 	}
 }
 

@@ -22,15 +22,6 @@ import (
 	"github.com/nestfs/nestfs/test/must"
 )
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("never saw: " + what)
-		}
-	}
-}
-
 func TestARemovedFilesHandleReachesNoOther(t *testing.T) {
 	f := serve(t, &fixture{})
 	var old []handle
@@ -68,9 +59,9 @@ func TestChangesBehindTheServersBackShowUp(t *testing.T) {
 
 	must.Equal(t, "names", len(f.list(a, nil)), 1)
 	must.OK(t, os.WriteFile(f.path("b/a/added"), nil, 0o666))
-	eventually(t, "the added name", func() bool { return len(f.list(a, nil)) == 2 })
+	must.Soon(t, "the added name", func() bool { return len(f.list(a, nil)) == 2 })
 	must.OK(t, os.Rename(f.path("b/here"), filepath.Join(t.TempDir(), "out")))
-	eventually(t, "a file moved out of the volume go stale", func() bool {
+	must.Soon(t, "a file moved out of the volume go stale", func() bool {
 		return must.ErrOf(f.GetAttr(moved)) == unix.ESTALE
 	})
 }
@@ -158,13 +149,13 @@ func TestEveryKindOfFile(t *testing.T) {
 	link := must.Get(f.Symlink(f.root, "link", "../\xff"))(t)
 	must.Equal(t, "a link's target", must.Get(f.Readlink(link))(t), "../\xff")
 	for _, kind := range []gonfs.FileType{gonfs.FileTypeFIFO, gonfs.FileTypeSocket} {
-		h := must.Get(f.MknodDevice(f.root, kind.String(), kind, 0, 0, mode(0o640)))(t)
+		h := must.Get(f.Mknod(f.root, kind.String(), kind, 0, 0, mode(0o640)))(t)
 		must.OK(t, f.SetAttr(h, mode(0o604)))
 		attr := must.Get(f.GetAttr(h))(t)
 		must.Equal(t, "type and mode", [2]uint32{uint32(attr.Type), attr.FileMode}, [2]uint32{uint32(kind), 0o604})
 		must.Is(t, "reading one", must.ErrOf(f.Read(h, make([]byte, 1), 0)), unix.EINVAL)
 	}
-	must.Is(t, "a device", must.ErrOf(f.MknodDevice(f.root, "dev", gonfs.FileTypeBlock, 0, 0, mode(0o666))), unix.EPERM)
+	must.Is(t, "a device", must.ErrOf(f.Mknod(f.root, "dev", gonfs.FileTypeBlock, 0, 0, mode(0o666))), unix.EPERM)
 
 	big, when := f.file(f.root, "big", ""), time.Unix(1<<30, 123456789)
 	must.Get(f.Write(big, []byte("end"), 5<<30, true))(t)
@@ -225,7 +216,7 @@ func TestARootThatIsReplacedIsFollowed(t *testing.T) {
 	f.file(f.root, "old", "")
 	id := must.Get(f.GetAttr(f.root))(t).Fileid
 	must.OK(t, errors.Join(os.Rename(dir+"/v", dir+"/aside"), os.Mkdir(dir+"/v", 0o777)))
-	eventually(t, "the new root", func() bool { return len(f.list(f.root, nil)) == 0 })
+	must.Soon(t, "the new root", func() bool { return len(f.list(f.root, nil)) == 0 })
 	f.file(f.root, "new", "")
 	must.Get(os.Stat(dir + "/v/new"))(t)
 	must.Equal(t, "the root's id", must.Get(f.GetAttr(f.root))(t).Fileid, id)
@@ -253,7 +244,7 @@ func TestHandlesAndLocksInADirectoryPutBackWhileServedOutliveARestart(t *testing
 			old := f.file(f.root, "old", "data")
 			must.OK(t, exec.Command("cp", "-a", dir+"/v", dir+"/copy").Run())
 			must.OK(t, errors.Join(setAside(dir+"/v"), os.Rename(dir+"/copy", dir+"/v")))
-			eventually(t, "the copy", func() bool {
+			must.Soon(t, "the copy", func() bool {
 				h, err := f.lookup(f.root, "old")
 				return err == nil && h != old
 			})

@@ -47,7 +47,7 @@ func (f *fixture) hangUp(t *testing.T, conn io.Closer, address string) {
 	open := func() int { return f.server.Clients()[netip.MustParseAddr(address)] }
 	before := open()
 	must.OK(t, conn.Close())
-	eventually(t, "a connection to end", func() bool { return open() < before })
+	must.Soon(t, "a connection to end", func() bool { return open() < before })
 }
 
 // logged restarts the server with a log, and returns a function that reads it.

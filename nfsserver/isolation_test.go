@@ -122,7 +122,7 @@ func TestReadOnlyRefusesEveryChange(t *testing.T) {
 		must.ErrOf(f.Write(h, []byte("x"), 0, false)), f.SetAttr(h, mode(0)),
 		must.ErrOf(f.Create(f.root, "g", settings{}, false)),
 		must.ErrOf(f.Mkdir(f.root, "g", settings{})), must.ErrOf(f.Symlink(f.root, "g", "f")),
-		must.ErrOf(f.MknodDevice(f.root, "g", 7, 0, 0, settings{})),
+		must.ErrOf(f.Mknod(f.root, "g", 7, 0, 0, settings{})),
 		f.Remove(f.root, "f"), f.Rmdir(f.root, "f"), f.Rename(f.root, "f", f.root, "g"), f.Link(h, f.root, "g"),
 		f.Lock(h, nfsclient.Lock{Exclusive: true}, false),
 	} {

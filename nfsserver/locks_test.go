@@ -25,7 +25,7 @@ var (
 func (f *fixture) waitFor(t *testing.T, h handle, l nfsclient.Lock) <-chan error {
 	outcome := make(chan error, 1)
 	go func() { outcome <- f.Lock(h, l, true) }()
-	eventually(t, "a waiter", func() bool {
+	must.Soon(t, "a waiter", func() bool {
 		_, waiting := f.server.locks.Counts()
 		return waiting == 1
 	})

@@ -13,7 +13,7 @@ import (
 
 func TestGitIgnoresTheStateDirectory(t *testing.T) {
 	if _, err := exec.LookPath("git"); err != nil {
-		t.Skip(err)
+		must.Skip(t, "%v", err)
 	}
 	f := serve(t, &fixture{})
 	f.file(f.root, "mine", "")

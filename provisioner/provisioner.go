@@ -72,13 +72,13 @@ type Location struct {
 	NFSPort, MountPort int
 }
 
-// A NodeFinder returns the Node behind the client of a lock, or "".
-type NodeFinder interface{ NodeOf(client string) string }
+// A nodeFinder returns the Node behind the client of a lock, or "".
+type nodeFinder interface{ NodeOf(client string) string }
 
 // A Provisioner is one server's part in a cluster.
 type Provisioner struct {
 	*inventory.Inventory
-	NodeFinder
+	nodeFinder
 
 	cluster   *kubeapi.Cluster
 	catalog   *catalog.Catalog
@@ -116,7 +116,7 @@ func Open(c Config) (*Provisioner, error) {
 	c.Server.TrustAgents(hosts.AgentKeys)
 	p := &Provisioner{
 		Inventory:  inventory.New(api, volumes, self),
-		NodeFinder: hosts,
+		nodeFinder: hosts,
 		cluster:    api,
 		catalog:    volumes,
 		self:       self,

@@ -72,7 +72,7 @@ func TestAClaimBecomesAPVAndAVolume(t *testing.T) {
 			running.Go(func() { p.Run(t.Context()) })
 
 			var pv *corev1.PersistentVolume
-			clustertest.Await(t, "there is a PV", func() bool {
+			must.Soon(t, "there is a PV", func() bool {
 				pv, err = client.CoreV1().PersistentVolumes().Get(t.Context(), "pvc-1", metav1.GetOptions{})
 				return err == nil
 			})

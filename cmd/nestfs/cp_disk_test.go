@@ -3,13 +3,13 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"strings"
 	"testing"
 
 	"github.com/nestfs/nestfs/test/copytest"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // A loopDisk is a file system whose image has only what was synced.
@@ -19,9 +19,9 @@ type loopDisk struct{ image, options, dir string }
 func newLoopDisk(t *testing.T, mkfs, options string) loopDisk {
 	argv := strings.Fields(mkfs)
 	if _, err := exec.LookPath(argv[0]); err != nil {
-		copytest.Lacks(t, argv[0]+" is not installed")
+		must.Skip(t, "%s is not installed", argv[0])
 	} else if _, err := os.Stat("/dev/loop-control"); err != nil || os.Geteuid() != 0 {
-		copytest.Lacks(t, "this needs root and loop devices")
+		must.Skip(t, "this needs root and loop devices")
 	}
 	d := loopDisk{image: t.TempDir() + "/image", options: options}
 	copytest.WriteAt(t, d.image, 320<<20, nil)
@@ -32,7 +32,7 @@ func newLoopDisk(t *testing.T, mkfs, options string) loopDisk {
 func (d loopDisk) mounted(t *testing.T) loopDisk {
 	d.dir = t.TempDir()
 	if out, err := exec.Command("mount", "-o", "loop,"+d.options, d.image, d.dir).CombinedOutput(); err != nil {
-		copytest.Lacks(t, fmt.Sprintf("a loop device cannot be mounted: %s", out))
+		must.Skip(t, "a loop device cannot be mounted: %s", out)
 	}
 	t.Cleanup(func() { copytest.Pipe(t, nil, exec.Command("umount", d.dir)) })
 	return d

@@ -45,7 +45,7 @@ func TestABackupOfRelease5f52becIsRestoredWhole(t *testing.T) {
 	value := make([]byte, 16)
 	size, err := unix.Getxattr(s.dir+"/v/sparse", "user.a=b", value)
 	if err == unix.ENOTSUP {
-		copytest.Lacks(t, "the disk of temporary files has no extended attributes")
+		must.Skip(t, "the disk of temporary files has no extended attributes")
 	} else if err != nil || string(value[:size]) != "\x00value" {
 		t.Fatalf("the attribute is %q: %v", value, err)
 	}

@@ -36,8 +36,8 @@ type Calls interface {
 	CreateExclusive(dir Handle, name string, verifier uint64) (Handle, error)
 	Mkdir(dir Handle, name string, s Settings) (Handle, error)
 	Symlink(dir Handle, name, target string) (Handle, error)
-	// MknodDevice makes a device, or a FIFO or a socket, for which the numbers do not count.
-	MknodDevice(dir Handle, name string, kind gonfs.FileType, major, minor uint32, s Settings) (Handle, error)
+	// Mknod makes a device, or a FIFO or a socket, for which the numbers do not count.
+	Mknod(dir Handle, name string, kind gonfs.FileType, major, minor uint32, s Settings) (Handle, error)
 	// Remove removes a name that is not a directory's. In version 4 it is the same as Rmdir, and removes either.
 	Remove(dir Handle, name string) error
 	Rmdir(dir Handle, name string) error

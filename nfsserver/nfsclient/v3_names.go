@@ -39,7 +39,7 @@ func (c version3) Symlink(dir Handle, name, target string) (Handle, error) {
 	})
 }
 
-func (c version3) MknodDevice(
+func (c version3) Mknod(
 	dir Handle, name string, kind gonfs.FileType, major, minor uint32, s Settings,
 ) (Handle, error) {
 	return c.make(gonfs.NFSProcedureMkNod, dir, name, func(e *xdr.Encoder) {

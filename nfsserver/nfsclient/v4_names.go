@@ -87,7 +87,7 @@ func (c version4) Symlink(dir Handle, name, target string) (Handle, error) {
 	})
 }
 
-func (c version4) MknodDevice(
+func (c version4) Mknod(
 	dir Handle, name string, kind gonfs.FileType, major, minor uint32, s Settings,
 ) (Handle, error) {
 	return c.make(dir, name, s, func(e *xdr.Encoder) {

@@ -1,6 +1,7 @@
 //go:build linux
 
-// Package mounts keeps a node's NFS mounts, whoever made them, from hanging when their server moves or goes.
+// Package mounts watches a node's NFS mounts, whoever made them. It says which servers
+// they use, and keeps them from hanging when such a server moves or goes.
 package mounts
 
 import (

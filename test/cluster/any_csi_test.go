@@ -38,7 +38,7 @@ func TestACSIClaimHasGroupsInVersion4(t *testing.T) {
 	s := anywhere(t)
 	s.needAgent()
 	if !s.release.NFS4 {
-		rig.Unavailable(t, "this test needs the chart's value nfs4.enabled")
+		must.Skip(t, "this test needs the chart's value nfs4.enabled")
 	}
 	s.bind(kube.Claim{Name: "data", Class: s.ownClass("v4", true, "vers=4.2", "noatime")})
 	s.run(pod{name: "p", node: 2, user: 5, fsGroup: 6})

@@ -111,14 +111,14 @@ func (s site) in(t *testing.T) site {
 func (s site) needAgent() {
 	s.T.Helper()
 	if !s.release.HasAgent {
-		rig.Unavailable(s.T, "this test needs the agent, which the chart's value node.enabled runs")
+		must.Skip(s.T, "this test needs the agent, which the chart's value node.enabled runs")
 	}
 }
 
 func (s site) needLocks() {
 	s.T.Helper()
 	if slices.Contains(s.release.MountOptions, "nolock") {
-		rig.Unavailable(s.T, "the class mounts with nolock; locks between nodes need the agent, or NFS version 4")
+		must.Skip(s.T, "the class mounts with nolock; locks between nodes need the agent, or NFS version 4")
 	}
 }
 

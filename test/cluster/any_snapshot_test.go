@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/nestfs/nestfs/test/internal/kube"
-	"github.com/nestfs/nestfs/test/internal/rig"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -24,23 +23,23 @@ func (s site) needSnapshots(t *testing.T) {
 	if onRig != nil {
 		onRig.serveSnapshots(t)
 	}
-	const remedy = "see docs/snapshots.md"
+	const remedy = "see docs/volumes.md#snapshots"
 	if s.Kubectl("get", "crd/volumesnapshots.snapshot.storage.k8s.io", "--ignore-not-found") == "" {
-		rig.Unavailable(t, "this test needs the CRDs and the controller of external-snapshotter; "+remedy)
+		must.Skip(t, "this test needs the CRDs and the controller of external-snapshotter; "+remedy)
 	}
 	t.Cleanup(func() { deleteSnapshots(s.Namespace) })
 
 	defaults := s.Get("volumesnapshotclasses", `range .items[?(@.metadata.annotations.`+
 		`snapshot\.storage\.kubernetes\.io/is-default-class=="true")]}{.driver} {.deletionPolicy} {end`)
 	if !strings.Contains(defaults, "fs.nestfs.io Delete") || !strings.Contains(defaults, "block.nestfs.io Delete") {
-		rig.Unavailable(t, "this test needs the chart's snapshot classes, with the deletion policy Delete; "+remedy)
+		must.Skip(t, "this test needs the chart's snapshot classes, with the deletion policy Delete; "+remedy)
 	}
 
 	// A managed cluster hides its controller, so only an answer shows that there is one.
 	s.Snapshot("probe", "absent", "")
 	for began := time.Now(); s.Get("volumesnapshot/probe", ".status") == ""; time.Sleep(time.Second) {
 		if time.Since(began) > time.Minute {
-			rig.Unavailable(t, "this test needs a snapshot controller, and none has answered in a minute; "+remedy)
+			must.Skip(t, "this test needs a snapshot controller, and none has answered in a minute; "+remedy)
 		}
 	}
 	s.Kubectl("delete", "volumesnapshot/probe")

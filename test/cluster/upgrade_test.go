@@ -8,13 +8,14 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestAnUpgradeFromTheFirstReleaseGivesNoError(t *testing.T) {
 	needTwoNodes(t)
 	first := kube.Path(t, "dist/tools/first-release")
 	if _, err := os.Stat(first); err != nil {
-		rig.Unavailable(t, "test/run builds the first release only from a full clone; run git fetch --unshallow")
+		must.Skip(t, "test/run builds the first release only from a full clone; run git fetch --unshallow")
 	}
 	rigDo(t, "load", first+"/dist/nestfs.tar")
 	// A cluster has one agent, so the release that the other tests share must go.

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
 	"os/exec"
 	"strings"
 	"sync"
@@ -115,13 +114,4 @@ func Pipe(t *testing.T, input []byte, cmd *exec.Cmd) []byte {
 		t.Fatalf("%v: %v\n%s", cmd.Args, err, &complaints)
 	}
 	return out
-}
-
-// Lacks skips a test that cannot run here. In CI, all must run.
-func Lacks(t *testing.T, reason string) {
-	t.Helper()
-	if os.Getenv("CI") == "true" {
-		t.Fatal(reason)
-	}
-	t.Skip(reason)
 }

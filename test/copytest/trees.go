@@ -151,7 +151,7 @@ func DatedTree(t *testing.T, years ...int) string {
 		must.OK(t, errors.Join(os.Mkdir(dir, 0o755), os.WriteFile(dir+"/f", nil, 0o644), os.Symlink("f", dir+"/link")))
 		SetTimes(t, dir, InYear(year))
 		if info, err := os.Stat(dir); err != nil || info.ModTime().Year() != year {
-			Lacks(t, fmt.Sprint("the disk of temporary files has no year ", year))
+			must.Skip(t, "the disk of temporary files has no year %d", year)
 		}
 	}
 	return top

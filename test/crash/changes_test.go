@@ -144,7 +144,7 @@ var changes = []change{
 		return c.Symlink(s.dir, "new", "old")
 	}),
 	making("mknod", func(c *nfsclient.Client, s scene) (nfsclient.Handle, error) {
-		return c.MknodDevice(s.dir, "new", gonfs.FileTypeFIFO, 0, 0, mode(0o644))
+		return c.Mknod(s.dir, "new", gonfs.FileTypeFIFO, 0, 0, mode(0o644))
 	}),
 	making("link", func(c *nfsclient.Client, s scene) (nfsclient.Handle, error) {
 		return "", c.Link(s.old, s.dir, "new")

@@ -18,7 +18,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nestfs/nestfs/test/internal/rig"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -71,7 +70,7 @@ func (tr trap) set(t *testing.T) (remove func()) {
 	}
 	if line, _ := out.ReadString('\n'); line != "ready\n" {
 		remove()
-		rig.Unavailable(t, "this test must trace the server, which usually needs root: %s", line)
+		must.Skip(t, "this test must trace the server, which usually needs root: %s", line)
 	}
 	return remove
 }

@@ -85,7 +85,7 @@ var promises = []promise{
 	{"a create", func(c changes) { must.Get(c.Create(c.root, "f", ownedBy5, true))(c) }, "test $(stat -c %u f) = 5"},
 	{"a mkdir", func(c changes) { must.Get(c.Mkdir(c.root, "d", ownedBy5))(c) }, "test -d d -a $(stat -c %u d) = 5"},
 	{"a symlink", func(c changes) { must.Get(c.Symlink(c.root, "l", "old"))(c) }, "test $(readlink l) = old"},
-	{"a mknod", func(c changes) { must.Get(c.MknodDevice(c.root, "p", gonfs.FileTypeFIFO, 0, 0, ownedBy5))(c) },
+	{"a mknod", func(c changes) { must.Get(c.Mknod(c.root, "p", gonfs.FileTypeFIFO, 0, 0, ownedBy5))(c) },
 		"test -p p"},
 	{"a link", func(c changes) { must.OK(c, c.Link(c.old, c.root, "l")) }, "test l -ef old"},
 	{"a removal", func(c changes) { must.OK(c, c.Remove(c.root, "old")) }, "test ! -e old"},

@@ -4,6 +4,7 @@ package must
 
 import (
 	"errors"
+	"os"
 	"testing"
 	"time"
 )
@@ -59,6 +60,26 @@ func Receive[T any](t testing.TB, what string, c <-chan T) T {
 		t.Fatal("still waiting for " + what)
 		panic("unreachable")
 	}
+}
+
+// Soon returns once something holds, and ends a test that would otherwise hang.
+func Soon(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("never saw: " + what)
+		}
+	}
+}
+
+// Skip skips a test for which this machine lacks something. When CI is "true" it
+// fails instead, so that a broken runner cannot pass by running nothing.
+func Skip(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatalf(format, args...)
+	}
+	t.Skipf(format, args...)
 }
 
 // Background runs do on a goroutine of its own.

@@ -97,10 +97,8 @@ func (f *fixture) pass(seconds int, heard ...*client) {
 
 func (f *fixture) need(has bool, what string) {
 	f.t.Helper()
-	if !has && os.Getenv("CI") == "true" {
-		f.t.Fatal("this test needs " + what)
-	} else if !has {
-		f.t.Skip("this test needs " + what)
+	if !has {
+		must.Skip(f.t, "this test needs %s", what)
 	}
 }
 

@@ -46,7 +46,7 @@ func (s *testServer) beginRecords(t *testing.T, n int) (conns []net.Conn) {
 
 // awaitRecords returns once n records are being read into buffers, or wait for one.
 func (s *testServer) awaitRecords(t *testing.T, n int) {
-	await(t, "the records to begin", func() bool {
+	must.Soon(t, "the records to begin", func() bool {
 		begun := s.waitingForBuffers()
 		for _, c := range s.connections() {
 			if c.account.held.Load() > 0 && c.pace.receiving.active.Load() {
@@ -63,7 +63,7 @@ func (s *testServer) sendToAll(t *testing.T, conns []net.Conn, data []byte) {
 	for _, conn := range conns {
 		send(t, conn, data)
 	}
-	await(t, "the server to read", func() bool {
+	must.Soon(t, "the server to read", func() bool {
 		return !slices.ContainsFunc(s.connections(), func(c *conn) bool {
 			return c.account.held.Load() > 0 && c.pace.receiving.silence(s.clock.Load()) > 0
 		})
@@ -126,7 +126,7 @@ func TestWritersAreKeptWhileTheyKeepPace(t *testing.T) {
 	room := maxBufferedPerPurpose/maxRecord + 1
 	writers := s.beginRecords(t, room)
 	send(t, s.dial(t), fullRecord[:2*smallRecord])
-	await(t, "the budget to run out", s.budget.exhausted)
+	must.Soon(t, "the budget to run out", s.budget.exhausted)
 	for range 15 {
 		s.pass(time.Second)
 		s.sendToAll(t, writers, make([]byte, 50<<10))
@@ -171,7 +171,7 @@ func readSteadily(t *testing.T, speed int) {
 		send(t, conn, bytes.Repeat(record(callTo(1, large)), 40))
 		readers = append(readers, conn)
 	}
-	await(t, "the budget to run out", s.budget.exhausted)
+	must.Soon(t, "the budget to run out", s.budget.exhausted)
 	buf := make([]byte, speed/sweepsPerSecond)
 	for range 2 * maxReplyLag / sweepPeriod {
 		for _, conn := range readers {

@@ -81,19 +81,7 @@ func (s *testServer) dial(t testing.TB) net.Conn {
 }
 
 func (s *testServer) awaitStarted(t *testing.T, n int32) {
-	await(t, "the calls to start", func() bool { return s.started.Load() >= n })
-}
-
-// await returns once the server's goroutines have brought a state about.
-func await(t *testing.T, what string, reached func() bool) {
-	t.Helper()
-	deadline := time.Now().Add(time.Minute)
-	for !reached() {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting for", what)
-		}
-		time.Sleep(time.Millisecond)
-	}
+	must.Soon(t, "the calls to start", func() bool { return s.started.Load() >= n })
 }
 
 func words(values ...uint32) []byte {

@@ -47,8 +47,8 @@ func TestWhatIsPutOnTheDiskBeforeTheFirstUseIsCounted(t *testing.T) {
 
 func TestAttributesCountAndLeaveNoRoomToCreep(t *testing.T) {
 	f := open(t, &fixture{config: Config{Limit: 8 * inode.BlockSize}})
-	if f.volume.tree.Traits.RoomForXattrs() == inode.BlockSize && os.Getenv("CI") != "true" {
-		t.Skip("this test needs a temporary directory on ext4 or XFS")
+	if f.volume.tree.Traits.RoomForXattrs() == inode.BlockSize {
+		must.Skip(t, "this test needs a temporary directory on ext4 or XFS")
 	}
 	file := f.file(inode.Root, "f")
 	must.OK(t, f.write(file, 0, inode.BlockSize, false))

@@ -241,7 +241,7 @@ func TestARemovalThatFailsDuringACopyLeavesNoLink(t *testing.T) {
 func TestARemovedFileReachesACopyOnAnotherDisk(t *testing.T) {
 	other, err := os.MkdirTemp("/dev/shm", "copy")
 	if err != nil {
-		t.Skip("there is no second file system to write to:", err)
+		must.Skip(t, "there is no second file system to write to: %v", err)
 	}
 	defer os.RemoveAll(other)
 	f := open(t, &fixture{})

@@ -18,11 +18,7 @@ func mountXFS(t *testing.T) string {
 	image, dir := t.TempDir()+"/image", t.TempDir()
 	const script = `truncate -s 4G "$1" && mkfs.xfs -q "$1" && mount -o loop "$1" "$2"`
 	if out, err := exec.Command("sh", "-c", script, "sh", image, dir).CombinedOutput(); err != nil {
-		giveUp := t.Skipf
-		if os.Getenv("CI") == "true" {
-			giveUp = t.Fatalf
-		}
-		giveUp("this test needs root, mkfs.xfs, loop devices and a kernel with XFS: %v: %s", err, out)
+		must.Skip(t, "this test needs root, mkfs.xfs, loop devices and a kernel with XFS: %v: %s", err, out)
 	}
 	t.Cleanup(func() { must.OK(t, unix.Unmount(dir, unix.MNT_DETACH)) })
 	return dir

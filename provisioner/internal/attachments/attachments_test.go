@@ -38,7 +38,7 @@ func TestAVolumeForOneWriterPassesToTheNodeThatWaits(t *testing.T) {
 	t.Cleanup(running.Wait)
 	running.Go(func() { Run(ctx, s.Cluster, s.Catalog, s.Self, &consumers.Watch{}) })
 
-	clustertest.Await(t, "b is refused", func() bool { return status("b").AttachError != nil })
+	must.Soon(t, "b is refused", func() bool { return status("b").AttachError != nil })
 	a, b := status("a"), status("b")
 	if !a.Attached || b.Attached || !strings.Contains(b.AttachError.Message, "node a has it") {
 		t.Fatalf("a has %+v, and b has %+v", a, b)
@@ -47,7 +47,7 @@ func TestAVolumeForOneWriterPassesToTheNodeThatWaits(t *testing.T) {
 	deleted := kubeapi.Fields{"metadata": kubeapi.Fields{"deletionTimestamp": metav1.Now()}}
 	_, err := kubeapi.Patch(ctx, api, "a", deleted)
 	must.OK(t, err)
-	clustertest.Await(t, "b is attached", func() bool { return status("b").Attached })
+	must.Soon(t, "b is attached", func() bool { return status("b").Attached })
 	if b := status("b"); b.AttachError != nil || b.AttachmentMetadata[names.PublishPath] != "/block/pvc-1/b" {
 		t.Errorf("b has %+v", b)
 	}

@@ -39,12 +39,8 @@ func output(t *testing.T, dir, program string, args ...string) []byte {
 // checkout does not keep.
 func buildFirstRelease(t *testing.T) (program string) {
 	if err := exec.Command("git", "cat-file", "-e", firstRelease+"^{commit}").Run(); err != nil {
-		why := fmt.Sprintf("this test needs git and commit %.7s (%v); in a shallow clone, run git fetch --unshallow",
+		must.Skip(t, "this test needs git and commit %.7s (%v); in a shallow clone, run git fetch --unshallow",
 			firstRelease, err)
-		if os.Getenv("CI") == "true" {
-			t.Fatal(why)
-		}
-		t.Skip(why)
 	}
 	source := t.TempDir()
 	output(t, "../../..", "git", "archive", "--output", filepath.Join(source, "source.tar"), firstRelease)

@@ -7,13 +7,11 @@ import (
 	"context"
 	"log/slog"
 	"testing"
-	"time"
 
 	snapfake "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned/fake"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/tools/record"
 
@@ -58,17 +56,8 @@ func New(t *testing.T, objects ...runtime.Object) Server {
 func (s Server) AddPV(t *testing.T, pv *corev1.PersistentVolume) {
 	_, err := s.Cluster.Client.CoreV1().PersistentVolumes().Create(t.Context(), pv, metav1.CreateOptions{})
 	must.OK(t, err)
-	Await(t, "the cache has the PV", func() bool {
+	must.Soon(t, "the cache has the PV", func() bool {
 		_, err := s.Cluster.Volumes.Get(pv.Name)
 		return err == nil
 	})
-}
-
-// Await ends the test unless something soon holds.
-func Await(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	poll := func(context.Context) (bool, error) { return holds(), nil }
-	if err := wait.PollUntilContextTimeout(t.Context(), 5*time.Millisecond, time.Minute, true, poll); err != nil {
-		t.Fatalf("waiting until %s: %v", what, err)
-	}
 }

@@ -27,7 +27,7 @@ const (
 	// It holds addr= only if the server is an IP address.
 	AttributeMountOptions = "mountOptions"
 	// AttributeDiscardOptions, if there, are options for NFSv4.2, which can make
-	// holes. The agent tries them first. An older agent knows only the others.
+	// holes. The agent tries them first, and the others where the kernel lacks that version.
 	AttributeDiscardOptions = "discardMountOptions"
 )
 

@@ -30,7 +30,7 @@ func TestOnlyTheFunctionIsInTheOtherNamespace(t *testing.T) {
 		return err
 	})
 	if err != nil {
-		t.Skipf("cannot make a network namespace: %v", err)
+		must.Skip(t, "cannot make a network namespace: %v", err)
 	}
 	defer other.Close()
 

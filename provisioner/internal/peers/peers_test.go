@@ -64,7 +64,7 @@ func TestAClaimIsServedByTheLiveServerWhoseNameItBears(t *testing.T) {
 		return &Sharer{Handler: handler, Cluster: s.Cluster, Catalog: s.Catalog, Self: self}
 	}
 	go sharerIn("a").Announce(ctx, &consumers.Watch{}, &nodes.Watch{})
-	clustertest.Await(t, "a has a Lease", func() bool {
+	must.Soon(t, "a has a Lease", func() bool {
 		_, err := s.Cluster.Client.CoordinationV1().Leases("ns").Get(ctx, "a", metav1.GetOptions{})
 		return err == nil
 	})

@@ -100,7 +100,7 @@ func fileSource(r catalog.Record, here identity.Endpoint) corev1.PersistentVolum
 	}}
 }
 
-// blockAttributes always offer version 3, which every agent and kernel can mount.
+// blockAttributes always offer version 3, for a kernel that lacks 4.2.
 func blockAttributes(here identity.Endpoint, options []string) map[string]string {
 	// A device must wait for its server rather than fail, and takes no locks.
 	forDevice := func(options []string) string {

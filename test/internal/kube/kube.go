@@ -33,7 +33,7 @@ type Namespace struct {
 func In(t testing.TB, name string) Namespace {
 	t.Helper()
 	if os.Getenv("RIG_NAME") == "" {
-		rig.Unavailable(t, "this test needs the rig's cluster; start it with test/run")
+		must.Skip(t, "this test needs the rig's cluster; start it with test/run")
 	}
 	return Namespace{t, name}
 }

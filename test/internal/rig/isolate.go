@@ -124,14 +124,20 @@ func rerun(t *testing.T, timeout time.Duration, wrap ...string) {
 }
 
 // narrow returns a -run pattern for the named test alone, keeping what pattern
-// says about its subtests.
+// says about its subtests. Of alternatives, it is not known which one chose the
+// test, so all its subtests run.
 func narrow(pattern, name string) string {
 	levels := strings.Split(name, "/")
 	for i, level := range levels {
 		levels[i] = "^" + regexp.QuoteMeta(level) + "$"
 	}
-	if asked := strings.Split(pattern, "/"); len(asked) > len(levels) {
+	if asked := strings.Split(pattern, "/"); len(asked) > len(levels) && !hasAlternatives(pattern) {
 		levels = append(levels, asked[len(levels):]...)
 	}
 	return strings.Join(levels, "/")
+}
+
+// hasAlternatives reports whether a pattern has a bar outside parentheses.
+func hasAlternatives(pattern string) bool {
+	return strings.Contains(regexp.MustCompile(`\([^()]*\)`).ReplaceAllString(pattern, ""), "|")
 }

@@ -67,31 +67,21 @@ func Binary(t testing.TB) string {
 	return path
 }
 
-// Unavailable skips a test that this machine cannot run. When CI is "true" it
-// fails instead, so that a broken runner cannot pass by running nothing.
-func Unavailable(t testing.TB, format string, args ...any) {
-	t.Helper()
-	if os.Getenv("CI") == "true" {
-		t.Fatalf(format, args...)
-	}
-	t.Skipf(format, args...)
-}
-
-// Need calls Unavailable unless every program is installed.
+// Need calls must.Skip unless every program is installed.
 func Need(t testing.TB, programs ...string) {
 	t.Helper()
 	for _, program := range programs {
 		if _, err := exec.LookPath(program); err != nil {
-			Unavailable(t, "this test needs %s, which is not installed", program)
+			must.Skip(t, "this test needs %s, which is not installed", program)
 		}
 	}
 }
 
-// NeedRoot calls Unavailable unless the test runs as root.
+// NeedRoot calls must.Skip unless the test runs as root.
 func NeedRoot(t testing.TB) {
 	t.Helper()
 	if os.Geteuid() != 0 {
-		Unavailable(t, "this test needs root")
+		must.Skip(t, "this test needs root")
 	}
 }
 

@@ -133,7 +133,7 @@ func (d remoteDir) put(name string, e *Entry) error {
 		case e.Mode&fs.ModeSymlink != 0:
 			return c.Symlink(d.handle, temporary, e.Target)
 		}
-		return c.MknodDevice(d.handle, temporary, typeOf(e.Mode), e.major, e.minor, private)
+		return c.Mknod(d.handle, temporary, typeOf(e.Mode), e.major, e.minor, private)
 	})
 	switch {
 	case e.Mode&fs.ModeDevice != 0 && (err == syscall.EPERM || err == syscall.EOPNOTSUPP):

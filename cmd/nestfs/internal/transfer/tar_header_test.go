@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/nestfs/nestfs/test/must"
 )
 
 // A header's block has no room for 8 GiB in octal. The data here is a hole in the archive, which readers skip.
@@ -33,8 +35,8 @@ func TestReadersFindWhatFollowsAMemberOfOver8GiB(t *testing.T) {
 
 	for _, argv := range [][]string{{"tar", "-tvf"}, {"bsdtar", "-tvf"}, {"python3", "-m", "tarfile", "-vl"}} {
 		t.Run(argv[0], func(t *testing.T) {
-			if _, err := exec.LookPath(argv[0]); err != nil && os.Getenv("CI") != "true" {
-				t.Skip(argv[0], "is not installed")
+			if _, err := exec.LookPath(argv[0]); err != nil {
+				must.Skip(t, "%s is not installed", argv[0])
 			}
 			out, err := exec.Command(argv[0], append(argv[1:], f.Name())...).CombinedOutput()
 			for _, want := range []string{fmt.Sprint(stored), fmt.Sprint(sparseSize), " sparse", " last"} {

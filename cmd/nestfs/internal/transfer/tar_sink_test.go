@@ -32,7 +32,7 @@ with tarfile.open(fileobj=sys.stdin.buffer, mode="r|") as archive:
 func needProgram(t *testing.T, mention string, argv ...string) {
 	t.Helper()
 	if out, _ := exec.Command(argv[0], argv[1:]...).CombinedOutput(); !bytes.Contains(out, []byte(mention)) {
-		copytest.Lacks(t, mention+" is not installed")
+		must.Skip(t, "%s is not installed", mention)
 	}
 }
 

@@ -70,7 +70,7 @@ func TestAFileWithAMountOverItIsStale(t *testing.T) {
 	must.OK(t, os.Link(f.path("linked"), f.path("other name")))
 	for _, name := range []string{"covered", "linked"} {
 		if err := unix.Mount(f.path("cover"), f.path(name), "", unix.MS_BIND, ""); err != nil {
-			t.Skipf("cannot mount here: %v", err)
+			must.Skip(t, "cannot mount here: %v", err)
 		}
 		t.Cleanup(func() { must.OK(t, unix.Unmount(f.path(name), unix.MNT_DETACH)) })
 	}

@@ -192,9 +192,7 @@ func (w *Walker) takeTurn(this *Walk) bool {
 	w.mu.Lock()
 	pause := walkPause*w.lastTook - w.clock.Since(w.lastEnded)
 	w.mu.Unlock()
-	select {
-	case <-time.After(pause):
-	case <-this.hurried.Done():
+	if wait.Sleep(this.hurried, pause) != nil {
 		return false
 	}
 	select {
