@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package kube drives a cluster for tests, through kubectl and helm.
 package kube
 

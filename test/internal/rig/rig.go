@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package rig runs the real nestfs binary for tests and benchmarks, and gives
 // them the places that it needs: a network namespace, or an emulated machine
 // whose kernel has an NFS client.
