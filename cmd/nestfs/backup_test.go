@@ -27,7 +27,7 @@ func TestABackupReplacesItsFileOnlyOnceItIsWhole(t *testing.T) {
 	for name, want := range map[string]string{
 		"b.tar": "short write", "b.tgz": "short write", "link": "not a plain file", "missing/b": "missing/b: no such",
 	} {
-		copytest.Contains(t, fmt.Sprint(writeWhole(dir+"/"+name, writes(io.ErrShortWrite))), want)
+		must.Contains(t, fmt.Sprint(writeWhole(dir+"/"+name, writes(io.ErrShortWrite))), want)
 	}
 	copytest.HasNames(t, dir, "b.tar", "link")
 	copytest.HasContent(t, dir+"/b.tar", []byte("precious"))

@@ -70,7 +70,7 @@ func TestDatesBefore1970AndAfter2038AreKept(t *testing.T) {
 	for _, copied := range []string{s.dir + "/in", out + "/in", s.dir + "/unpacked"} {
 		copytest.SameTree(t, copied, tree)
 	}
-	copytest.Contains(t, succeed(t, "ls", s.url("in/1960"), "-o", "json"), `"1960-0`)
+	must.Contains(t, succeed(t, "ls", s.url("in/1960"), "-o", "json"), `"1960-0`)
 	if said != "" {
 		t.Error(said)
 	}
@@ -78,8 +78,8 @@ func TestDatesBefore1970AndAfter2038AreKept(t *testing.T) {
 
 func TestADateThatADiskLacksIsNamed(t *testing.T) {
 	disk, tree := newLoopDisk(t, "mkfs.ext4 -I 128", "defaults"), copytest.DatedTree(t, 2040)
-	copytest.Contains(t, succeed(t, "cp", tree, startRestartableIn(t, disk.dir).url("in")),
+	must.Contains(t, succeed(t, "cp", tree, startRestartableIn(t, disk.dir).url("in")),
 		"become the nearest", "2040")
-	copytest.Contains(t, succeed(t, "cp", startRestartableIn(t, tree).url("2040"), disk.dir),
+	must.Contains(t, succeed(t, "cp", startRestartableIn(t, tree).url("2040"), disk.dir),
 		"become the nearest", "2040")
 }

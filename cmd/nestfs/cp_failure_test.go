@@ -67,7 +67,7 @@ func TestAnInterruptedUploadLeavesNothing(t *testing.T) {
 				said := stop(signal)
 				copytest.HasNames(t, top, "old")
 				copytest.HasContent(t, top+"/old", []byte("precious"))
-				copytest.Contains(t, said, "was interrupted")
+				must.Contains(t, said, "was interrupted")
 			})
 		}
 	}
@@ -92,7 +92,7 @@ func TestAnInterruptedCopyNamesWhatItCannotRemove(t *testing.T) {
 	s := startRestartable(t)
 	stop := startWriting(t, command("cp", "-", s.url("")), copytest.HalfOfAFile(t, "new"), s.dir)
 	s.kill()
-	copytest.Contains(t, stop(syscall.SIGINT), "could not be removed", ".nestfs-cp-", "was interrupted")
+	must.Contains(t, stop(syscall.SIGINT), "could not be removed", ".nestfs-cp-", "was interrupted")
 }
 
 func TestAKilledCopyLeavesNoPartOfAFileUnderItsName(t *testing.T) {
@@ -112,5 +112,5 @@ func TestACopyEndsWhileItsInputIsIdle(t *testing.T) {
 	_, err = input.Write(copytest.ArchiveOf(t, tar.Header{Name: "../a"})[:512])
 	must.OK(t, err)
 	defer time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
-	copytest.Contains(t, fmt.Sprint(cmd.Wait()), "exit status 1")
+	must.Contains(t, fmt.Sprint(cmd.Wait()), "exit status 1")
 }

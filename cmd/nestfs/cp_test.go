@@ -47,10 +47,10 @@ func TestACopyLandsWhereCpWouldPutIt(t *testing.T) {
 		succeed(t, "cp", here+"/"+c[0], s.url(c[1]))
 		must.OK(t, os.Remove(s.dir+"/"+c[2]))
 	}
-	copytest.Contains(t, copytest.DescribeTree(t, s.dir), `"" drwxrwxrwx`)
+	must.Contains(t, copytest.DescribeTree(t, s.dir), `"" drwxrwxrwx`)
 	if os.Geteuid() == 0 {
 		succeed(t, "cp", here+"/d", s.url(""), "--chown", "7:8")
-		copytest.Contains(t, succeed(t, "ls", s.url("d")), "-rw-------  7:8    4 ")
+		must.Contains(t, succeed(t, "ls", s.url("d")), "-rw-------  7:8    4 ")
 	}
 	refuses(t, nil, "no such directory", "cp", here+"/d/f", s.url("missing/"))
 	refuses(t, nil, "no such file", "cp", here+"/d/f", s.url("missing/a/f"))
@@ -136,7 +136,7 @@ func TestAnOrdinaryUserCanRepeatACopyAndIsToldOfOwners(t *testing.T) {
 	for range 2 {
 		copytest.Pipe(t, nil, asOrdinaryUser("cp", s.url("d"), out))
 	}
-	copytest.Contains(t, copytest.DescribeTree(t, out), `"/d" dr-xr-xr-x`)
+	must.Contains(t, copytest.DescribeTree(t, out), `"/d" dr-xr-xr-x`)
 	said, _ := asOrdinaryUser("cp", s.url("d/f"), out, "--chown=7:8").CombinedOutput()
-	copytest.Contains(t, string(said), "only root may change its owner")
+	must.Contains(t, string(said), "only root may change its owner")
 }

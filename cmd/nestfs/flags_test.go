@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/nestfs/nestfs/test/copytest"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -18,7 +17,7 @@ func TestAVariableThatNoFlagHasIsNamed(t *testing.T) {
 	cmd.Env = append(cmd.Env, "NESTFS_READONLY=true", "nestfs_allow=10.0.0.1", "NESTFS_PORT=2049")
 	out, err := cmd.CombinedOutput()
 	must.OK(t, err)
-	copytest.Contains(t, string(out), "NESTFS_READONLY is ignored; did you mean NESTFS_READ_ONLY?",
+	must.Contains(t, string(out), "NESTFS_READONLY is ignored; did you mean NESTFS_READ_ONLY?",
 		"nestfs_allow is ignored; did you mean NESTFS_ALLOW?", "NESTFS_PORT is ignored")
 }
 
@@ -57,7 +56,7 @@ func TestVariablesThatGaneshasFlagsOverruleAreNamed(t *testing.T) {
 	cmd := command("-server-hostname=here", "-provisioner=a/b")
 	cmd.Env = append(cmd.Env, "NESTFS_PROVISIONER=c/d", "NESTFS_DIR="+t.TempDir()+"/missing")
 	out, _ := cmd.CombinedOutput() // it stops at the missing directory
-	copytest.Contains(t, string(out),
+	must.Contains(t, string(out),
 		"NESTFS_PROVISIONER is ignored; with the Ganesha provisioner's flags, use -provisioner")
 }
 
@@ -68,5 +67,5 @@ func TestServeTakesADirectoryAndAnAddressWithAPort(t *testing.T) {
 	s.run(t, cmd, "Serving "+s.dir, "port="+s.port)
 	page, err := s.get(t, "/")
 	must.OK(t, err)
-	copytest.Contains(t, page, "All is well", "read-only", "sudo mount -t nfs -o vers=4.2,tcp,port="+s.port)
+	must.Contains(t, page, "All is well", "read-only", "sudo mount -t nfs -o vers=4.2,tcp,port="+s.port)
 }

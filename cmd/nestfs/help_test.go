@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nestfs/nestfs/test/copytest"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestEachCommandHasExamplesThatItAccepts(t *testing.T) {
@@ -37,6 +38,6 @@ func TestEachCommandHasExamplesThatItAccepts(t *testing.T) {
 func TestTheBinaryIsAKubectlPlugin(t *testing.T) {
 	cmd := command("cp", "--help")
 	cmd.Args[0] = "kubectl-nestfs"
-	copytest.Contains(t, string(copytest.Pipe(t, nil, cmd)),
+	must.Contains(t, string(copytest.Pipe(t, nil, cmd)),
 		"kubectl nestfs cp FROM TO", "kubectl nestfs cp ./fixtures data:")
 }

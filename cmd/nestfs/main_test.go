@@ -11,7 +11,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/nestfs/nestfs/test/copytest"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -94,5 +93,5 @@ func refuses(t *testing.T, input []byte, want string, args ...string) {
 	if err == nil || bytes.Count(out, []byte("\n")) != 1+bytes.Count(out, []byte("NFSv4.2 is off")) {
 		t.Fatalf("%v did not fail in one line: %v\n%s", args, err, out)
 	}
-	copytest.Contains(t, string(out), want)
+	must.Contains(t, string(out), want)
 }

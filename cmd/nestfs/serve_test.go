@@ -21,7 +21,6 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
-	"github.com/nestfs/nestfs/test/copytest"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -59,7 +58,7 @@ func (s server) run(t *testing.T, cmd *exec.Cmd, printed ...string) {
 		if err := cmd.Wait(); err != nil {
 			t.Errorf("%v:\n%s", err, &out)
 		}
-		copytest.Contains(t, out.String(), printed...)
+		must.Contains(t, out.String(), printed...)
 	})
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
 		body, err := s.get(t, "/readyz")
@@ -128,10 +127,10 @@ func TestWhatAnOperatorSees(t *testing.T) {
 
 	page, err := s.get(t, "/")
 	must.OK(t, err)
-	copytest.Contains(t, page, "512Ki of 1Mi", "width: 50%", "&lt;script&gt;", "127.0.0.1")
+	must.Contains(t, page, "512Ki of 1Mi", "width: 50%", "&lt;script&gt;", "127.0.0.1")
 	metrics, err := s.get(t, "/metrics")
 	must.OK(t, err)
-	copytest.Contains(t, metrics, `nestfs_volume_used_bytes{volume="/"} 524288`, "nestfs_locks_held 1",
+	must.Contains(t, metrics, `nestfs_volume_used_bytes{volume="/"} 524288`, "nestfs_locks_held 1",
 		"nestfs_nfs4_clients 1", `nestfs_calls_total{procedure="getattr",program="nfs4",status="ok"} 1`,
 		`nestfs_transferred_bytes_total{procedure="write"} 524288`)
 	if problems, err := promlint.New(strings.NewReader(metrics)).Lint(); err != nil || len(problems) > 0 {
@@ -141,10 +140,10 @@ func TestWhatAnOperatorSees(t *testing.T) {
 		t.Error("a path is given away over HTTP")
 	}
 
-	copytest.Contains(t, succeed(t, "volumes", "--dir", s.dir), "live", "1Mi", "512Ki")
-	copytest.Contains(t, succeed(t, "locks", "--dir", s.dir), "secret-name", `"<script>\x1b"`, "exclusive, whole file")
-	copytest.Contains(t, succeed(t, "locks", "release", "<script>\x1b", "--dir", s.dir), "Freed 1 ")
-	copytest.Contains(t, succeed(t, "locks", "-o", "json", "--dir", s.dir), "[]")
+	must.Contains(t, succeed(t, "volumes", "--dir", s.dir), "live", "1Mi", "512Ki")
+	must.Contains(t, succeed(t, "locks", "--dir", s.dir), "secret-name", `"<script>\x1b"`, "exclusive, whole file")
+	must.Contains(t, succeed(t, "locks", "release", "<script>\x1b", "--dir", s.dir), "Freed 1 ")
+	must.Contains(t, succeed(t, "locks", "-o", "json", "--dir", s.dir), "[]")
 }
 
 // leaveLocks leaves a journal in a data directory, with a lock for each client.
@@ -179,7 +178,7 @@ func TestAStartThatFailsDoesNotHideADamagedJournal(t *testing.T) {
 	must.OK(t, err)
 	args := append(onePort[:4:4], "--dir", s.dir, "--http-addr", s.web, "--listen=127.0.0.1", "--nfs-port", s.port)
 	out, _ := command(args...).CombinedOutput() // judged by what it says
-	copytest.Contains(t, string(out), "choose another with --nfs-port", "the lock journal is damaged")
+	must.Contains(t, string(out), "choose another with --nfs-port", "the lock journal is damaged")
 	must.OK(t, busy.Close())
 	s.run(t, command(args...), "the lock journal is damaged")
 }

@@ -26,7 +26,7 @@ func TestACSIClaimHasGroupsGrowthAndStatistics(t *testing.T) {
 
 	n.Resize("data", "16Mi")
 	n.Await("pvc/data", ".status.capacity.storage", "16Mi")
-	rig.Contains(t, sh(n, "user", "df -k /data"), " 16384 ")
+	must.Contains(t, sh(n, "user", "df -k /data"), " 16384 ")
 	if !testing.Short() {
 		series := `kubelet_volume_stats_capacity_bytes{namespace="` + n.Name + `",persistentvolumeclaim="data"}`
 		n.AwaitOutput(series+" 1.6777216e+07", "get", "--raw", "/api/v1/nodes/"+s.node(2).Name+"/proxy/metrics")
@@ -42,6 +42,6 @@ func TestACSIClaimHasGroupsInVersion4(t *testing.T) {
 	}
 	s.bind(kube.Claim{Name: "data", Class: s.ownClass("v4", true, "vers=4.2", "noatime")})
 	s.run(pod{name: "p", node: 2, user: 5, fsGroup: 6})
-	rig.Contains(t, sh(s.Namespace, "p", "touch /data/f; stat -c %u:%g /data/f; grep /data /proc/mounts"),
+	must.Contains(t, sh(s.Namespace, "p", "touch /data/f; stat -c %u:%g /data/f; grep /data /proc/mounts"),
 		"5:6", "vers=4.2", "noatime")
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nestfs/nestfs/test/internal/kube"
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 func TestLocksHoldAcrossNodes(t *testing.T) {
@@ -29,7 +30,7 @@ func TestLocksHoldAcrossNodes(t *testing.T) {
 			}
 			holder := hold(n, "a", kind, kind)
 			expectBusy(n, "b", kind, kind)
-			rig.Contains(t, listed(), n.Name)
+			must.Contains(t, listed(), n.Name)
 
 			interrupted := start(n, "b", "exec probe "+kind+" wait /data/"+kind)
 			sh(n, "b", "kill -INT "+interrupted.expect("waiting"))

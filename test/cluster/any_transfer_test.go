@@ -145,7 +145,7 @@ func TestFilesGoInAndOutOfAClaim(t *testing.T) {
 	expectTree(n, "reader")
 	same("out")
 	same("piped/tree")
-	rig.Contains(t, l.do("nestfs ls data:tree"), "symlink -> d/f", "5.0Gi")
+	must.Contains(t, l.do("nestfs ls data:tree"), "symlink -> d/f", "5.0Gi")
 
 	t.Log("a backup and a restore")
 	s.bind(kube.Claim{Name: "restored"})
@@ -167,7 +167,7 @@ func TestFilesGoInAndOutOfAClaim(t *testing.T) {
 		kubectl config set-context --current --user guest >/dev/null; nestfs ls data`, "you may not exec", "pods/exec")
 
 	t.Log("operators' commands, from outside the pod")
-	rig.Contains(t, l.do("kubectl nestfs volumes list"), pv)
+	must.Contains(t, l.do("kubectl nestfs volumes list"), pv)
 	l.refused("kubectl nestfs volumes purge "+n.Name+"/data", "belongs to the claim")
 	t.Run("a lock is listed with its node and its server", func(t *testing.T) {
 		s := s.in(t)
@@ -175,7 +175,7 @@ func TestFilesGoInAndOutOfAClaim(t *testing.T) {
 		s.giveProbe("reader")
 		hold(s.Namespace, "reader", "flock", "lock")
 		server := s.Get("pv/"+pv, `.metadata.annotations.nestfs\.io/server`)
-		rig.Contains(t, rig.Output(t, l.command("kubectl nestfs locks | grep "+n.Name)),
+		must.Contains(t, rig.Output(t, l.command("kubectl nestfs locks | grep "+n.Name)),
 			n.Name+"/data", s.node(2).Name, s.release.Namespace+"/"+filepath.Base(server))
 	})
 }

@@ -95,7 +95,7 @@ func TestWithoutALifelineNodesHangUntilTheyAreRescued(t *testing.T) {
 		rig.Refused(t, "dead containers", "wait for a server", "nestfs node rescue")(diagnosis, err)
 		report := must.Get(busy.OnHost(t, "/root/nestfs node rescue"))(t)
 		t.Log(report)
-		rig.Contains(t, report, n.AwaitBound("files"), n.AwaitBound("block"), "is lost")
+		must.Contains(t, report, n.AwaitBound("files"), n.AwaitBound("block"), "is lost")
 		kube.Eventually(t, func() error { return exec.Command("sh", "-c", `test -z "$(docker ps -q)"`).Run() })
 		must.OK(t, busy.DeleteCluster(t))
 		rigDo(t, "up", "2")

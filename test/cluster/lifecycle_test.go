@@ -60,7 +60,7 @@ func TestUninstallAndReinstall(t *testing.T) {
 	n.Kubectl("delete", "pod/p", "--wait=false")
 	awaitDoctor(t, n.Name+"/p: it is stuck terminating", "nestfs node unmount")
 	system := kube.In(t, "nestfs")
-	rig.Contains(t, system.Kubectl("exec", agentOn(system, 2), "--", "nestfs", "node", "unmount", "--server", address),
+	must.Contains(t, system.Kubectl("exec", agentOn(system, 2), "--", "nestfs", "node", "unmount", "--server", address),
 		"Freed")
 	n.AwaitGone("pod/p")
 

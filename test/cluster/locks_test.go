@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/nestfs/nestfs/test/internal/kube"
-	"github.com/nestfs/nestfs/test/internal/rig"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -40,7 +39,7 @@ func TestLocksHoldThroughRestarts(t *testing.T) {
 		killServer(system)
 		restartAgent(system, 2)
 		expectBusy(n, "a", "fcntl", "kept")
-		rig.Contains(t, nestfs(system, "locks"), n.Name+"/data", "kept", onNode(t, 2, "hostname"), "bytes 10-19")
+		must.Contains(t, nestfs(system, "locks"), n.Name+"/data", "kept", onNode(t, 2, "hostname"), "bytes 10-19")
 		exclude(n, "new")
 		sh(n, "b", "kill "+pid)
 		system.AwaitOutput("[]", "exec", "nestfs-0", "--", "nestfs", "locks", "-o", "json")
@@ -83,8 +82,8 @@ func fillOneDatabase(system, n kube.Namespace, server string) {
 	for i := 100; i <= 1000; i += 100 {
 		fmt.Fprintln(&want, "at", i)
 	}
-	rig.Contains(t, saidA, want.String()+"done")
-	rig.Contains(t, saidB, want.String()+"done")
+	must.Contains(t, saidA, want.String()+"done")
+	must.Contains(t, saidB, want.String()+"done")
 	must.Equal(t, "rows", sh(n, "b", "sqlite3 /data/db 'select count(*) from t; pragma integrity_check'"),
 		"2000\nok")
 }
@@ -94,7 +93,7 @@ func TestADeadNodesLocksAreFreed(t *testing.T) {
 	takeOver := func(file string) { sh(n, "a", "flock -w 300 /data/"+file+" true") }
 
 	hold(n, "b", "flock", "byHand")
-	rig.Contains(t, nestfs(system, "locks", "release", onNode(t, 2, "hostname")), "Freed 1 ")
+	must.Contains(t, nestfs(system, "locks", "release", onNode(t, 2, "hostname")), "Freed 1 ")
 	takeOver("byHand")
 
 	holdUntilRestart(system, n, "restart")

@@ -55,7 +55,7 @@ func TestAClaimInUseOutlivesTheServersPod(t *testing.T) {
 
 	t.Run("helm test passes and doctor raises no alarm", func(t *testing.T) {
 		system := system.For(t)
-		rig.Contains(t, system.Helm("test", "nestfs", "--timeout=6m"), "Succeeded")
+		must.Contains(t, system.Helm("test", "nestfs", "--timeout=6m"), "Succeeded")
 		for _, report := range []string{
 			nestfs(system, "doctor"),
 			system.Kubectl("exec", agentOn(system, 1), "--", "nestfs", "doctor"),
@@ -101,6 +101,6 @@ func TestNestedNodesAreAsHardAsKinds(t *testing.T) {
 	must.Equal(t, "boot id", onNode(t, 1, bootID), onNode(t, 2, bootID))
 	must.Equal(t, "the node", onNode(t, 2, `hostname; findmnt -no FSTYPE /dev; command -v udevadm mount.nfs; `+
 		`readlink /sbin/losetup`), "worker2\ntmpfs\n/usr/bin/busybox")
-	rig.Contains(t, onNode(t, 1, `grep 'open files' /proc/$(pgrep -f '^/nestfs serve')/limits`), "1073741816")
+	must.Contains(t, onNode(t, 1, `grep 'open files' /proc/$(pgrep -f '^/nestfs serve')/limits`), "1073741816")
 	must.Equal(t, "the agent's id", system.Get("csinode/node2", ".spec.drivers[0].nodeID"), "worker2")
 }

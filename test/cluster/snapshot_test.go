@@ -57,7 +57,7 @@ func TestPostgresRecoversFromASnapshotTakenUnderLoad(t *testing.T) {
 	n.Bind(kube.Claim{Name: "copy", Class: "nestfs-csi", Size: "1Gi", Spec: kube.FromSnapshot("s")})
 	run(n, pod{name: "copy", claim: "copy", image: "postgres:rig", user: 999})
 	// The old pod's process id may be in use in this one.
-	rig.Contains(t, sh(n, "copy", "rm /data/pg/postmaster.pid\n"+startPostgres+`cat /tmp/log
+	must.Contains(t, sh(n, "copy", "rm /data/pg/postmaster.pid\n"+startPostgres+`cat /tmp/log
 		pg_amcheck --heapallindexed --parent-check -r 'pgbench_*' postgres
 		psql -Atc "select 'balanced: ' || ((select sum(abalance) from pgbench_accounts) = sum(delta))
 			from pgbench_history"`),
@@ -88,7 +88,7 @@ func TestASnapshotOfAMountedExt4IsSound(t *testing.T) {
 
 	n.Bind(kube.Claim{Name: "copy", Block: true, Size: "64Mi", Spec: kube.FromSnapshot("s")})
 	run(n, pod{name: "copy", claim: "copy", block: true, privileged: true})
-	rig.Contains(t, sh(n, "copy", "e2fsck -p -E journal_only /disk0; e2fsck -fn /disk0 2>&1\n"+mount+`cd /mnt
+	must.Contains(t, sh(n, "copy", "e2fsck -p -E journal_only /disk0; e2fsck -fn /disk0 2>&1\n"+mount+`cd /mnt
 		for f in f*; do first=$(head -1 $f); seq $first $((first + 3000)) | cmp - $f; done
 		echo $(ls f* | wc -l) whole files; cd /; umount /mnt`), "recovering journal", "20 whole files")
 }

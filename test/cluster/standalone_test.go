@@ -44,7 +44,7 @@ func TestTheImageRunsUnderDocker(t *testing.T) {
 		t.Cleanup(func() { onNode(t, 1, "cd example && docker compose down -v") })
 		onNode(t, 1, "docker tag busybox:rig busybox:1.36") // nothing can be pulled
 		const typed = "docker compose up -d nestfs && docker compose run --rm app"
-		rig.Contains(t, string(must.Get(os.ReadFile(kube.Path(t, "deploy/examples/compose.yaml")))(t)), typed)
+		must.Contains(t, string(must.Get(os.ReadFile(kube.Path(t, "deploy/examples/compose.yaml")))(t)), typed)
 		for _, lines := range []string{"1", "2"} {
 			must.Equal(t, "lines in the log", onNode(t, 1, "cd example && ("+typed+") 2>errors | wc -l; "+
 				"grep -i error errors; docker compose down >/dev/null 2>&1"), lines)

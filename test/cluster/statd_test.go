@@ -75,7 +75,7 @@ func TestAReleaseWithAnothersAgentKnowsItsNodesRestarts(t *testing.T) {
 	rigDo(t, "up", "2")
 	kube.Eventually(t, func() error {
 		held := own.Kubectl("exec", name+"-0", "--", "nestfs", "locks")
-		rig.Contains(t, held, "namesakes")
+		must.Contains(t, held, "namesakes")
 		if strings.Contains(held, " real ") || strings.Contains(held, " lost ") {
 			return fmt.Errorf("the node's locks are still held:\n%s", held)
 		}

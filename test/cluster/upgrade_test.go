@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/nestfs/nestfs/test/internal/kube"
-	"github.com/nestfs/nestfs/test/internal/rig"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -25,7 +24,7 @@ func TestAnUpgradeFromTheFirstReleaseGivesNoError(t *testing.T) {
 	system.Helm("install", "nestfs", first+"/deploy/chart", "--set=image.tag=first")
 	t.Cleanup(func() { _, _ = system.TryHelm("uninstall", "nestfs", "--no-hooks", "--wait", "--timeout=6m") })
 	awaitReady(system)
-	rig.Contains(t, nestfs(system, "version"), "first")
+	must.Contains(t, nestfs(system, "version"), "first")
 
 	n := kube.New(t)
 	n.Bind(kube.Claim{Name: "data"})
@@ -41,7 +40,7 @@ func TestAnUpgradeFromTheFirstReleaseGivesNoError(t *testing.T) {
 
 	system.Helm("upgrade", "nestfs", kube.Path(t, "deploy/chart"), "--reset-then-reuse-values", "--set=image.tag=dev")
 	system.Kubectl("rollout", "status", "statefulset/nestfs", "daemonset/nestfs-node", "--timeout=10m")
-	rig.Contains(t, nestfs(system, "version"), "dev")
+	must.Contains(t, nestfs(system, "version"), "dev")
 	for pod, writer := range writers {
 		writer.goesOn()
 		writer.finish(n, pod)

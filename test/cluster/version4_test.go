@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/nestfs/nestfs/test/internal/kube"
-	"github.com/nestfs/nestfs/test/internal/rig"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -33,13 +32,13 @@ func TestVersion4LocksNeedNoAgentAndNoMountHelper(t *testing.T) {
 	})
 	n.Bind(kube.Claim{Name: "data", Class: own.Name})
 	run(n, pod{name: "a"}, pod{name: "b", node: 2})
-	rig.Contains(t, sh(n, "b", "grep /data /proc/mounts"), "vers=4.2")
+	must.Contains(t, sh(n, "b", "grep /data /proc/mounts"), "vers=4.2")
 
 	t.Log("a lock outlives the server's pod, as do those of two nodes that fill one SQLite file")
 	holder := hold(n, "a", "fcntl", "kept")
 	fillOneDatabase(own, n, server)
 	expectBusy(n, "b", "fcntl", "kept")
-	rig.Contains(t, own.Kubectl("exec", server, "--", "nestfs", "locks"), n.Name+"/data", onNode(t, 1, "hostname"))
+	must.Contains(t, own.Kubectl("exec", server, "--", "nestfs", "locks"), n.Name+"/data", onNode(t, 1, "hostname"))
 
 	// Left alone, each waiter asks again every 30 s, and the one that came first does so first.
 	t.Log("a waiter is served at once: before an earlier one, for another file, has asked again")

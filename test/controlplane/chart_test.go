@@ -131,7 +131,7 @@ func TestTheNotesGiveTheCommandThatGrowsTheDisk(t *testing.T) {
 	obey(t, r.upgrade("--set=persistence.size=1.5Ti"), "kubectl patch")
 	must.Equal(t, "the request", r.Get("pvc/"+claim, ".spec.resources.requests.storage"), "1536Gi")
 	lacks(t, r.upgrade(), "The disk")
-	rig.Contains(t, r.upgrade("--set=persistence.storageClass=other,persistence.accessMode=ReadWriteMany"),
+	must.Contains(t, r.upgrade("--set=persistence.storageClass=other,persistence.accessMode=ReadWriteMany"),
 		"keeps its class", "keeps its access mode")
 }
 
@@ -165,5 +165,5 @@ func TestARefusedUninstallGivesTheWayBack(t *testing.T) {
 	rig.Refused(t, r.Name+"/user")(message, err)
 	obey(t, message, "helm rollback")
 	r.upgrade()
-	rig.Contains(t, r.Helm("get", "values", r.Name), "logLevel: debug")
+	must.Contains(t, r.Helm("get", "values", r.Name), "logLevel: debug")
 }

@@ -47,7 +47,7 @@ func TestClaimsAreServed(t *testing.T) {
 	r.Kubectl("annotate", "pvc/late", "volume.kubernetes.io/selected-node="+r.Name)
 	kept := r.AwaitBound("late")
 	r.AwaitEvent("late", "NFSv4Replaced")
-	rig.Contains(t, r.Get("pv/"+kept, ".spec.mountOptions[*]"), "vers=3", "noatime")
+	must.Contains(t, r.Get("pv/"+kept, ".spec.mountOptions[*]"), "vers=3", "noatime")
 	must.Equal(t, "the directory", rig.Run(t, "stat", "-c", "%u:%g %a", filepath.Join(s.Dir, kept)), "5:6 750")
 	c, root := mount(t, s, kept)
 	must.Equal(t, "root's access", must.Get(c.Access(root))(t), 0)
@@ -71,7 +71,7 @@ func TestClaimsAreServed(t *testing.T) {
 	t.Log("metrics and the status page name claims, and give away no path")
 	for _, path := range []string{"/", "/metrics"} {
 		body := fetch(t, s, path)
-		rig.Contains(t, body, r.Name+"/late")
+		must.Contains(t, body, r.Name+"/late")
 		must.Equal(t, "a PV's name is in "+path, strings.Contains(body, "pvc-"), false)
 	}
 
@@ -117,7 +117,7 @@ func TestACloneIsWhole(t *testing.T) {
 		rig.Need(t, "mkfs.xfs", "filefrag")
 		image, dir := filepath.Join(t.TempDir(), "xfs"), rig.MountPoint(t)
 		rig.Run(t, "sh", "-ec", `truncate -s 320M "$0"; mkfs.xfs -q "$0"; mount -o loop "$0" "$1"`, image, dir)
-		rig.Contains(t, rig.Run(t, "filefrag", "-v", checkClone(t, dir)+"/link"), "shared")
+		must.Contains(t, rig.Run(t, "filefrag", "-v", checkClone(t, dir)+"/link"), "shared")
 	})
 }
 

@@ -54,20 +54,20 @@ func TestDoctorSaysWhatANodeThatIsDownHoldsUp(t *testing.T) {
 	}
 	r.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: db}, spec: {nodeName: ` + node + `,
 		containers: [{name: c, image: none}], volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]}}`)
-	rig.Contains(t, findings(t, "node "+node), "it has no agent")
+	must.Contains(t, findings(t, "node "+node), "it has no agent")
 
 	r.Kubectl("patch", "node/"+node, "--subresource=status", "-p", fmt.Sprintf(
 		`{"status":{"conditions":[{"type":"Ready","status":"Unknown","lastTransitionTime":%q}]}}`,
 		time.Now().Format(time.RFC3339)))
 	found := awaitFinding(t, "node "+node, "locks that it still holds: 2")
-	rig.Contains(t, found, "fail: it is down", "stuck there: "+r.Name+"/db", "delete its pods")
+	must.Contains(t, found, "fail: it is down", "stuck there: "+r.Name+"/db", "delete its pods")
 	lacks(t, found, "node.enabled")
 
 	t.Log("the remedy works as printed")
 	_, remedy, _ := strings.Cut(found, "kubectl ")
 	r.Kubectl(strings.Fields(remedy)...)
 	awaitLog(t, s, "freed the locks of a node that is out of service")
-	rig.Contains(t, findings(t, "node "+node), "warn: it is down", "marked out of service")
+	must.Contains(t, findings(t, "node "+node), "warn: it is down", "marked out of service")
 }
 
 func TestDoctorPassesAServerOutsideTheCluster(t *testing.T) {
@@ -86,7 +86,7 @@ func TestDoctorPassesAServerOutsideTheCluster(t *testing.T) {
 	lacks(t, findings(t, "servers"), "no server is running")
 
 	s.Kill()
-	rig.Contains(t, findings(t, "PV "+volumes[0]), "fail: it names 127.0.0.1", "outside the cluster, start it")
+	must.Contains(t, findings(t, "PV "+volumes[0]), "fail: it names 127.0.0.1", "outside the cluster, start it")
 }
 
 func TestAServerOnAnEmptyDiskSaysSoAndNobodyAdvisesDeleting(t *testing.T) {
@@ -111,7 +111,7 @@ func TestAServerOnAnEmptyDiskSaysSoAndNobodyAdvisesDeleting(t *testing.T) {
 		r.AwaitOutput(cause, "get", "volumeattachment/"+r.Name, "-o", "jsonpath={.status.attachError.message}"),
 		awaitFinding(t, "PV "+pv, cause),
 	} {
-		rig.Contains(t, said, "keep the claim", "nodeSelector")
+		must.Contains(t, said, "keep the claim", "nodeSelector")
 		lacks(t, said, "delete")
 	}
 

@@ -38,7 +38,7 @@ func onExport(t *testing.T, body func(*testing.T)) {
 		"-test.run=^"+t.Name()+"$")
 	cmd.Env = append(os.Environ(), "HAS_EXPORT=1", "RIG_BINARY="+rig.Binary(t))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
-	rig.Contains(t, rig.Output(t, cmd), "--- PASS: "+t.Name())
+	must.Contains(t, rig.Output(t, cmd), "--- PASS: "+t.Name())
 }
 
 func TestSwappingWithRealGaneshaAndBack(t *testing.T) {
@@ -105,14 +105,14 @@ func TestSwappingWithRealGaneshaAndBack(t *testing.T) {
 			args = append([]string{"migrate", "--provisioner=cluster.local/" + name}, args...)
 			return must.Get(nestfs(t, args...))(t)
 		}
-		rig.Contains(t, migrate(), n.Name+"/user", squashed+": vers=4.0,noatime -> vers=3,noatime")
+		must.Contains(t, migrate(), n.Name+"/user", squashed+": vers=4.0,noatime -> vers=3,noatime")
 		rig.Refused(t, "it asks for NFSv4")(nestfs(t, "doctor", "--provisioner=cluster.local/"+name))
 		n.Kubectl("delete", "pod/user", "--force", "--grace-period=0")
 		n.Await("pod/"+name+"-0", ".status.phase", "Pending")
-		rig.Contains(t, migrate(), "LOSES THEIR DATA; first copy out what you need:\n  "+n.Name+"/"+name+"-0")
+		must.Contains(t, migrate(), "LOSES THEIR DATA; first copy out what you need:\n  "+n.Name+"/"+name+"-0")
 		must.Equal(t, "ready, with the data in an emptyDir", strings.Contains(migrate("--apply"), "Ready"), false)
 		n.Kubectl("delete", "statefulset/"+name, "--cascade=foreground")
-		rig.Contains(t, migrate("--apply"), "Ready")
+		must.Contains(t, migrate("--apply"), "Ready")
 		must.Equal(t, "options", n.Get("pv/"+squashed, ".spec.mountOptions[*]"), "vers=3 noatime")
 		must.Equal(t, "options that work as they are", n.Get("pv/"+plain, ".spec.mountOptions[*]"), "vers=4.1")
 
@@ -145,7 +145,7 @@ func TestSwappingWithRealGaneshaAndBack(t *testing.T) {
 			n.Get("pv/"+added, ".metadata.annotations['EXPORT_block', 'Export_Id', 'Project_Id', 'Provisioner_Id']"),
 			strings.TrimPrefix(exportBlock(3, added, "no_root_squash"), "\n")+" 3 0 old-id")
 		said := string(must.Get(os.ReadFile(log))(t))
-		rig.Contains(t, said, "ignoring -grace-period")
+		must.Contains(t, said, "ignoring -grace-period")
 		must.Equal(t, "a Forbidden error is in the log", strings.Contains(said, "forbidden"), false)
 		throughGanesha(func(pv string, c *nfsclient.Client, root nfsclient.Handle) {
 			must.Equal(t, "back under Ganesha", see(c, root), want[pv])

@@ -40,5 +40,5 @@ func TestDoctorNamesThePortsThatAPolicyCloses(t *testing.T) {
 	r.Apply(`{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: only-nfs},
 		spec: {podSelector: {}, ingress: [{ports: [{port: 2049}]}]}}`)
 	out, _ := nestfs(t, "doctor") // other checks fail, as nothing runs pods here
-	rig.Contains(t, out, "no rule of only-nfs admits 111/TCP, 111/UDP, 20048/TCP")
+	must.Contains(t, out, "no rule of only-nfs admits 111/TCP, 111/UDP, 20048/TCP")
 }

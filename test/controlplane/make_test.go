@@ -62,7 +62,7 @@ func TestMakeKindKeepsValuesAndUndoesARefusedUninstall(t *testing.T) {
 	must.Equal(t, "replicas", l.Get("statefulset/nestfs", ".spec.replicas"), "2")
 
 	rig.Refused(t)(l.TryHelm("uninstall", "nestfs", "--timeout=1s"))
-	rig.Contains(t, must.Get(l.install("kind"))(t), "rolled back first", "STATUS: deployed")
+	must.Contains(t, must.Get(l.install("kind"))(t), "rolled back first", "STATUS: deployed")
 	must.Equal(t, "replicas", l.Get("statefulset/nestfs", ".spec.replicas"), "2")
 
 	l.make("kind", "--reset-values")
@@ -74,12 +74,12 @@ func TestMakeKindKeepsValuesAndUndoesARefusedUninstall(t *testing.T) {
 func TestMakeMinikubeFollowsTheProfileAndNoticesAFailedLoad(t *testing.T) {
 	l := newLaptop(t, "work")
 	l.make("minikube", `--set-string 'nodeSelector.kubernetes\.io/hostname=work-m02'`)
-	rig.Contains(t, l.Get("statefulset/nestfs", ".spec.template.spec.nodeSelector"), "work-m02")
+	must.Contains(t, l.Get("statefulset/nestfs", ".spec.template.spec.nodeSelector"), "work-m02")
 	image := l.Get("statefulset/nestfs", ".spec.template.spec.containers[0].image")
-	rig.Contains(t, rig.Run(t, "tar", "-xOf", l.archive, "manifest.json"), `"RepoTags":["`+image+`"]`)
+	must.Contains(t, rig.Run(t, "tar", "-xOf", l.archive, "manifest.json"), `"RepoTags":["`+image+`"]`)
 
 	rig.Refused(t, "minikube start -p other")(l.install("minikube", "MINIKUBE_PROFILE=other"))
 	rig.Refused(t, "no space left", "work-m02", "nothing was installed")(l.install("minikube", "LOAD=failed"))
 	rig.Refused(t, "does not list "+image)(l.install("minikube", "LOAD=skipped"))
-	rig.Contains(t, l.Helm("status", "nestfs"), "REVISION: 1")
+	must.Contains(t, l.Helm("status", "nestfs"), "REVISION: 1")
 }

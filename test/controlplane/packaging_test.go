@@ -36,7 +36,7 @@ func TestThePackagedChartAndTheExamplesAreAccepted(t *testing.T) {
 	notes := n.Helm("install", n.Name, archive,
 		"--set=storageClass.defaultClass=true,node.enabled=false,monitoring.dashboard=true")
 	defer n.Helm("uninstall", n.Name, "--no-hooks")
-	rig.Contains(t, notes, "locks stop at the node")
+	must.Contains(t, notes, "locks stop at the node")
 	n.Await("pvc/data-"+n.Name+"-nestfs-0", ".spec.storageClassName", "other")
 	n.Await("pod/"+n.Name+"-nestfs-0", ".status.phase", "Pending") // it has passed Pod Security
 	n.Helm("upgrade", n.Name, archive, "--set=node.enabled=false,persistence.size=20Gi")
@@ -83,9 +83,9 @@ func TestAlertsAndTheDashboardUseMetricsThatExist(t *testing.T) {
 		"deploy/chart/files/alerts.yaml", "deploy/chart/files/dashboard.json", "docs/operating.md",
 	} {
 		text := string(must.Get(os.ReadFile(kube.Path(t, file)))(t))
-		rig.Contains(t, text, "nestfs_")
+		must.Contains(t, text, "nestfs_")
 		for _, name := range regexp.MustCompile(`nestfs_\w+`).FindAllString(text, -1) {
-			rig.Contains(t, metrics, "\n"+name)
+			must.Contains(t, metrics, "\n"+name)
 		}
 	}
 }

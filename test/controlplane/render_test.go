@@ -80,7 +80,7 @@ func TestThePlainManifestUsesOnlyAPIsOfKubernetes122(t *testing.T) {
 			t.Errorf("%s %s is not known to be in Kubernetes 1.22", object.APIVersion, object.Kind)
 		}
 	}
-	rig.Contains(t, read(t, "deploy/nestfs-guards.yaml"), "kind: ValidatingAdmissionPolicyBinding")
+	must.Contains(t, read(t, "deploy/nestfs-guards.yaml"), "kind: ValidatingAdmissionPolicyBinding")
 }
 
 func TestValuesAreObeyedAsTyped(t *testing.T) {
@@ -110,9 +110,9 @@ func TestValuesAreObeyedAsTyped(t *testing.T) {
 		noAgent + "storageClass: {mountOptions: [vers=4.0]}":       `mountOptions: ["vers=4.0","nolock"]`,
 		noAgent + "storageClass: {mountOptions: [local_lock=all]}": `mountOptions: ["local_lock=all","nolock"]`,
 	} {
-		rig.Contains(t, render(t, values), want)
+		must.Contains(t, render(t, values), want)
 	}
-	rig.Contains(t, render(t, noAgent+"nfs4: {enabled: false}\nstorageClass: {mountOptions: [v4]}"), `["v4","nolock"]`)
+	must.Contains(t, render(t, noAgent+"nfs4: {enabled: false}\nstorageClass: {mountOptions: [v4]}"), `["v4","nolock"]`)
 	lacks(t, render(t, noAgent+"storageClass: {parameters: {mountOptions: 'hard,lock'}}"), "nolock")
 }
 
@@ -195,7 +195,7 @@ func TestAValueThatIsLeftEmptyIsAsIfUnset(t *testing.T) {
 			fmt.Fprintf(&sections, "%s:\n", key)
 		}
 	}
-	rig.Contains(t, keys.String(), "\n  existingClaim:\n", "\n  mountOptions:\n")
+	must.Contains(t, keys.String(), "\n  existingClaim:\n", "\n  mountOptions:\n")
 	want := render(t, "")
 	must.Equal(t, "with empty keys", render(t, keys.String()), want)
 	must.Equal(t, "with empty sections", render(t, sections.String()), want)

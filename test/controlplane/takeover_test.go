@@ -55,7 +55,7 @@ func TestATakeoverDropsNoRestrictionInSilence(t *testing.T) {
 	installOld(n, "- {name: POD_IP,", "- {name: NESTFS_ALLOW, value: 10.0.0.0/8}\n            - {name: POD_IP,",
 		"args: [", "args: [-max-exports=5, ")
 	rig.Refused(t, "restricted by NESTFS_ALLOW")(takeOver(n))
-	rig.Contains(t, must.Get(takeOver(n, "--set=allow={10.0.0.0/8}"))(t), "-max-exports=5 no longer applies")
+	must.Contains(t, must.Get(takeOver(n, "--set=allow={10.0.0.0/8}"))(t), "-max-exports=5 no longer applies")
 }
 
 func TestATakeoverKeepsHowTheServiceIsExposed(t *testing.T) {
@@ -69,7 +69,7 @@ func TestATakeoverKeepsHowTheServiceIsExposed(t *testing.T) {
 	}
 	before := exposure()
 	for range 2 {
-		rig.Contains(t, must.Get(takeOver(n))(t), "of type NodePort with external IPs")
+		must.Contains(t, must.Get(takeOver(n))(t), "of type NodePort with external IPs")
 		must.Equal(t, "the Service", exposure(), before)
 	}
 }
@@ -87,7 +87,7 @@ func TestAfterATakeoverEveryPortOfTheServiceLeadsToThePod(t *testing.T) {
 	for _, port := range server.Spec.Template.Spec.Containers[0].Ports {
 		offered = append(offered, port.Name+"/"+string(port.Protocol))
 	}
-	rig.Contains(t, strings.Join(offered, " "), "nfs/TCP")
+	must.Contains(t, strings.Join(offered, " "), "nfs/TCP")
 	for _, port := range service.Spec.Ports {
 		target := port.TargetPort.StrVal + "/" + string(port.Protocol)
 		if port.TargetPort.Type == intstr.String && !slices.Contains(offered, target) {
@@ -98,10 +98,10 @@ func TestAfterATakeoverEveryPortOfTheServiceLeadsToThePod(t *testing.T) {
 
 func TestTheOldChartsValuesAreObeyedOrRefusedByName(t *testing.T) {
 	const old = "takeOverGanesha: true\n"
-	rig.Contains(t, render(t, old+"securityContext: {capabilities: {add: [DAC_READ_SEARCH, SYS_RESOURCE]}}"),
+	must.Contains(t, render(t, old+"securityContext: {capabilities: {add: [DAC_READ_SEARCH, SYS_RESOURCE]}}"),
 		`"add":["DAC_READ_SEARCH","SYS_RESOURCE","CHOWN","DAC_OVERRIDE","FOWNER","FSETID","NET_BIND_SERVICE"]`)
-	rig.Contains(t, render(t, old+"securityContext: {capabilities: {add: []}}"), `"add":[]`)
-	rig.Contains(t, render(t, old+"service: {externalIPs: [192.0.2.7]}"), `externalIPs: ["192.0.2.7"]`)
+	must.Contains(t, render(t, old+"securityContext: {capabilities: {add: []}}"), `"add":[]`)
+	must.Contains(t, render(t, old+"service: {externalIPs: [192.0.2.7]}"), `externalIPs: ["192.0.2.7"]`)
 	for values, want := range map[string]string{
 		"service: {clusterIP: 10.0.0.1}": "clusterIP",
 		"service: {nfsNodePort: 32049}":  "nfsNodePort",

@@ -63,6 +63,6 @@ func TestDoctorTellsOfAnFSGroupThatIsIgnored(t *testing.T) {
 	}
 	r.AwaitEvent("outside", `"/data/seeded": that belongs to 0:7, with mode 0664`)
 	report, _ := nestfs(t, "doctor") // the node is not ready, which fails it
-	rig.Contains(t, report, "pod "+r.Name+"/outside: Kubernetes ignores fsGroup", "nestfs-csi")
+	must.Contains(t, report, "pod "+r.Name+"/outside: Kubernetes ignores fsGroup", "nestfs-csi")
 	lacks(t, report, "/inside: Kubernetes ignores")
 }

@@ -91,17 +91,7 @@ func (c Copier) Refuses(t *testing.T, input []byte, want, from, to string) {
 	if err == nil || strings.Count(said, "\n") != strings.Count(said, "NFSv4.2 is off") {
 		t.Fatalf("%s to %s did not just fail: %v\n%s", from, to, err, said)
 	}
-	Contains(t, err.Error(), want)
-}
-
-// Contains checks that a text has each of some parts.
-func Contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Fatalf("no %q in:\n%s", part, text)
-		}
-	}
+	must.Contains(t, err.Error(), want)
 }
 
 // Pipe runs a command with some input, and returns its output.

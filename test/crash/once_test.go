@@ -53,7 +53,7 @@ func stop(t *testing.T, s *rig.Server) {
 func failAStart(t *testing.T, s *rig.Server) {
 	must.OK(t, s.Stop())
 	taken := must.Get(net.Listen("tcp", s.Addr()))(t)
-	rig.Contains(t, s.RunToFailure(t), "in use")
+	must.Contains(t, s.RunToFailure(t), "in use")
 	must.OK(t, taken.Close())
 	must.OK(t, s.Start())
 }
@@ -228,7 +228,7 @@ func TestAServerWithNoRoomForReceiptsLetsRoomBeMade(t *testing.T) {
 		must.OK(t, s.Start())
 		c, root := rig.Connect(t, s.Addr(), "/")
 		must.OK(t, c.Remove(root, "filler"))
-		rig.Contains(t, s.Output(), "cannot store receipts")
+		must.Contains(t, s.Output(), "cannot store receipts")
 		rig.Eventually(t, time.Minute, func() error {
 			must.OK(t, c.SetAttr(root, mode(0o777)))
 			_, err := os.Stat(dir + "/.nestfs/receipts")

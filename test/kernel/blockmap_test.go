@@ -67,9 +67,9 @@ func TestBlockDevices(t *testing.T) {
 			must.Equal(t, "by its id", sh(t, dir, block+"nestfs find --id virtio-"+serial[:20]), path)
 			refuse(t, "vdb (serial "+serial[:20]+")", "find", "--serial=other", "--timeout=100ms")
 			out, _ := exec.Command(rig.Binary(t), "doctor").Output()
-			rig.Contains(t, string(out), "/dev is a stale copy: /dev/vdb is not that disk", "no port mapper answers")
+			must.Contains(t, string(out), "/dev is a stale copy: /dev/vdb is not that disk", "no port mapper answers")
 			out, _ = exec.Command("unshare", "--map-root-user", rig.Binary(t), "doctor").Output()
-			rig.Contains(t, string(out), "FAIL  container engine", "rootless")
+			must.Contains(t, string(out), "FAIL  container engine", "rootless")
 		})
 
 		t.Run("only a blank device is formatted", func(t *testing.T) {
@@ -122,7 +122,7 @@ func TestBlockDevices(t *testing.T) {
 			s := open(t, &rig.Server{})
 			hung := sh(t, s.Mount(t, "/", "nolock", "noac"), block+"truncate -s 1M hung; nestfs attach hung")
 			s.Kill()
-			rig.Contains(t, sh(t, dir, block+"nestfs attach f; nestfs grow f; nestfs detach f; nestfs list"), hung)
+			must.Contains(t, sh(t, dir, block+"nestfs attach f; nestfs grow f; nestfs detach f; nestfs list"), hung)
 			sh(t, dir, block+"nestfs detach "+hung)
 		})
 

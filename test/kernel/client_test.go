@@ -87,7 +87,7 @@ func TestMounting(t *testing.T) {
 			must.Equal(t, "content", sh(t, s.Mount(t, "/sub", "nolock"), "cat file"), "hello")
 		})
 		t.Run("libnfs", func(t *testing.T) {
-			rig.Contains(t, sh(t, t.TempDir(), `head -c 3000001 /dev/urandom >in; nfs-cp in nfs://127.0.0.1/sub/copy
+			must.Contains(t, sh(t, t.TempDir(), `head -c 3000001 /dev/urandom >in; nfs-cp in nfs://127.0.0.1/sub/copy
 				nfs-cp nfs://127.0.0.1/sub/copy out; cmp in out; nfs-ls nfs://127.0.0.1/sub`), "3000001 copy")
 		})
 		t.Run("locks, with a few options and no statd", func(t *testing.T) {
@@ -96,7 +96,7 @@ func TestMounting(t *testing.T) {
 			must.Equal(t, "the second lock",
 				sh(t, "/", fmt.Sprintf("flock -w 5 %s/lock sh -c 'flock -n %s/lock true || echo busy'", a, b)), "busy")
 			sh(t, "/", "flock -w 5 "+b+"/lock true")
-			rig.Contains(t, rig.Run(t, rig.Binary(t), "doctor", "--server", "127.0.0.1:/sub"), "OK  lock:",
+			must.Contains(t, rig.Run(t, rig.Binary(t), "doctor", "--server", "127.0.0.1:/sub"), "OK  lock:",
 				"port 111 leads to port 32803")
 		})
 		t.Run("no options, where version 4 is off", func(t *testing.T) {
@@ -104,7 +104,7 @@ func TestMounting(t *testing.T) {
 			s.Args = append(s.Args, "--nfs4=false")
 			must.OK(t, s.Start())
 			mnt := rig.MountPoint(t)
-			rig.Contains(t, sh(t, "/", "mount 127.0.0.1:/ "+mnt+"; findmnt -no OPTIONS "+mnt), "vers=3")
+			must.Contains(t, sh(t, "/", "mount 127.0.0.1:/ "+mnt+"; findmnt -no OPTIONS "+mnt), "vers=3")
 		})
 	})
 }

@@ -90,7 +90,7 @@ func TestAFullOrFailingDiskGivesItsErrorAndTheServerGoesOn(t *testing.T) {
 			_, err = c.Write(file, make([]byte, 1<<20), offset, false)
 		}
 		must.Equal(t, "a write to a full disk", err, error(unix.ENOSPC))
-		rig.Contains(t, string(must.Get(shell("/", "! "+rig.Binary(t)+" doctor --dir "+disk).Output())(t)),
+		must.Contains(t, string(must.Get(shell("/", "! "+rig.Binary(t)+" doctor --dir "+disk).Output())(t)),
 			"FAIL  room: only")
 		must.OK(t, c.SetAttr(file, nfsclient.Settings{Size: new(uint64(0))}))
 		must.Equal(t, "the verifier is the same after a failed write", must.Get(c.Commit(other))(t) == before, false)

@@ -216,7 +216,7 @@ func TestAHostIsRescuedFromANodeThatHadNoLifeline(t *testing.T) {
 		server, client := busyPair(t, "3", "--lifeline=false")
 		bystander.mountVolume(server)
 		bystander.mapDevice(server)
-		rig.Contains(t, must.Get(nestfs("node", "rescue"))(t), "No dead node")
+		must.Contains(t, must.Get(nestfs("node", "rescue"))(t), "No dead node")
 
 		server.killNestfs()
 		client.kill()
@@ -226,11 +226,11 @@ func TestAHostIsRescuedFromANodeThatHadNoLifeline(t *testing.T) {
 		rig.Refused(t, "dead containers", server.address+":/", "loop devices", "nestfs node rescue")(nestfs("doctor"))
 		report := must.Get(nestfs("node", "rescue"))(t)
 		t.Log(report)
-		rig.Contains(t, report, "Cut off "+server.address+":/", "had not synced is lost", "cat", "block-"+client.name)
+		must.Contains(t, report, "Cut off "+server.address+":/", "had not synced is lost", "cat", "block-"+client.name)
 		if !client.endsWithin(mayTake) {
 			t.Fatal("the node still hangs")
 		}
-		rig.Contains(t, must.Get(nestfs("doctor"))(t), "none has left")
+		must.Contains(t, must.Get(nestfs("doctor"))(t), "none has left")
 
 		server.startServer()
 		bystander.run("echo alive >files/bystander; " +

@@ -32,7 +32,7 @@ func TestAGoodClientIsServedAmongAThousandBadOnes(t *testing.T) {
 		}
 		sh(t, mnt, "head -c 8M /dev/urandom >/tmp/data; dd if=/tmp/data of=f bs=1M oflag=direct; "+
 			"dd if=f bs=1M iflag=direct | cmp - /tmp/data")
-		rig.Contains(t, sh(t, group, "cat memory.events"), "oom_kill 0")
+		must.Contains(t, sh(t, group, "cat memory.events"), "oom_kill 0")
 		t.Logf("the server's peak was %d MiB", must.Get(rig.Memory(s.PID(), "VmHWM"))(t)>>20)
 	})
 }
@@ -52,7 +52,7 @@ func TestWritingThreeTimesTheMemoryOfASharedKernelFinishes(t *testing.T) {
 func TestAnyOpenFileLimitWillDo(t *testing.T) {
 	rig.Guest{}.Run(t, func(t *testing.T) {
 		sh(t, "/", "echo 1073741816 >/proc/sys/fs/nr_open")
-		rig.Contains(t, sh(t, "/", "prlimit --nofile=1073741816 "+rig.Binary(t)+" doctor"),
+		must.Contains(t, sh(t, "/", "prlimit --nofile=1073741816 "+rig.Binary(t)+" doctor"),
 			"makes rpc.statd run out of memory")
 		for limit, files := range map[string]int{"1024": scale(300, 1200), "1073741816": 10} {
 			wrap := strings.Fields("prlimit --nofile=" + limit + " setpriv --bounding-set=-all")
@@ -62,7 +62,7 @@ func TestAnyOpenFileLimitWillDo(t *testing.T) {
 			}
 			must.Equal(t, "files", sh(t, s.Mount(t, "/", "nolock"),
 				fmt.Sprintf("for i in $(seq %d); do echo >$i; done; cat * | wc -l", files)), fmt.Sprint(files))
-			rig.Contains(t, s.Output(), "serving every client as this process's own user")
+			must.Contains(t, s.Output(), "serving every client as this process's own user")
 			t.Logf("with a limit of %s, the server's peak was %d MiB", limit,
 				must.Get(rig.Memory(s.PID(), "VmHWM"))(t)>>20)
 		}

@@ -11,7 +11,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/nestfs/nestfs/test/internal/rig"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -42,6 +41,6 @@ func TestTheAgentMountsOnAKernelThatLacksFatalNeterrors(t *testing.T) {
 			must.Equal(t, "the file", server.run("cat data/f"), version)
 		}
 		own := publish("own", mountOptions(server, "4.2")+",fatal_neterrors=default")
-		rig.Contains(t, fmt.Sprint(own), "refuses the mount options", "fatal_neterrors=default")
+		must.Contains(t, fmt.Sprint(own), "refuses the mount options", "fatal_neterrors=default")
 	})
 }

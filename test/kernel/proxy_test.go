@@ -27,7 +27,7 @@ func TestVersion4ServesGaneshasProxy(t *testing.T) {
 		must.OK(t, os.WriteFile(conf, fmt.Appendf(nil, proxyConf, s.Port), 0o644))
 		proxy := must.Get(rig.StartGanesha(conf, "/sub"))(t) // which needs the package nfs-ganesha-proxy-v4
 		defer proxy.Stop()
-		rig.Contains(t, sh(t, t.TempDir(), `head -c 3000001 /dev/urandom >in; nfs-cp in nfs://127.0.0.1/sub/copy
+		must.Contains(t, sh(t, t.TempDir(), `head -c 3000001 /dev/urandom >in; nfs-cp in nfs://127.0.0.1/sub/copy
 			cmp in `+s.Dir+`/sub/copy; nfs-cp nfs://127.0.0.1/sub/copy out; cmp in out; nfs-ls nfs://127.0.0.1/sub`),
 			"3000001 copy")
 

@@ -17,7 +17,7 @@ import (
 // typed runs a command of the README's, in the checkout.
 func typed(t *testing.T, command string) string {
 	t.Helper()
-	rig.Contains(t, string(must.Get(os.ReadFile(kube.Path(t, "README.md")))(t)), "\n"+command)
+	must.Contains(t, string(must.Get(os.ReadFile(kube.Path(t, "README.md")))(t)), "\n"+command)
 	cmd := exec.Command("sh", "-c", command)
 	cmd.Dir = kube.Path(t, ".")
 	return rig.Output(t, cmd)

@@ -17,6 +17,7 @@ import (
 	registration "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
 	"github.com/nestfs/nestfs/provisioner/internal/names"
+	"github.com/nestfs/nestfs/test/must"
 )
 
 var (
@@ -34,8 +35,6 @@ func newService(t *testing.T) *blockService {
 	return newBlockService(&blockVolumes{mountDir: dir, suffix: names.ImageSuffix(t.Name()), log: log}, "host")
 }
 
-func errOf[T any](_ T, err error) error { return err }
-
 func expect(t *testing.T, err error, code codes.Code, text string) {
 	t.Helper()
 	if s := status.Convert(err); s.Code() != code || !strings.Contains(s.Message(), text) {
@@ -44,7 +43,8 @@ func expect(t *testing.T, err error, code codes.Code, text string) {
 }
 
 func unstage(ctx context.Context, s *blockService, id string) error {
-	return errOf(s.NodeUnstageVolume(ctx, &csi.NodeUnstageVolumeRequest{VolumeId: id, StagingTargetPath: "/staging"}))
+	r := &csi.NodeUnstageVolumeRequest{VolumeId: id, StagingTargetPath: "/staging"}
+	return must.ErrOf(s.NodeUnstageVolume(ctx, r))
 }
 
 func TestAnIDCannotLeadOutOfTheAgentsDirectory(t *testing.T) {
@@ -63,19 +63,19 @@ func TestAVolumeThatCannotBeStagedIsRefusedWithTheCause(t *testing.T) {
 		"names no path":          {VolumeCapability: asBlock, VolumeContext: server, PublishContext: export},
 	} {
 		r.VolumeId = "pv"
-		expect(t, errOf(newService(t).NodeStageVolume(t.Context(), r)), codes.InvalidArgument, want)
+		expect(t, must.ErrOf(newService(t).NodeStageVolume(t.Context(), r)), codes.InvalidArgument, want)
 	}
 }
 
 func TestAVolumeIsNotPublishedUnlessItIsMounted(t *testing.T) {
 	r := &csi.NodePublishVolumeRequest{VolumeId: "pv", TargetPath: t.TempDir() + "/disk", VolumeCapability: asBlock}
-	expect(t, errOf(newService(t).NodePublishVolume(t.Context(), r)), codes.NotFound, "is not mounted")
+	expect(t, must.ErrOf(newService(t).NodePublishVolume(t.Context(), r)), codes.NotFound, "is not mounted")
 }
 
 func TestUndoingWhatIsAbsentSucceeds(t *testing.T) {
 	s := newService(t)
 	r := &csi.NodeUnpublishVolumeRequest{VolumeId: "pv", TargetPath: t.TempDir() + "/disk"}
-	expect(t, errOf(s.NodeUnpublishVolume(t.Context(), r)), codes.OK, "")
+	expect(t, must.ErrOf(s.NodeUnpublishVolume(t.Context(), r)), codes.OK, "")
 	expect(t, unstage(t.Context(), s, "pv"), codes.OK, "")
 }
 
@@ -107,7 +107,7 @@ func TestKubeletsRefusalEndsTheAgent(t *testing.T) {
 	serving, fail := context.WithCancelCause(t.Context())
 	r := driver{fail: fail}
 	for _, why := range []string{"the first cause", "a second, which must not block"} {
-		err := errOf(r.NotifyRegistrationStatus(t.Context(), &registration.RegistrationStatus{Error: why}))
+		err := must.ErrOf(r.NotifyRegistrationStatus(t.Context(), &registration.RegistrationStatus{Error: why}))
 		expect(t, err, codes.OK, "")
 	}
 	expect(t, context.Cause(serving), codes.Unknown, "the first cause")

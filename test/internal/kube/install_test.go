@@ -9,7 +9,6 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nestfs/nestfs/test/internal/rig"
 	"github.com/nestfs/nestfs/test/must"
 )
 
@@ -75,6 +74,6 @@ func TestAClusterThatCannotBeTestedIsToldWhy(t *testing.T) {
 		"no node can take":        {pod("server", "ns", "control", "True")},
 	} {
 		_, err := chooseInstall("", nodes, pods, nil)
-		rig.Contains(t, fmt.Sprint(err), want)
+		must.Contains(t, fmt.Sprint(err), want)
 	}
 }

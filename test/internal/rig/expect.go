@@ -1,19 +1,10 @@
 package rig
 
 import (
-	"strings"
 	"testing"
-)
 
-// Contains ends the test unless text holds every part.
-func Contains(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Fatalf("no %q in:\n%s", part, text)
-		}
-	}
-}
+	"github.com/nestfs/nestfs/test/must"
+)
 
 // Refused returns a check that a command failed, saying every part.
 func Refused(t testing.TB, parts ...string) func(output string, err error) {
@@ -22,6 +13,6 @@ func Refused(t testing.TB, parts ...string) func(output string, err error) {
 		if err == nil {
 			t.Fatalf("the command succeeded, and printed:\n%s", output)
 		}
-		Contains(t, output, parts...)
+		must.Contains(t, output, parts...)
 	}
 }

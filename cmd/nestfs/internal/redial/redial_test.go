@@ -62,7 +62,7 @@ func TestAFinalFailureEndsEveryCall(t *testing.T) {
 	s, l := connect(t, t.Context(), copytest.Options{})
 	l.cut(Final(errors.New("forbidden")))
 	for range 2 {
-		copytest.Contains(t, fmt.Sprint(s.Do(mount)), "forbidden")
+		must.Contains(t, fmt.Sprint(s.Do(mount)), "forbidden")
 	}
 }
 

@@ -42,7 +42,7 @@ func TestARestoreNeedsAnEmptyDirectoryAndGivesItItsMode(t *testing.T) {
 	archive := copytest.ArchiveOf(t, tar.Header{Name: ".", Typeflag: tar.TypeDir, Mode: 0o751}, tar.Header{Name: "f"})
 	restore.Pipe(t, archive, "-", s.URL("restored"))
 	cp.Pipe(t, archive, "-", s.URL("copied"))
-	copytest.Contains(t, copytest.DescribeTree(t, s.Dir), `"/restored" drwxr-x--x`, `"/copied" drwx------`)
+	must.Contains(t, copytest.DescribeTree(t, s.Dir), `"/restored" drwxr-x--x`, `"/copied" drwx------`)
 	restore.Refuses(t, archive, "not empty", "-", s.URL("restored"))
 }
 

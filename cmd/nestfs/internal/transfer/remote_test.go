@@ -67,13 +67,13 @@ func TestADateThatVersion3LacksIsNamed(t *testing.T) {
 	s := copytest.Serve(t, copytest.Options{NoNFS4: true})
 	for year, nearest := range map[int]int{1960: 1970, 2110: 2106} {
 		name := fmt.Sprint(year)
-		copytest.Contains(t, cp.Succeeds(t, copytest.DatedTree(t, year)+"/"+name+"/f", s.URL(name)),
+		must.Contains(t, cp.Succeeds(t, copytest.DatedTree(t, year)+"/"+name+"/f", s.URL(name)),
 			"become the nearest", name)
 		if info, err := os.Stat(s.Dir + "/" + name); err != nil || info.ModTime().UTC().Year() != nearest {
 			t.Fatalf("%d did not become %d: %v", year, nearest, err)
 		}
 		copytest.SetTime(t, s.Dir+"/"+name, copytest.InYear(year))
-		copytest.Contains(t, cp.Succeeds(t, s.URL(name), t.TempDir()), "may lie beyond", name)
+		must.Contains(t, cp.Succeeds(t, s.URL(name), t.TempDir()), "may lie beyond", name)
 	}
 	tree := copytest.DatedTree(t, 2040, 2100)
 	if said := cp.Succeeds(t, tree, s.URL("within")); said != "" {
@@ -95,6 +95,6 @@ func TestAnImageThatIsCutShortIsLeftBlank(t *testing.T) {
 	sink, err := transfer.OverImage(image.Place, size)
 	must.OK(t, err)
 	err = job.Copy(t.Context(), job.FromTar(bytes.NewReader(copytest.HalfOfAFile(t, "data.img"))), sink)
-	copytest.Contains(t, fmt.Sprint(err), "cut short")
+	must.Contains(t, fmt.Sprint(err), "cut short")
 	copytest.HasContent(t, s.Dir+"/image", make([]byte, size))
 }

@@ -103,7 +103,7 @@ func TestBusyBoxGivesEachSparseFileItsOwnName(t *testing.T) {
 	for _, name := range sparseNames {
 		stored, err := os.ReadFile(filepath.Join(out, filepath.Dir(name), "GNUSparseFile.0", filepath.Base(name)))
 		must.OK(t, err)
-		copytest.Contains(t, string(stored), "data of "+name)
+		must.Contains(t, string(stored), "data of "+name)
 	}
 	copytest.HasContent(t, out+"/plain", []byte("data"))
 }
@@ -120,7 +120,7 @@ func TestEachReaderRefusesTheArchiveOfACopyThatFailed(t *testing.T) {
 		if err == nil {
 			t.Fatalf("the copy did not fail %s", when)
 		}
-		copytest.Contains(t, err.Error(), "input/output error")
+		must.Contains(t, err.Error(), "input/output error")
 		withEachReader(t, func(t *testing.T, unpack func(dir, locale string) *exec.Cmd) {
 			cmd := unpack(t.TempDir(), "C")
 			cmd.Stdin = bytes.NewReader(archive)

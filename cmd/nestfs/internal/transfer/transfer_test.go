@@ -64,7 +64,7 @@ func TestACopyThatFailsLeavesNothingUnfinished(t *testing.T) {
 	cp.Refuses(t, copytest.HalfOfAFile(t, "closed/f"), "cut short", "-", s.URL("v"))
 	copytest.HasNames(t, s.Dir+"/v", "closed")
 	copytest.HasNames(t, s.Dir+"/v/closed")
-	copytest.Contains(t, copytest.DescribeTree(t, s.Dir+"/v"), `"/closed" dr-xr-xr-x`)
+	must.Contains(t, copytest.DescribeTree(t, s.Dir+"/v"), `"/closed" dr-xr-xr-x`)
 }
 
 func TestACopySaysWhichFileDidNotFit(t *testing.T) {

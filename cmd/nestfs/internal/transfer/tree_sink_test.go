@@ -46,7 +46,7 @@ func TestAPrivateDirectoryStaysSoWhenACopyFails(t *testing.T) {
 	private := func(name string) tar.Header { return tar.Header{Name: name, Typeflag: tar.TypeDir, Mode: 0o700} }
 	archive := copytest.ArchiveOf(t, private("."), private("secret"), tar.Header{Name: "secret/key"}, private(".."))
 	cp.Refuses(t, archive, "leads outside", "-", s.URL("second"))
-	copytest.Contains(t, copytest.DescribeTree(t, s.Dir+"/second"), `"" drwx------`, `"/secret" drwx------`)
+	must.Contains(t, copytest.DescribeTree(t, s.Dir+"/second"), `"" drwx------`, `"/secret" drwx------`)
 }
 
 func TestAnArchiveLeavesALinkThatItLeadsThrough(t *testing.T) {
