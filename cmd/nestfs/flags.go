@@ -23,6 +23,7 @@ func addClusterFlags(flags *pflag.FlagSet, c *cluster.Config) {
 }
 
 func addClaimFlags(flags *pflag.FlagSet, c *sides.Claims) {
+	c.Say = say
 	addClusterFlags(flags, &c.Cluster)
 	flags.StringVarP(&c.Namespace, "namespace", "n", "",
 		"the `namespace` of a claim that names none (default: the context's)")

@@ -37,8 +37,11 @@ func (o *output) Set(value string) error {
 	return nil
 }
 
+// say tells what a command is doing. Standard output may be carrying its data.
+func say(message string) { fmt.Fprintln(os.Stderr, "nestfs:", message) }
+
 // warn tells of what is passed over, where there is no log.
-func warn(message string) { fmt.Fprintln(os.Stderr, "nestfs: warning:", message) }
+func warn(message string) { say("warning: " + message) }
 
 func printJSON[T any](w io.Writer, value T) error {
 	e := json.NewEncoder(w)

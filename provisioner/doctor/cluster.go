@@ -5,7 +5,6 @@ package doctor
 import (
 	"context"
 	"slices"
-	"strings"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +16,7 @@ import (
 	"github.com/nestfs/nestfs/provisioner/finding"
 	"github.com/nestfs/nestfs/provisioner/internal/lease"
 	"github.com/nestfs/nestfs/provisioner/internal/names"
+	"github.com/nestfs/nestfs/provisioner/internal/objects"
 )
 
 // ClusterOptions say what to look at.
@@ -114,7 +114,7 @@ func readCluster(ctx context.Context, client kubernetes.Interface, o ClusterOpti
 		v.provisioners[o.Provisioner] = true
 	}
 	for _, class := range v.classes {
-		if strings.Contains(class.Provisioner, "nestfs.io/") || class.Labels["app.kubernetes.io/name"] == "nestfs" {
+		if objects.IsOurClass(&class) {
 			v.provisioners[class.Provisioner] = true
 		}
 	}

@@ -1,5 +1,5 @@
 // Package lookup finds, for commands that run anywhere, a cluster's servers, the one
-// that has a claim, and the pods that depend on them.
+// that has a claim, and the pods that depend on them. It also makes a claim that is like another.
 package lookup
 
 import (
@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
@@ -28,11 +27,15 @@ func Servers(ctx context.Context, client kubernetes.Interface, namespace string)
 	}
 	var servers []string
 	for _, pod := range pods.Items {
-		if pod.Labels[names.Role] == names.RoleServer || slices.ContainsFunc(pod.Spec.Containers, replacesGanesha) {
+		if isServer(&pod) {
 			servers = append(servers, objects.Key(&pod))
 		}
 	}
 	return servers, nil
+}
+
+func isServer(pod *corev1.Pod) bool {
+	return pod.Labels[names.Role] == names.RoleServer || slices.ContainsFunc(pod.Spec.Containers, replacesGanesha)
 }
 
 // replacesGanesha reports whether a container is the old provisioner's, with our image. Its pod lacks our labels.
@@ -51,16 +54,11 @@ type Place struct {
 }
 
 // Claim fails unless the claim is bound, and its server is a pod of the cluster.
-func Claim(ctx context.Context, client kubernetes.Interface, namespace, name string) (Place, error) {
-	key := namespace + "/" + name
-	claim, err := client.CoreV1().PersistentVolumeClaims(namespace).Get(ctx, name, metav1.GetOptions{})
-	switch {
-	case apierrors.IsNotFound(err):
-		return Place{}, fmt.Errorf("there is no claim %s; kubectl get pvc -A lists the claims", key)
-	case err != nil:
+// If the claim is about to be bound, it says so and waits.
+func Claim(ctx context.Context, client kubernetes.Interface, namespace, name string, say func(string)) (Place, error) {
+	claim, err := awaitBound(ctx, client, namespace, name, say)
+	if err != nil {
 		return Place{}, err
-	case claim.Status.Phase != corev1.ClaimBound:
-		return Place{}, fmt.Errorf("the claim %s is not bound; its events say why", key)
 	}
 	pv, err := client.CoreV1().PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
 	if err != nil {
@@ -72,7 +70,8 @@ func Claim(ctx context.Context, client kubernetes.Interface, namespace, name str
 		found.Server, err = podAt(ctx, client, objects.Address(pv))
 	}
 	if err == nil && (found.Volume == "" || found.Server == "") {
-		err = fmt.Errorf("the claim %s is not on a nestfs server in this cluster; use a pod and kubectl cp", key)
+		err = fmt.Errorf("the claim %s is not on a nestfs server in this cluster; use a pod and kubectl cp",
+			objects.Key(claim))
 	}
 	return found, err
 }

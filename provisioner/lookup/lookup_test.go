@@ -55,7 +55,7 @@ func TestAClaimOfAHandWrittenPVIsFoundWithItsSubdirectory(t *testing.T) {
 			Status:     corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound},
 		},
 	)
-	got, err := Claim(t.Context(), client, "team", "data")
+	got, err := Claim(t.Context(), client, "team", "data", nil)
 	if want := (Place{"ns/server", "pvc-1", "team/a"}); err != nil || got != want {
 		t.Fatalf("got %+v and %v, want %+v", got, err, want)
 	}

@@ -141,6 +141,10 @@ const (
 	StorageProvisioner = "volume.kubernetes.io/storage-provisioner"
 	// BetaStorageProvisioner is the older name for that.
 	BetaStorageProvisioner = "volume.beta.kubernetes.io/storage-provisioner"
+	// SelectedNode, on a claim, says that its first consumer has come.
+	SelectedNode = "volume.kubernetes.io/selected-node"
+	// DefaultClass, on a class, is "true" if claims that name no class get it.
+	DefaultClass = "storageclass.kubernetes.io/is-default-class"
 	// MountOptions, on a PV, is the older place for its mount options.
 	MountOptions = "volume.beta.kubernetes.io/mount-options"
 	// NodeIDs, on a Node, is a JSON map from CSI driver to node id. For BlockDriver

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -57,6 +58,11 @@ func MountOptions(pv *corev1.PersistentVolume) []string {
 		return mountopt.Split(older)
 	}
 	return mountopt.Split(pv.Spec.MountOptions...)
+}
+
+// IsOurClass reports whether a class bears a mark of nestfs. One that was made for Ganesha has none.
+func IsOurClass(class *storagev1.StorageClass) bool {
+	return strings.Contains(class.Provisioner, "nestfs.io/") || class.Labels["app.kubernetes.io/name"] == "nestfs"
 }
 
 // Provisioner returns the provisioner that a claim waits for, or "".

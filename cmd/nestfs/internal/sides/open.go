@@ -23,7 +23,10 @@ type Opened struct {
 	session *redial.Session // nil on this machine
 	// fullPath is the volume or the server's address, and the path in it. It is "" on this machine.
 	fullPath string
+	// top is the path on the server at which a side's own begins, and fullTop the same as a fullPath.
+	top, fullTop string
 	// imageSize is not 0 for a Block claim, whose place is its image.
+	image     string
 	imageSize int64
 	// sync, if not nil, syncs what NFS has no call for, such as an empty directory.
 	sync func(context.Context) error
@@ -42,6 +45,8 @@ type Claims struct {
 	Cluster cluster.Config
 	// Namespace is for a claim that names none. It is "" for the context's.
 	Namespace string
+	// Say is told of a claim that is awaited or made.
+	Say func(string)
 }
 
 // An Access is what a side is opened for.
@@ -55,33 +60,66 @@ const (
 )
 
 // Open opens any side but a tar stream.
-func (c Claims) Open(ctx context.Context, job *transfer.Job, s Side, a Access) (e Opened, err error) {
+func (c Claims) Open(ctx context.Context, job *transfer.Job, s Side, a Access) (Opened, error) {
+	e, err := c.connect(ctx, s, a)
+	if err != nil {
+		return e, err
+	}
+	return e.at(job, s)
+}
+
+// connect reaches the claim or the server of a side. The result has no place yet.
+func (c Claims) connect(ctx context.Context, s Side, a Access) (e Opened, err error) {
 	switch {
 	case s.local != "":
-		e.Place, err = job.Local(s.local)
-		return e, err
+		return e, nil
 	case s.claim != "":
-		return c.openClaim(ctx, job, s, a)
+		return c.connectClaim(ctx, s, a)
 	}
+	e.fullTop = s.address
 	e.session, err = redial.Connect(ctx, func(ctx context.Context) (net.Conn, error) {
 		return (&net.Dialer{Timeout: cluster.Timeout}).DialContext(ctx, "tcp", s.address)
 	})
-	if err == nil {
-		e.fullPath = path.Join(s.address, path.Clean("/"+s.path))
-		e.Place, err = job.Remote(e.session, s.path)
-	}
 	if err != nil {
 		return e, fmt.Errorf("%s: %w", s.text, err)
 	}
 	return e, nil
 }
 
-func (c Claims) openClaim(ctx context.Context, job *transfer.Job, s Side, a Access) (e Opened, _ error) {
+// at opens a side on the connection that e has.
+func (e Opened) at(job *transfer.Job, s Side) (_ Opened, err error) {
+	if s.local != "" {
+		e.Place, err = job.Local(s.local)
+		return e, err
+	}
+	within := path.Clean("/" + s.path)
+	if e.image != "" && within != "/" {
+		return e, fmt.Errorf("%s is a Block claim, which is copied whole; leave out the path", s.claim)
+	}
+	e.fullPath = path.Join(e.fullTop, within)
+	e.Place, err = job.Remote(e.session, path.Join(e.top, within, e.image))
+	if err != nil {
+		return e, fmt.Errorf("%s: %w", s.text, err)
+	}
+	return e, nil
+}
+
+// clusterOf returns the way to a claim's cluster, with the claim's namespace.
+func (c Claims) clusterOf(s Side) (cluster.API, error) {
 	api, err := c.Cluster.Connect(cluster.Timeout)
 	if err != nil {
-		return e, fmt.Errorf("%s is a claim, and %w; a local path with a colon needs ./ before it", s.text, err)
+		return api, fmt.Errorf("%s is a claim, and %w; a local path with a colon needs ./ before it", s.text, err)
 	}
-	found, err := lookup.Claim(ctx, api.Client, cmp.Or(s.namespace, c.Namespace, api.Namespace), s.claim)
+	api.Namespace = cmp.Or(s.namespace, c.Namespace, api.Namespace)
+	return api, nil
+}
+
+func (c Claims) connectClaim(ctx context.Context, s Side, a Access) (e Opened, _ error) {
+	api, err := c.clusterOf(s)
+	if err != nil {
+		return e, err
+	}
+	found, err := lookup.Claim(ctx, api.Client, api.Namespace, s.claim, c.Say)
 	if err != nil {
 		return e, err
 	}
@@ -103,11 +141,11 @@ func (c Claims) openClaim(ctx context.Context, job *transfer.Job, s Side, a Acce
 	if err != nil {
 		return e, err
 	}
-	within := path.Join("/", found.Subdirectory, path.Clean("/"+s.path))
-	if opened.Image != "" && within != "/" {
-		return e, fmt.Errorf("%s is a Block claim, which is copied whole; leave out the path", s.claim)
+	if opened.Image != "" && found.Subdirectory != "" {
+		return e, fmt.Errorf("the PV of %s names a directory in a Block volume; correct its path", s.claim)
 	}
-	e.fullPath, e.imageSize, e.sync = path.Join(found.Volume, within), opened.ImageSize, server.Sync
-	e.Place, err = job.Remote(e.session, path.Join(opened.Path, within, opened.Image))
-	return e, err
+	within := path.Join("/", found.Subdirectory)
+	e.top, e.fullTop = path.Join(opened.Path, within), path.Join(found.Volume, within)
+	e.image, e.imageSize, e.sync = opened.Image, opened.ImageSize, server.Sync
+	return e, nil
 }
