@@ -26,7 +26,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	if err := run(ctx, os.Args[1:]); err != nil {
-		fmt.Fprintln(os.Stderr, "nestfs:", strings.Join(strings.Fields(err.Error()), " "))
+		printFailure(err)
 		os.Exit(1)
 	}
 }
@@ -68,6 +68,7 @@ For a shell's completion script, run "nestfs completion SHELL".`,
 	})
 	root.AddCommand(doctorCommand(), migrateCommand(), versionCommand(), checkUnusedCommand())
 	root.AddCommand(cpCommand(), lsCommand(), backupCommand(), restoreCommand())
+	root.AddCommand(syncCommand(), catCommand(), rmCommand(), duCommand())
 	root.AddCommand(volumesCommand(), locksCommand(), tunnelCommand())
 	root.AddCommand(linuxCommands()...)
 	if isKubectlPlugin() {

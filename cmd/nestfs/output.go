@@ -104,3 +104,18 @@ func (t serverTable[T]) printWith(cmd *cobra.Command, where *locate.Search) {
 	o.addFlag(listing.Flags())
 	cmd.AddCommand(listing)
 }
+
+// lastFailure gives each of a command's failures a line. It returns the last, for main to print.
+func lastFailure(failures []error) error {
+	if len(failures) == 0 {
+		return nil
+	}
+	for _, err := range failures[:len(failures)-1] {
+		printFailure(err)
+	}
+	return failures[len(failures)-1]
+}
+
+func printFailure(err error) {
+	fmt.Fprintln(os.Stderr, "nestfs:", strings.Join(strings.Fields(err.Error()), " "))
+}

@@ -81,3 +81,8 @@ func (c *Client) SetXattr(h Handle, name string, value []byte) error {
 		e.Opaque(value)
 	}})
 }
+
+// RemoveXattr removes an extended attribute.
+func (c *Client) RemoveXattr(h Handle, name string) error {
+	return c.callVersion42(h, named(wire.OpRemovexattr, name))
+}

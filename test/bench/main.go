@@ -26,6 +26,7 @@
 //	copies      instant copies, beside a writer
 //	cp          nestfs cp of one large file, beside nfs-cp, which does not sync a local file
 //	cptrees     nestfs cp of many small files
+//	sync        nestfs sync of a hundredth and a tenth of -files, of which two have changed
 package main
 
 import (
@@ -43,7 +44,7 @@ var (
 	rounds = flag.Int("rounds", 5, "measurements of each server, taken in turn")
 	period = flag.Duration("time", time.Second, "the length of a measurement")
 	parts  = flag.String("parts",
-		"workloads,journal,version4,extras,scale,storing,listings,neighbours,copies,cp,cptrees", "what to measure")
+		"workloads,journal,version4,extras,scale,storing,listings,neighbours,copies,cp,cptrees,sync", "what to measure")
 	only   = flag.String("only", "", "only the workloads whose name has this")
 	others = flag.String("others", "", "other nestfs binaries, such as an earlier release, to set beside the workloads")
 	chart  = flag.String("chart", "", "write the workloads' ratios to this SVG file")
@@ -86,7 +87,7 @@ func main() {
 		{"workloads", measureWorkloads}, {"journal", measureOnJournal}, {"version4", measureVersion4},
 		{"extras", measureExtras}, {"scale", measureScale}, {"storing", measureStoring},
 		{"listings", measureListings}, {"neighbours", measureNeighbours}, {"copies", measureCopies},
-		{"cp", measureLargeCopies}, {"cptrees", measureTreeCopies},
+		{"cp", measureLargeCopies}, {"cptrees", measureTreeCopies}, {"sync", measureSyncs},
 	} {
 		if wanted(part.name) {
 			part.measure(dir + "/" + part.name)

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,14 +22,19 @@ type copyRun struct {
 	argv   []string
 }
 
+// output runs the command.
+func (r copyRun) output() string {
+	out, err := exec.Command(r.argv[0], r.argv[1:]...).CombinedOutput()
+	if err != nil {
+		check(fmt.Errorf("%s: %w: %s", r.argv[0], err, out))
+	}
+	return string(out)
+}
+
 // milliseconds runs the command, and removes its result.
 func (r copyRun) milliseconds() float64 {
 	unix.Sync()
-	took := timed(func() {
-		if out, err := exec.Command(r.argv[0], r.argv[1:]...).CombinedOutput(); err != nil {
-			check(fmt.Errorf("%s: %w: %s", r.argv[0], err, out))
-		}
-	})
+	took := timed(func() { r.output() })
 	must(os.Stat(r.result))
 	check(os.RemoveAll(r.result))
 	return took.Seconds() * 1000
@@ -99,9 +106,41 @@ func measureTreeCopies(dir string) {
 	}
 }
 
+// measureSyncs times nestfs sync on trees in which two files have changed.
+func measureSyncs(dir string) {
+	s := startNestfs(makeOpenDir(dir + "/served"))
+	defer s.kill()
+	printColumns("`nestfs sync` with two files changed", "Files sent", "Milliseconds", "Peak memory, MiB")
+	for _, n := range []int{*files / 100, *files / 10} {
+		tree := makeSmallFiles(fmt.Sprint(dir, "/", n), n)
+		sync := copyRun{argv: []string{must(rig.Build()), "sync", tree, fmt.Sprint("nfs://", s.addr, "/", n)}}
+		changeTwo := func() {
+			for _, i := range []int{0, n - 1} {
+				check(os.WriteFile(smallFileName(tree, i), content[:4096], 0o644))
+			}
+			unix.Sync()
+		}
+		sync.output()
+		var times series
+		var mostSent int
+		for range *rounds {
+			changeTwo()
+			var summary string
+			times = append(times, timed(func() { summary = sync.output() }).Seconds()*1000)
+			mostSent = max(mostSent, must(strconv.Atoi(strings.Fields(summary)[0])))
+		}
+		changeTwo()
+		fmt.Printf("| %d files | %d | %v | %d |\n", n, mostSent, times, sync.peakMiB())
+	}
+}
+
+func smallFileName(dir string, i int) string {
+	return makeOpenDir(fmt.Sprint(dir, "/", i/100)) + "/" + fileName(i)
+}
+
 func makeSmallFiles(dir string, n int) string {
 	for i := range n {
-		check(os.WriteFile(makeOpenDir(fmt.Sprint(dir, "/", i/100))+"/"+fileName(i), content[:4096], 0o644))
+		check(os.WriteFile(smallFileName(dir, i), content[:4096], 0o644))
 	}
 	return dir
 }

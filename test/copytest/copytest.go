@@ -11,6 +11,7 @@ import (
 	"io"
 	"log/slog"
 	"os/exec"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -23,6 +24,8 @@ import (
 type Server struct {
 	Dir, Port string
 	t         *testing.T
+	options   Options
+	running   *nfsserver.Server
 }
 
 // Options say how a server differs from the default. Its Dir is a new one by default.
@@ -33,21 +36,32 @@ type Options struct {
 }
 
 // Serve runs a server until the test ends.
-func Serve(t *testing.T, o Options) Server {
-	dir := cmp.Or(o.Dir, t.TempDir())
-	s, err := nfsserver.Open(nfsserver.Config{Dir: dir, NoNFS4: o.NoNFS4, Logger: slog.New(slog.DiscardHandler)})
-	must.OK(t, err)
-	t.Cleanup(func() { must.OK(t, s.Shutdown(context.Background())) })
-	v, err := s.OpenVolume(nfsserver.VolumeConfig{Limit: o.Size})
-	must.OK(t, err)
-	must.OK(t, v.Export("/", nfsserver.ExportOptions{}))
-	port, err := s.Listen(nfsserver.NFS, "127.0.0.1", 0)
-	must.OK(t, err)
-	return Server{dir, fmt.Sprint(port), t}
+func Serve(t *testing.T, o Options) *Server {
+	s := &Server{Dir: cmp.Or(o.Dir, t.TempDir()), t: t, options: o}
+	s.start()
+	t.Cleanup(s.stop)
+	return s
+}
+
+func (s *Server) start() {
+	config := nfsserver.Config{Dir: s.Dir, NoNFS4: s.options.NoNFS4, Logger: slog.New(slog.DiscardHandler)}
+	s.running = must.Get(nfsserver.Open(config))(s.t)
+	v := must.Get(s.running.OpenVolume(nfsserver.VolumeConfig{Limit: s.options.Size}))(s.t)
+	must.OK(s.t, v.Export("/", nfsserver.ExportOptions{}))
+	port := must.Get(strconv.Atoi(cmp.Or(s.Port, "0")))(s.t)
+	s.Port = fmt.Sprint(must.Get(s.running.Listen(nfsserver.NFS, "127.0.0.1", port))(s.t))
+}
+
+func (s *Server) stop() { must.OK(s.t, s.running.Shutdown(context.Background())) }
+
+// Restart shows at once what was changed directly in Dir. A listing would take a second to show it.
+func (s *Server) Restart() {
+	s.stop()
+	s.start()
 }
 
 // URL names a path on the server.
-func (s Server) URL(path string) string { return "nfs://127.0.0.1:" + s.Port + "/" + path }
+func (s *Server) URL(path string) string { return "nfs://127.0.0.1:" + s.Port + "/" + path }
 
 // A Copier copies between two sides, as cp names them. In and out are the streams of the side -.
 type Copier func(ctx context.Context, from, to string, in io.Reader, out io.Writer, warn func(string)) error

@@ -20,7 +20,7 @@ import (
 type Meddler func(procedure gonfs.NFSProcedure, forward func() []byte) []byte
 
 // Relay returns the URL of the top of a server that is reached through a meddler, one call at a time.
-func (s Server) Relay(meddle Meddler) string {
+func (s *Server) Relay(meddle Meddler) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	must.OK(s.t, err)
 	s.t.Cleanup(func() { l.Close() })
@@ -37,7 +37,7 @@ func (s Server) Relay(meddle Meddler) string {
 	return "nfs://" + l.Addr().String() + "/"
 }
 
-func (s Server) relayCalls(client net.Conn, meddle Meddler) {
+func (s *Server) relayCalls(client net.Conn, meddle Meddler) {
 	const programAt, versionAt, procedureAt, resultsAt, nfs = 16, 20, 24, 28, 100003
 	defer client.Close()
 	server, err := net.Dial("tcp", "127.0.0.1:"+s.Port)

@@ -178,3 +178,32 @@ func HalfOfAFile(t *testing.T, name string) []byte {
 	must.OK(t, err)
 	return out.Bytes()
 }
+
+// Write makes files below a directory, with those that lead to them. Each holds its own path.
+func Write(t *testing.T, top string, paths ...string) {
+	t.Helper()
+	for _, path := range paths {
+		at := filepath.Join(top, path)
+		must.OK(t, os.MkdirAll(filepath.Dir(at), 0o755), os.WriteFile(at, []byte(path), 0o644))
+	}
+}
+
+// SameContents is SameTree for all but the two directories themselves.
+func SameContents(t *testing.T, got, want string) {
+	t.Helper()
+	_, got, _ = strings.Cut(DescribeTree(t, got), "\n")
+	_, want, _ = strings.Cut(DescribeTree(t, want), "\n")
+	if got != want {
+		t.Fatalf("got:\n%s\nwant:\n%s", got, want)
+	}
+}
+
+// AwaitNextTick returns once the kernel dates files later than all that have changed so far.
+func AwaitNextTick(t *testing.T) {
+	began := time.Now()
+	must.Soon(t, "the next tick", func() bool {
+		var now unix.Timespec
+		must.OK(t, unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now))
+		return time.Unix(now.Unix()).After(began)
+	})
+}

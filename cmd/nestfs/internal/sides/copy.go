@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"path"
 	"strings"
-	"syscall"
 
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/transfer"
 )
@@ -62,10 +61,7 @@ func (c *Copy) Run(ctx context.Context, from, to Side) (err error) {
 	if err == nil && target.sync != nil {
 		err = target.sync(ctx)
 	}
-	if errors.Is(err, syscall.ENOSPC) && to.IsClaim() {
-		return fmt.Errorf("%w; the claim %s or its server's disk is full, so grow it or delete files", err, to.claim)
-	}
-	return err
+	return to.explainFull(err)
 }
 
 // prepare decides, as cp does, whether the source goes into the target or becomes it.

@@ -83,7 +83,7 @@ func (c checkup) claimProblems() (found []problem) {
 		found = append(found, problem{true, "The claim " + name + " cannot be served.", "Its events say why."})
 	}
 	for _, v := range c.claims {
-		subject, makeRoom := "The claim "+v.Name, "Raise its request, or delete data."
+		subject, makeRoom := "The claim "+v.Name, "Raise its request, or delete data with nestfs du and rm."
 		if c.standalone {
 			subject, makeRoom = "The export", "Raise --size, or delete data."
 		}

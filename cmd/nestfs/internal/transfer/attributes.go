@@ -6,6 +6,8 @@ import (
 	"time"
 )
 
+const setID = fs.ModeSetuid | fs.ModeSetgid
+
 var specialModes = map[uint32]fs.FileMode{0o4000: fs.ModeSetuid, 0o2000: fs.ModeSetgid, 0o1000: fs.ModeSticky}
 
 // unixMode returns the twelve bits that chmod takes.

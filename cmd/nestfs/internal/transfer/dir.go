@@ -23,6 +23,10 @@ type dir interface {
 	put(name string, e *Entry) error
 	// link is put for a further name of the file at a path below top.
 	link(name string, top dir, path string) error
+	// update gives a file that exists an entry's attributes, and syncs it.
+	update(name string, e *Entry) error
+	// unlink removes anything but a directory.
+	unlink(name string) error
 	// mark makes an empty file, which discard is to remove.
 	mark(temporary string) error
 	// discard removes a temporary name, if it exists, and warns if it cannot.
@@ -34,34 +38,50 @@ type dir interface {
 	setTime(mtime time.Time) error
 	// finish gives the directory an entry's attributes, unless that is nil, and syncs it.
 	finish(e *Entry) error
-	// source returns the tree at a name, or the directory's own as ".". Its top is called as.
-	source(name, as string) Source
+	// find starts a walk at a name, or at the directory itself as ".". The path of what it finds is as.
+	find(name, as string) (found, error)
 	close()
 }
 
 var (
-	errIsDirectory  = errors.New("a directory is in the way; remove it, or choose another destination")
-	errNotDirectory = errors.New("a file is in the way of a directory; remove it, or choose another destination")
-	errIsLink       = errors.New("a symbolic link is in the way of a directory, and links are not followed; " +
-		"remove it, or copy to where it leads")
-	errIsSpecial = errors.New("a link or a special file is in the way; remove it, or choose another destination")
-	errTooDeep   = fmt.Errorf("the tree is more than %d directories deep", maxDepth)
-	errOutside   = errors.New("that name leads outside the destination, so it is refused")
+	errTooDeep = fmt.Errorf("the tree is more than %d directories deep", maxDepth)
+	errOutside = errors.New("that name leads outside the destination, so it is refused")
 )
 
-// checkIsDir says why an entry cannot be opened as a directory.
-func checkIsDir(e *Entry) error {
+// An obstacle is what has a name that a copy needs, and what to do but remove it.
+type obstacle struct{ what, otherwise string }
+
+var (
+	directoryInTheWay = obstacle{"a directory is in the way", "choose another destination"}
+	fileInTheWay      = obstacle{"a file is in the way of a directory", "choose another destination"}
+	specialInTheWay   = obstacle{"a link or a special file is in the way", "choose another destination"}
+	linkInTheWay      = obstacle{
+		"a symbolic link is in the way of a directory, and links are not followed", "copy to where it leads",
+	}
+)
+
+func (o obstacle) in(d dir) error {
+	remove := "remove it"
+	if _, isRemote := d.(remoteDir); isRemote {
+		remove = "remove it with nestfs rm"
+	}
+	return fmt.Errorf("%s; %s, or %s", o.what, remove, o.otherwise)
+}
+
+// checkIsDir says why an entry of d cannot be opened as a directory.
+func checkIsDir(d dir, e *Entry) error {
 	switch {
 	case e.Mode.IsDir():
 		return nil
 	case e.Mode&fs.ModeSymlink != 0:
-		return errIsLink
+		return linkInTheWay.in(d)
 	}
-	return errNotDirectory
+	return fileInTheWay.in(d)
 }
 
 // A Place is a name in a directory, which may not exist. The name "." is the directory itself.
 type Place struct {
+	job  *Job
 	dir  dir
 	Name string
 	// route has the names that lead to the directory, from the top of its machine or server.
@@ -69,13 +89,18 @@ type Place struct {
 }
 
 // Parent returns the place of p's directory.
-func (p Place) Parent() Place { return Place{p.dir, ".", p.route} }
+func (p Place) Parent() Place { return Place{p.job, p.dir, ".", p.route} }
 
 // Stat describes what is at the place.
 func (p Place) Stat() (*Entry, error) { return p.dir.stat(p.Name) }
 
 // Source returns the tree at the place. Its top is called as, which may be ".".
-func (p Place) Source(as string) Source { return p.dir.source(p.Name, as) }
+func (p Place) Source(as string) Source { return &treeSource{top: p, as: as} }
+
+func (p Place) find(as string) (found, error) {
+	f, err := p.dir.find(p.Name, as)
+	return f, failedAt(p.Name, err)
+}
 
 // Close lets go of the directory.
 func (p Place) Close() { p.dir.close() }

@@ -28,7 +28,7 @@ func (j *Job) Local(at string) (Place, error) {
 		dir = filepath.Dir(dir)
 	}
 	root, err := os.OpenRoot(dir)
-	return Place{localDir{j, root}, name, localRoute(dir)}, err
+	return Place{j, localDir{j, root}, name, localRoute(dir)}, err
 }
 
 // localRoute returns the names that lead to a directory through no link, or none if that cannot be told.
@@ -60,7 +60,7 @@ func (d localDir) stat(name string) (*Entry, error) {
 func (d localDir) open(name string) (dir, error) {
 	if e, err := d.stat(name); err != nil {
 		return nil, err
-	} else if err := checkIsDir(e); err != nil {
+	} else if err := checkIsDir(d, e); err != nil {
 		return nil, err
 	}
 	root, err := d.root.OpenRoot(name)
@@ -83,6 +83,8 @@ func (d localDir) rmdir(name string) error {
 	}
 	return d.root.Remove(name)
 }
+
+func (d localDir) unlink(name string) error { return d.root.Remove(name) }
 
 // install has a file made under a temporary name, and then gives it its own.
 func (d localDir) install(name string, create func(temporary string) error) error {
@@ -159,6 +161,24 @@ func (d localDir) writeFile(name string, e *Entry) error {
 	return err
 }
 
+func (d localDir) update(name string, e *Entry) error {
+	if !e.Mode.IsRegular() {
+		return d.apply(name, e) // the directory's sync takes it along
+	}
+	if len(e.xattrs)+len(e.over.xattrs) > 0 && e.over.Mode&0o200 == 0 {
+		_ = d.root.Chmod(name, e.over.Mode|0o200) // without it, setXattrs warns
+	}
+	f, err := d.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if errors.Is(err, fs.ErrPermission) {
+		return d.apply(name, e)
+	} else if err != nil {
+		return err
+	}
+	defer f.Close()
+	d.setXattrs(f, e)
+	return cmp.Or(d.apply(name, e), syncAttributes(f))
+}
+
 func (d localDir) link(name string, top dir, path string) error {
 	root := top.(localDir).root
 	below, err := filepath.Rel(root.Name(), d.root.Name())
@@ -186,9 +206,14 @@ func (d localDir) finish(e *Entry) error {
 			return err
 		}
 	}
-	err = f.Sync()
+	return syncAttributes(f)
+}
+
+// syncAttributes syncs a directory, or a file that is open only for reading.
+func syncAttributes(f *os.File) error {
+	err := f.Sync()
 	if runtime.GOOS == "windows" || errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
-		return nil // not every system can sync a directory
+		return nil // not every system can
 	}
 	return err
 }
@@ -197,6 +222,11 @@ func (d localDir) setXattrs(f *os.File, e *Entry) {
 	for name, value := range e.xattrs {
 		if err := setXattr(f, name, value); err != nil {
 			d.job.warn(e.Path, "extended attributes that cannot be set here are dropped")
+		}
+	}
+	for _, name := range e.staleXattrs() {
+		if err := removeXattr(f, name); err != nil {
+			d.job.warn(e.Path, "extended attributes that cannot be removed here stay")
 		}
 	}
 }

@@ -2,9 +2,13 @@ package transfer
 
 import (
 	"os"
+	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
+
+func ctimeOf(st *syscall.Stat_t) time.Time { return time.Unix(st.Ctim.Unix()) }
 
 const writebackEvery = 8 * chunkSize
 

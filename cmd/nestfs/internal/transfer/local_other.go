@@ -11,7 +11,7 @@ import (
 
 // describe knows no owners, and gives the modes that a new file has on Linux.
 func describe(info fs.FileInfo) (e *Entry, id fileID, names uint64) {
-	e = &Entry{Mode: info.Mode() &^ 0o022, Mtime: info.ModTime()}
+	e = &Entry{Mode: info.Mode() &^ 0o022, Mtime: info.ModTime(), madeUpMode: true}
 	if e.Mode.IsRegular() {
 		e.Size = info.Size()
 	}
@@ -32,4 +32,5 @@ func localExtents(_ *os.File, size int64) ([]extent, error) { return wholeFile(s
 
 func (localDir) mknod(string, *Entry) error              { return errors.ErrUnsupported }
 func readXattrs(string) (map[string][]byte, bool, error) { return nil, false, nil }
+func removeXattr(*os.File, string) error                 { return errors.ErrUnsupported }
 func setXattr(*os.File, string, []byte) error            { return errors.ErrUnsupported }

@@ -10,35 +10,49 @@ import (
 	"syscall"
 )
 
-func (d localDir) source(name, as string) Source {
+func (d localDir) find(name, as string) (found, error) {
 	at := filepath.Join(d.root.Name(), name)
-	return &treeSource{job: d.job, top: func() (found, error) {
-		info, err := os.Stat(at + string(filepath.Separator)) // a directory may be named through a link
-		if err != nil {
-			info, err = os.Lstat(at)
-		}
-		if err != nil {
-			return found{}, err
-		}
-		return d.found(at, as, info), nil
-	}}
+	info, err := os.Stat(at + string(filepath.Separator)) // a directory may be named through a link
+	if err != nil {
+		info, err = os.Lstat(at)
+	}
+	if err != nil {
+		return found{}, err
+	}
+	return foundLocally(at, as, info), nil
 }
 
-func (d localDir) found(at, as string, info fs.FileInfo) found {
+func foundLocally(at, as string, info fs.FileInfo) found {
 	e, id, names := describe(info)
-	e.Path, e.load = as, func() error { return d.load(at, e) }
+	e.Path, e.load = as, func(e *Entry) error { return loadLocal(at, e) }
+	f := found{Entry: e, id: id, names: names}
 	if e.Mode.IsRegular() {
 		e.live = localFile{path: at, listed: info}
+	} else if e.Mode.IsDir() {
+		f.contents = localContents{at, as, info}
 	}
-	return found{e, id, names, func(visit func(found) error) error {
-		return listLocal(at, info, func(child fs.FileInfo) error {
-			return visit(d.found(filepath.Join(at, child.Name()), path.Join(as, child.Name()), child))
-		})
-	}}
+	return f
 }
 
-func listLocal(at string, listed fs.FileInfo, visit func(fs.FileInfo) error) error {
-	dir, err := openListed(at, listed)
+type localContents struct {
+	at, as string
+	listed fs.FileInfo
+}
+
+func (c localContents) stat(name string) (*Entry, error) {
+	if err := checkName(name); err != nil {
+		return nil, err
+	}
+	info, err := os.Lstat(filepath.Join(c.at, name))
+	if err != nil {
+		return nil, err
+	}
+	e, _, _ := describe(info)
+	return e, nil
+}
+
+func (c localContents) list(visit func(found) error) error {
+	dir, err := openListed(c.at, c.listed)
 	if err != nil {
 		return err
 	}
@@ -51,24 +65,21 @@ func listLocal(at string, listed fs.FileInfo, visit func(fs.FileInfo) error) err
 			return err
 		}
 		for _, child := range children {
-			if err := visit(child); err != nil {
+			name := child.Name()
+			if err := visit(foundLocally(filepath.Join(c.at, name), path.Join(c.as, name), child)); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-func (d localDir) load(at string, e *Entry) (err error) {
+func loadLocal(at string, e *Entry) (err error) {
 	switch {
 	case e.Mode&fs.ModeSymlink != 0:
 		e.Target, err = os.Readlink(at)
 		e.Target = filepath.ToSlash(e.Target)
 	case e.Mode.IsRegular() || e.Mode.IsDir():
-		var hasOthers bool
-		e.xattrs, hasOthers, err = readXattrs(at)
-		if hasOthers {
-			d.job.warn(e.Path, otherXattrsDropped)
-		}
+		e.xattrs, e.hasOtherXattrs, err = readXattrs(at)
 	}
 	return err
 }

@@ -19,7 +19,7 @@ import (
 // describe returns a file's entry, which file it is, and how many names it has.
 func describe(info fs.FileInfo) (e *Entry, id fileID, names uint64) {
 	st := info.Sys().(*syscall.Stat_t)
-	e = &Entry{Mode: info.Mode(), UID: st.Uid, GID: st.Gid, Mtime: info.ModTime(), inode: st.Ino}
+	e = &Entry{Mode: info.Mode(), UID: st.Uid, GID: st.Gid, Mtime: info.ModTime(), ctime: ctimeOf(st), inode: st.Ino}
 	if e.Mode.IsRegular() {
 		e.Size = info.Size()
 	}
@@ -77,8 +77,10 @@ func (d localDir) setTimeOf(name string, e *Entry) error {
 
 // readXattrs returns the user.* attributes, and whether the file has others that are worth a warning.
 func readXattrs(at string) (values map[string][]byte, hasOthers bool, _ error) {
-	if size, err := unix.Listxattr(at, nil); err != nil || size == 0 {
+	if size, err := unix.Listxattr(at, nil); err != nil {
 		return nil, false, nil //nolint:nilerr // this file system has none
+	} else if size == 0 {
+		return map[string][]byte{}, false, nil
 	}
 	buf := make([]byte, 64<<10)
 	size, err := unix.Listxattr(at, buf)
@@ -100,6 +102,10 @@ func readXattrs(at string) (values map[string][]byte, hasOthers bool, _ error) {
 		values[name] = bytes.Clone(buf[:n])
 	}
 	return values, hasOthers, nil
+}
+
+func removeXattr(f *os.File, name string) error {
+	return unix.Fremovexattr(int(f.Fd()), xattrPrefix+name)
 }
 
 func setXattr(f *os.File, name string, value []byte) error {

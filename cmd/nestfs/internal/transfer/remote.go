@@ -20,6 +20,8 @@ import (
 // maxTries bounds the repeats of a step that a server answers but does not do.
 const maxTries = 10
 
+var errNotExported = errors.New("the server exports no such path")
+
 // A server is a session, as one job uses it.
 type server struct {
 	*redial.Session
@@ -51,15 +53,15 @@ func (j *Job) Remote(session *redial.Session, at string) (Place, error) {
 		}
 		switch rest := names[mounted:]; len(rest) {
 		case 0:
-			return Place{top, ".", names}, nil
+			return Place{j, top, ".", names}, nil
 		case 1:
-			return Place{top, rest[0], names[:mounted]}, nil
+			return Place{j, top, rest[0], names[:mounted]}, nil
 		default:
 			_, err := top.open(rest[0])
 			return Place{}, failedAt(rest[0], cmp.Or(err, fs.ErrNotExist))
 		}
 	}
-	return Place{}, errors.New("the server exports no such path")
+	return Place{}, errNotExported
 }
 
 var modeByType = map[gonfs.FileType]fs.FileMode{
@@ -71,7 +73,7 @@ var modeByType = map[gonfs.FileType]fs.FileMode{
 func entryOf(a nfsclient.Attr) *Entry {
 	e := &Entry{
 		Mode: modeByType[a.Type] | fromUnixMode(a.FileMode), UID: a.UID, GID: a.GID,
-		Mtime: a.Mtime, major: a.SpecData[0], minor: a.SpecData[1], inode: a.Fileid,
+		Mtime: a.Mtime, ctime: a.Ctime, major: a.SpecData[0], minor: a.SpecData[1], inode: a.Fileid,
 	}
 	if e.Mode.IsRegular() {
 		e.Size = int64(min(a.Filesize, math.MaxInt64))
@@ -102,7 +104,7 @@ func (d remoteDir) stat(name string) (*Entry, error) {
 func (d remoteDir) open(name string) (dir, error) {
 	h, a, err := d.lookup(name)
 	if err == nil {
-		err = checkIsDir(entryOf(a))
+		err = checkIsDir(d, entryOf(a))
 	}
 	return remoteDir{d.server, h}, err
 }
@@ -119,6 +121,18 @@ func (d remoteDir) rmdir(name string) error {
 		return err // version 4 would remove a file too
 	}
 	return d.Do(func(c *nfsclient.Client) error { return c.Rmdir(d.handle, name) })
+}
+
+func (d remoteDir) unlink(name string) error {
+	return d.Do(func(c *nfsclient.Client) error { return c.Remove(d.handle, name) })
+}
+
+func (d remoteDir) update(name string, e *Entry) error {
+	h, _, err := d.lookup(name)
+	if err != nil {
+		return err
+	}
+	return d.apply(h, e)
 }
 
 // private is how a file starts, until it has its own mode.
@@ -174,7 +188,7 @@ func (d remoteDir) rename(h nfsclient.Handle, temporary, name string) error {
 	case now == h:
 		return nil // it was done, and the reply was lost
 	case a.Type == gonfs.FileTypeDirectory:
-		return errIsDirectory
+		return directoryInTheWay.in(d)
 	}
 	return err
 }
@@ -187,12 +201,12 @@ func (d remoteDir) mark(temporary string) error {
 }
 
 func (d remoteDir) discard(temporary string) {
-	if d.Do(func(c *nfsclient.Client) error { return c.Remove(d.handle, temporary) }) == nil {
+	if d.unlink(temporary) == nil {
 		return
 	}
 	// A server that refuses all changes says so even of a name that does not exist.
 	if _, err := d.stat(temporary); err != syscall.ENOENT && err != syscall.EACCES {
-		d.job.warn(temporary, temporariesStay)
+		d.job.warn(temporary, temporariesStay+" with nestfs rm")
 	}
 }
 
@@ -252,6 +266,12 @@ func (s server) apply(h nfsclient.Handle, e *Entry) error {
 		if err == syscall.EOPNOTSUPP {
 			s.job.warn(e.Path, "extended attributes are dropped, as the server or its disk has none")
 		} else if err != nil {
+			return fmt.Errorf("the attribute %s: %w", name, err)
+		}
+	}
+	for _, name := range e.staleXattrs() {
+		err := s.Do(func(c *nfsclient.Client) error { return c.RemoveXattr(h, name) })
+		if err != nil && err != syscall.ENODATA {
 			return fmt.Errorf("the attribute %s: %w", name, err)
 		}
 	}

@@ -14,33 +14,32 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 )
 
-func (d remoteDir) source(name, as string) Source {
-	return &treeSource{job: d.job, top: func() (found, error) {
-		h, a, err := d.lookup(name)
-		if err != nil {
-			return found{}, failedAt(name, err)
-		}
-		if !d.Has42 {
-			d.job.warn(as, "the server's NFSv4.2 is off, so any extended attributes are dropped")
-		}
-		return d.found(h, a, as), nil
-	}}
+func (d remoteDir) find(name, as string) (found, error) {
+	h, a, err := d.lookup(name)
+	return d.found(h, a, as), err
 }
 
 func (s server) found(h nfsclient.Handle, a nfsclient.Attr, as string) found {
 	e := entryOf(a)
-	e.Path, e.load = as, func() error { return s.load(h, e) }
+	e.Path, e.fromVersion3, e.load = as, !s.Has42, func(e *Entry) error { return s.load(h, e) }
+	f := found{Entry: e, id: fileID{a.FSID, a.Fileid}, names: uint64(a.Nlink), used: int64(a.Used)}
 	if e.Mode.IsRegular() {
 		e.live = remoteFile{server: s, handle: h}
+	} else if e.Mode.IsDir() {
+		f.contents = remoteContents{remoteDir{s, h}, as}
 	}
-	if !s.Has42 && mayBeClamped(e.Mtime) {
-		s.job.warn(as, "the server's NFSv4.2 is off, so dates that come out as 1970 or 2106 may lie beyond those")
-	}
-	return found{e, fileID{a.FSID, a.Fileid}, uint64(a.Nlink), func(visit func(found) error) error {
-		return s.list(h, func(child nfsclient.Entry) error {
-			return visit(s.found(child.Handle, child.Attr, path.Join(as, child.Name)))
-		})
-	}}
+	return f
+}
+
+type remoteContents struct {
+	remoteDir
+	as string
+}
+
+func (c remoteContents) list(visit func(found) error) error {
+	return c.server.list(c.handle, func(child nfsclient.Entry) error {
+		return visit(c.found(child.Handle, child.Attr, path.Join(c.as, child.Name)))
+	})
 }
 
 // list visits a directory's entries, each with its handle and attributes.

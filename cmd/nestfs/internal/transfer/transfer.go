@@ -7,6 +7,9 @@
 //
 // A file is written under a temporary name, and renamed once it is whole and
 // synced. So however a copy ends, each name has its old file or its new one.
+//
+// A sync first compares two trees, and then copies a Source that has only what differs.
+// A removal is a copy too, of entries that take their names away.
 package transfer
 
 import (
@@ -46,17 +49,43 @@ type Entry struct {
 	// sameAs, if not empty, is the path of an earlier entry of which this is a hard link.
 	sameAs       string
 	major, minor uint32
-	// xattrs are named without the prefix "user.".
+	// xattrs are named without the prefix "user.". They are nil where a disk or a protocol has none.
 	xattrs map[string][]byte
+	// ctime is when anything about the file last changed, by its own disk's clock. Windows has none.
+	ctime time.Time
 
 	// load, if not nil, fills in whatever takes further calls. Several may run at once.
-	load func() error
+	load func(*Entry) error
 	// content is a regular file's. If live is not nil, it comes from that, just before it is read.
 	content content
 	live    liveFile
 	inode   uint64
 	// unpacked says that it is from an archive.
 	unpacked bool
+	// hasOtherXattrs says that the file has attributes beside those of user.*.
+	hasOtherXattrs bool
+	// fromVersion3 says that NFSv3 described it, which lacks attributes and some dates.
+	fromVersion3 bool
+	// madeUpMode says that its system has no owners and no modes.
+	madeUpMode bool
+
+	// action is what a sync or a removal has decided for it. It is "" in a copy.
+	action Action
+	// over is the file that an Update is for, as it was when it was compared.
+	over *Entry
+}
+
+// staleXattrs returns the names of the attributes that an Update must remove.
+func (e *Entry) staleXattrs() (names []string) {
+	if e.over == nil || e.xattrs == nil {
+		return nil
+	}
+	for name := range e.over.xattrs {
+		if _, stays := e.xattrs[name]; !stays {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // A content is the data of a file.
@@ -103,12 +132,27 @@ func (j *Job) warn(path, loss string) {
 	}
 }
 
+// warnOfVersion3 names what a source cannot tell of its files.
+func (j *Job) warnOfVersion3(e *Entry) {
+	j.warn(e.Path, "the server's NFSv4.2 is off, so any extended attributes are dropped")
+	if mayBeClamped(e.Mtime) {
+		j.warn(e.Path, "the server's NFSv4.2 is off, so dates that come out as 1970 or 2106 may lie beyond those")
+	}
+}
+
+// ownerOf returns the owner that a file is to have.
+func (j *Job) ownerOf(e *Entry) (uid, gid uint32) {
+	return *cmp.Or(j.UID, &e.UID), *cmp.Or(j.GID, &e.GID)
+}
+
+// choosesOwner reports whether the user has named an owner.
+func (j *Job) choosesOwner() bool { return j.UID != nil || j.GID != nil }
+
 // keepsOurOwner is told that a file could not be given away, and returns the mode that
 // it may have. A file that stays ours must not become setuid to us.
 func (j *Job) keepsOurOwner(e *Entry) (fs.FileMode, error) {
-	const setID = fs.ModeSetuid | fs.ModeSetgid
 	switch {
-	case j.UID != nil || j.GID != nil: // the user has chosen the owner
+	case j.choosesOwner():
 		return 0, errors.New("only root may change its owner; leave out --chown")
 	case e.Mode.IsDir() || e.Mode&setID == 0:
 		return e.Mode, nil
@@ -179,7 +223,10 @@ func (j *Job) Copy(ctx context.Context, from Source, to Sink) error {
 }
 
 func (j *Job) enqueue(ctx context.Context, queue chan<- pending, e *Entry, isStream bool) error {
-	e.UID, e.GID = *cmp.Or(j.UID, &e.UID), *cmp.Or(j.GID, &e.GID)
+	e.UID, e.GID = j.ownerOf(e)
+	if e.fromVersion3 {
+		j.warnOfVersion3(e)
+	}
 	p := pending{e, make(chan error, 1), make(chan struct{})}
 	isLarge := e.content != nil && e.Size > smallFile
 	select {
@@ -205,9 +252,12 @@ func (j *Job) enqueue(ctx context.Context, queue chan<- pending, e *Entry, isStr
 // load does what can be done ahead of an entry's turn. That includes reading a small file.
 func (j *Job) load(ctx context.Context, e *Entry) error {
 	if e.load != nil {
-		if err := e.load(); err != nil {
+		if err := e.load(e); err != nil {
 			return err
 		}
+	}
+	if e.hasOtherXattrs {
+		j.warn(e.Path, otherXattrsDropped)
 	}
 	if e.content != nil || e.live != nil && e.Size <= smallFile {
 		return j.openContent(ctx, e)

@@ -80,7 +80,7 @@ func (s *treeSink) put(e *Entry) error {
 	case !isInside(e.Path) || e.sameAs != "" && !isInside(e.sameAs):
 		return errOutside
 	case e.Path == "." && !e.Mode.IsDir():
-		return errIsDirectory
+		return directoryInTheWay.in(s.top.dir)
 	}
 	if err := s.makeTop(); err != nil {
 		return err
@@ -88,11 +88,14 @@ func (s *treeSink) put(e *Entry) error {
 	if e.Path == "." {
 		return s.putTop(e)
 	}
+	if last := s.levels[len(s.levels)-1]; e.action == Delete && last.path == e.Path {
+		last.attrs = nil // it is about to go
+	}
 	parent, err := s.goTo(path.Dir(e.Path))
 	if err != nil {
 		return err
 	}
-	if !e.Mode.IsDir() {
+	if !e.Mode.IsDir() || e.action == Delete {
 		return s.putIn(parent, path.Base(e.Path), e)
 	}
 	if err := s.enter(parent, path.Base(e.Path), permWhileFilled(e)); err != nil {
@@ -147,7 +150,7 @@ func (s *treeSink) putIn(parent *level, name string, e *Entry) error {
 		}
 		return parent.link(name, s.levels[0].dir, e.sameAs)
 	}
-	if e.Size > smallFile || s.job.InFlight == 1 {
+	if e.content != nil && e.Size > smallFile || s.job.InFlight == 1 {
 		return parent.write(name, e)
 	}
 	s.slots <- struct{}{}
@@ -161,16 +164,46 @@ func (s *treeSink) putIn(parent *level, name string, e *Entry) error {
 }
 
 func (l *level) write(name string, e *Entry) error {
+	switch e.action {
+	case Delete:
+		return l.remove(name, e)
+	case Update:
+		return l.updateIfUnchanged(name, e)
+	}
 	if err := l.checkReplaces(name, e); err != nil {
 		return err
 	}
 	return l.put(name, e)
 }
 
+func (l *level) remove(name string, e *Entry) error {
+	remove := l.unlink
+	if e.Mode.IsDir() {
+		remove = l.rmdir
+	}
+	if err := remove(name); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// updateIfUnchanged does not give the source's time to other data, which would then pass for the source's.
+func (l *level) updateIfUnchanged(name string, e *Entry) error {
+	now, err := l.stat(name)
+	if err != nil {
+		return err
+	}
+	if now.Mode.Type() != e.over.Mode.Type() || now.Size != e.over.Size || !now.Mtime.Equal(e.over.Mtime) {
+		return errors.New("it has just changed in the destination; run the sync again")
+	}
+	return l.update(name, e)
+}
+
 // checkReplaces refuses to replace what cp -a would spare. That writes a file through a link or
 // into a device, which we never do. An archive's file replaces those, as it does in tar.
+// A sync has looked already.
 func (l *level) checkReplaces(name string, e *Entry) error {
-	if l.madeAt != nil {
+	if l.madeAt != nil || e.action != "" {
 		return nil
 	}
 	old, err := l.stat(name)
@@ -180,9 +213,9 @@ func (l *level) checkReplaces(name string, e *Entry) error {
 	case err != nil:
 		return err
 	case old.Mode.IsDir():
-		return errIsDirectory
+		return directoryInTheWay.in(l.dir)
 	case e.Mode.IsRegular() && !old.Mode.IsRegular() && !e.unpacked:
-		return errIsSpecial
+		return specialInTheWay.in(l.dir)
 	}
 	return nil
 }
@@ -208,29 +241,47 @@ func (s *treeSink) goTo(to string) (*level, error) {
 	}
 }
 
-func (s *treeSink) enter(parent *level, name string, perm fs.FileMode) (err error) {
+func (s *treeSink) enter(parent *level, name string, perm fs.FileMode) error {
 	if len(s.levels) > maxDepth {
 		return errTooDeep
 	}
 	parent.awaitName(name)
 	next := &level{path: path.Join(parent.path, name)}
-	next.dir, err = parent.mkdir(name, perm)
-	if err == nil {
-		next.madeAt = &Place{dir: parent.dir, Name: name}
-	} else if errors.Is(err, fs.ErrExist) {
-		// An archive may come back to a directory, which then keeps the time that it was given.
-		next.attrs, err = parent.stat(name)
-		if err == nil {
-			next.dir, err = parent.open(name)
-		}
-		if err == nil {
-			next.makeWritable(next.attrs)
-		}
+	// A server that is full refuses even to make a directory that it has.
+	err := fs.ErrNotExist
+	if parent.madeAt == nil {
+		err = next.openIn(parent, name)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = next.makeIn(parent, name, perm)
 	}
 	if err == nil {
 		s.levels = append(s.levels, next)
 	}
 	return failedAt(next.path, err)
+}
+
+func (l *level) makeIn(parent *level, name string, perm fs.FileMode) (err error) {
+	l.dir, err = parent.mkdir(name, perm)
+	if errors.Is(err, fs.ErrExist) {
+		return l.openIn(parent, name)
+	}
+	l.madeAt = &Place{dir: parent.dir, Name: name}
+	return err
+}
+
+// openIn opens a directory that exists. Unless an entry describes it, it keeps the time that it has.
+func (l *level) openIn(parent *level, name string) error {
+	old, err := parent.stat(name)
+	if err != nil {
+		return err
+	}
+	if l.dir, err = parent.open(name); err != nil {
+		return err
+	}
+	l.attrs = old
+	l.makeWritable(old)
+	return nil
 }
 
 func (s *treeSink) leave() error {
