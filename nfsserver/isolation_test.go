@@ -167,7 +167,7 @@ func TestOpenNamesWhatIsWrong(t *testing.T) {
 		{"another nestfs is serving", Config{Dir: f.path(), StateDir: t.TempDir()}},
 		{"could not be hidden", Config{Dir: deep, StateDir: filepath.Join(deep, "a", "b")}},
 		{"newer nestfs", withRecord("server.json", `{"format":2,"data":[]}`)},
-		{"newer nestfs", withRecord("locks.journal", "nestlock\x00\x00\x00\x04")},
+		{"newer nestfs", withRecord("locks.journal", "nestlock\x00\x00\x00\x05")},
 		{"damaged", withRecord("server.json", `{"format":1,`)},
 	} {
 		if _, err := Open(c.config); err == nil || !strings.Contains(err.Error(), c.want) {

@@ -6,6 +6,7 @@ type Lock struct {
 	Volume string `json:"volume"`
 	Path   string `json:"path"`
 	// Client is the host name that the client gave, and Owner its number for the process.
+	// A command of nestfs is named with its host, as in "mount@laptop".
 	Client string `json:"client"`
 	Owner  uint32 `json:"owner"`
 	Offset uint64 `json:"offset"`

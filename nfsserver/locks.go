@@ -59,7 +59,7 @@ func (s *Server) lockPrograms(m *metrics) []rpc.Program {
 // isDeleted reports whether a locked file is known to exist no more.
 func (s *Server) isDeleted(f locks.File) bool {
 	handle := export.HandleOf(f.Export, f.Ref)
-	e, ref, err := s.exports.Enter(handle[:])
+	e, ref, err := s.exports.Enter(handle[:], netip.Addr{})
 	if err != nil {
 		return false // it may have yet to be exported
 	}
@@ -68,8 +68,20 @@ func (s *Server) isDeleted(f locks.File) bool {
 	return errors.Is(err, unix.ESTALE)
 }
 
+// freeLocksOf frees the locks that came through an export, which is not being served.
+func (s *Server) freeLocksOf(id export.ID) {
+	if s.ServesNFS4() {
+		s.clients.ForgetExport(id)
+	}
+	s.locks.Release(func(f locks.File, _ locks.Lock) bool { return f.Export == id })
+}
+
 // Locks returns the locks that are held, by volume, path and offset.
 func (s *Server) Locks() []Lock {
+	byID := map[locks.VolumeID]*Volume{}
+	for _, v := range s.Volumes() {
+		byID[v.id] = v
+	}
 	list := []Lock{}
 	for _, held := range s.locks.List() {
 		l := Lock{
@@ -83,8 +95,8 @@ func (s *Server) Locks() []Lock {
 		if held.IsLeased() {
 			l.Version = 4
 		}
-		if e := s.exports.Find(held.File.Export); e != nil {
-			l.Volume, l.Path = e.Name(), e.Volume.Path(held.File.Ref)
+		if v := byID[s.locks.VolumeOf(held.File)]; v != nil {
+			l.Volume, l.Path = v.Name(), v.store.Path(held.File.Ref)
 		}
 		list = append(list, l)
 	}

@@ -5,6 +5,7 @@ package nfsserver
 import (
 	"fmt"
 	"net"
+	"os"
 	"testing"
 	"time"
 
@@ -55,6 +56,60 @@ func TestAWaiterGetsAFreedLockWithinItsCall(t *testing.T) {
 	must.OK(t, f.Unlock(h, alice)) // on the same connection
 	must.OK(t, <-outcome)
 	must.Is(t, "cancelling too late", f.CancelLock(h, bob), unix.EAGAIN)
+}
+
+// alias exports the volume at another path, and returns the handle that the file f has there.
+func (f *fixture) alias(at string) handle {
+	f.t.Helper()
+	must.OK(f.t, f.served.Export(at, ExportOptions{}))
+	return must.Get(f.lookup(must.Get(f.Mount(at))(f.t), "f"))(f.t)
+}
+
+func TestTheExportsOfAVolumeShareItsLocks(t *testing.T) {
+	f := serve(t, &fixture{})
+	h, alias := f.file(f.root, "f", ""), f.alias("/alias")
+	must.Contains(t, fmt.Sprint(f.served.Export("/alias", ExportOptions{})), "exported already")
+	for _, holder := range []*nfsclient.Client{f.Client, must.Get(f.Version41("alice"))(t)} {
+		must.OK(t, holder.Lock(alias, alice, false))
+		for _, rival := range []*nfsclient.Client{f.Client, must.Get(f.Version41("bob"))(t)} {
+			must.Is(t, "a lock", rival.Lock(h, bob, false), unix.EAGAIN)
+			must.Is(t, "a test", rival.TestLock(h, bob), unix.EAGAIN)
+		}
+		outcome := f.waitFor(t, h, bob)
+		must.OK(t, holder.Unlock(alias, alice))
+		must.OK(t, <-outcome, f.Unlock(h, bob))
+	}
+}
+
+func TestUnexportFreesOnlyTheLocksThatCameThroughItsPath(t *testing.T) {
+	f := serve(t, &fixture{})
+	h, alias := f.file(f.root, "f", ""), f.alias("/alias")
+	part := func(client string, offset uint64) nfsclient.Lock {
+		return nfsclient.Lock{Client: client, Offset: offset, Length: 1, Exclusive: true}
+	}
+	must.OK(t, f.Lock(h, part("alice", 0), false), f.Lock(alias, part("alice", 1), false))
+	outcome := f.waitFor(t, h, part("bob", 1))
+	f.served.Unexport("/alias")
+	must.OK(t, <-outcome)
+	f.restart()
+	must.Equal(t, "the list", fmt.Sprint(f.server.Locks()), "[{/ f alice 0 0 1 true 3} {/ f bob 0 1 1 true 3}]")
+}
+
+func TestLocksStayWithTheFilesOfAVolumeAndNotWithItsName(t *testing.T) {
+	dir := t.TempDir()
+	must.OK(t, os.Mkdir(dir+"/a", 0o777))
+	f := serve(t, &fixture{config: Config{Dir: dir}, volume: VolumeConfig{Dir: "a"}})
+	must.OK(t, f.Lock(f.file(f.root, "f", ""), alice, false))
+	f.stop()
+	must.OK(t, os.Rename(f.path("a"), f.path("b")))
+	f.volume.Dir = "b"
+	f.start()
+	must.Is(t, "in a renamed volume", f.Lock(f.alias("/alias"), bob, false), unix.EAGAIN)
+
+	f.stop()
+	must.OK(t, os.RemoveAll(f.path("b")), os.Mkdir(f.path("b"), 0o777), os.WriteFile(f.path("b", "f"), nil, 0o666))
+	f.start()
+	must.OK(t, f.Lock(f.alias("/alias"), bob, false))
 }
 
 func TestAWaitThatIsGivenUpLeavesNoLock(t *testing.T) {

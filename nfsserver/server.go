@@ -150,7 +150,7 @@ func (s *Server) Clients() map[netip.Addr]int {
 	return counts
 }
 
-// ServeLocal answers calls on a connection, and returns when that has ended.
+// ServeLocal answers calls on a connection, and returns when that and its last call have ended.
 // Config.Allow does not apply, so the caller must know who is at the other end.
 func (s *Server) ServeLocal(conn *net.UnixConn) { <-s.rpc.ServeLocal(conn) }
 

@@ -164,7 +164,8 @@ func (s *state) hiddenIn(root string) string {
 	return ""
 }
 
-// recordsOf returns where the index of the volume in a subdirectory is stored, and what stands for it in receipts.
+// recordsOf returns where the index of the volume in a subdirectory is stored, and what
+// stands for it in receipts and in the lock journal.
 func (s *state) recordsOf(dir string) (indexFile string, id uint64) {
 	sum := sha256.Sum256([]byte(filepath.Clean(dir)))
 	return filepath.Join(s.dir, "index", hex.EncodeToString(sum[:16])), binary.BigEndian.Uint64(sum[:])

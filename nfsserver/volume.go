@@ -16,6 +16,7 @@ import (
 
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
 	"github.com/nestfs/nestfs/nfsserver/internal/files"
+	"github.com/nestfs/nestfs/nfsserver/internal/locks"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume"
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/disk"
 )
@@ -43,6 +44,7 @@ type VolumeConfig struct {
 type Volume struct {
 	server *Server
 	dir    string
+	id     locks.VolumeID
 	name   atomic.Pointer[string]
 	store  *volume.Volume
 	files  billy.Filesystem
@@ -78,6 +80,7 @@ func (s *Server) OpenVolume(c VolumeConfig) (*Volume, error) {
 		Log:        s.log.With("volume", v.Name()),
 	}
 	config.IndexFile, config.ID = s.state.recordsOf(c.Dir)
+	v.id = locks.VolumeID(config.ID)
 	v.store, err = s.pool.Open(config)
 	if err != nil {
 		return nil, err
@@ -116,6 +119,9 @@ func (v *Volume) Close() {
 	v.mu.Unlock()
 	for _, at := range paths {
 		v.Unexport(at)
+	}
+	for _, id := range v.server.locks.AbsentExports(v.id) {
+		v.server.freeLocksOf(id)
 	}
 	v.store.Discard()
 	v.server.mu.Lock()

@@ -4,6 +4,7 @@ package export
 
 import (
 	"crypto/sha256"
+	"net/netip"
 	"path"
 	"time"
 )
@@ -56,10 +57,10 @@ func (as *ancestors) count(p string, step int) {
 
 // EnterExactly begins a call on the export at a clean path. If there is none,
 // it returns the ancestor there, or else "". The root always exists.
-func (t *Table) EnterExactly(p string) (*Export, Ancestor) {
+func (t *Table) EnterExactly(p string, from netip.Addr) (*Export, Ancestor) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	if e := enter(t.byPath[p]); e != nil {
+	if e := enter(t.byPath[p], from); e != nil {
 		return e, ""
 	}
 	if p == "/" {

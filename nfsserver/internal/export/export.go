@@ -10,6 +10,7 @@
 package export
 
 import (
+	"net/netip"
 	"sync"
 
 	"github.com/go-git/go-billy/v5"
@@ -28,6 +29,7 @@ type Export struct {
 	ReadOnly bool
 	NoSquash bool
 	Listed   bool // by showmount
+	Local    bool // only callers that have no address reach it
 	FSID     uint64
 
 	calls   sync.RWMutex // read-locked by each call in progress
@@ -47,10 +49,14 @@ func (e *Export) Terms(cred volume.Cred, waiter wait.Waiter) volume.Terms {
 // Leave ends a call that Enter or EnterPath began.
 func (e *Export) Leave() { e.calls.RUnlock() }
 
-// enter begins a call on e and returns it. It returns nil if e is nil, or has been removed.
-func enter(e *Export) *Export {
+// enter begins a call on e and returns it. It returns nil if e is nil, has been
+// removed, or is not for a caller at that address.
+func enter(e *Export, from netip.Addr) *Export {
+	if e == nil || e.Local && from.IsValid() {
+		return nil
+	}
 	// The lock is contended only by Remove, and then the answer is no.
-	if e == nil || !e.calls.TryRLock() {
+	if !e.calls.TryRLock() {
 		return nil
 	}
 	if e.removed {

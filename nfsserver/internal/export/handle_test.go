@@ -3,6 +3,7 @@
 package export
 
 import (
+	"net/netip"
 	"slices"
 	"testing"
 
@@ -31,7 +32,7 @@ func TestOnlyAHandleThatWasEverGivenOutIsStale(t *testing.T) {
 		"of Ganesha's, with no length":   {ganeshas[:4], ErrBadHandle},
 		"of Ganesha's, with a word more": {slices.Concat(ganeshas, make([]byte, 4)), ErrBadHandle},
 	} {
-		if _, _, err := new(Table).Enter(c.handle); err != c.want {
+		if _, _, err := new(Table).Enter(c.handle, netip.Addr{}); err != c.want {
 			t.Errorf("a handle %s: got %v, want %v", what, err, c.want)
 		}
 	}

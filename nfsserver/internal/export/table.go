@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"net/netip"
 	"path"
 	"slices"
 	"strings"
@@ -61,12 +62,12 @@ func (t *Table) Find(id ID) *Export {
 }
 
 // Enter begins a call on the file that a handle names.
-func (t *Table) Enter(handle []byte) (*Export, inode.Ref, error) {
+func (t *Table) Enter(handle []byte, from netip.Addr) (*Export, inode.Ref, error) {
 	id, ref, err := Parse(handle)
 	if err != nil {
 		return nil, ref, err
 	}
-	if e := enter(t.Find(id)); e != nil {
+	if e := enter(t.Find(id), from); e != nil {
 		return e, ref, nil
 	}
 	return nil, ref, unix.ESTALE
@@ -74,12 +75,12 @@ func (t *Table) Enter(handle []byte) (*Export, inode.Ref, error) {
 
 // EnterPath begins a call on the export that holds a path, and returns the
 // names that lead on from its root. It returns nil if there is no such export.
-func (t *Table) EnterPath(p string) (*Export, []string) {
+func (t *Table) EnterPath(p string, from netip.Addr) (*Export, []string) {
 	p = path.Clean("/" + p)
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	for prefix := p; ; prefix = path.Dir(prefix) {
-		if e := enter(t.byPath[prefix]); e != nil {
+		if e := enter(t.byPath[prefix], from); e != nil {
 			return e, strings.FieldsFunc(p[len(prefix):], func(r rune) bool { return r == '/' })
 		}
 		if prefix == "/" {

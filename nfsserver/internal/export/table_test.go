@@ -4,6 +4,7 @@ package export
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"testing"
 	"time"
@@ -29,7 +30,7 @@ func TestAPathLeadsToTheDeepestExportThatHoldsIt(t *testing.T) {
 		"/": "", "/ab": "", "/a/..": "",
 	} {
 		got := ""
-		if e, below := table.EnterPath(p); e != nil {
+		if e, below := table.EnterPath(p, netip.Addr{}); e != nil {
 			got = fmt.Sprint(e.Path, " ", below)
 			e.Leave()
 		}
@@ -45,7 +46,7 @@ func TestAPathLeadsToTheDeepestExportThatHoldsIt(t *testing.T) {
 func TestRemoveWaitsForCallsAndAdmitsNoMore(t *testing.T) {
 	table, file := tableOf(t, "/a"), inode.Ref{Ino: 2, Gen: 3}
 	handle := HandleOf(ID{}, file)
-	e, ref, err := table.Enter(handle[:])
+	e, ref, err := table.Enter(handle[:], netip.Addr{})
 	if ref != file || err != nil {
 		t.Fatalf("got %v, %v", ref, err)
 	}
@@ -61,10 +62,10 @@ func TestRemoveWaitsForCallsAndAdmitsNoMore(t *testing.T) {
 	}
 	e.Leave()
 	<-removed
-	if _, _, err := table.Enter(handle[:]); err != unix.ESTALE {
+	if _, _, err := table.Enter(handle[:], netip.Addr{}); err != unix.ESTALE {
 		t.Errorf("its handle: %v", err)
 	}
-	if enter(e) != nil {
+	if enter(e, netip.Addr{}) != nil {
 		t.Error("a caller that had just found it got in")
 	}
 }
@@ -75,7 +76,7 @@ func TestAnAncestorLastsAsLongAsAnExportBelowIt(t *testing.T) {
 		t.Helper()
 		for _, a := range []Ancestor{"/", "/x", "/x/y", "/z"} {
 			handle := a.Handle()
-			_, byPath := table.EnterExactly(string(a))
+			_, byPath := table.EnterExactly(string(a), netip.Addr{})
 			byHandle := table.FindAncestor(handle[:])
 			if byPath != byHandle || (byPath == a) != slices.Contains(want, a) {
 				t.Errorf("%s is %q by its path and %q by its handle; want only %v", a, byPath, byHandle, want)

@@ -9,6 +9,16 @@
 // across connections, so Identify knows a machine by those numbers. Where it cannot
 // tell, it takes the caller for another machine, which is refused rather than granted.
 //
+// # Volumes
+//
+// A lock is filed under the export that it came through. So an export's end frees just
+// its own locks, and a waiter hears of a file by its own handle. But a lock keeps others
+// out through every export of its volume, even while its own export is away.
+//
+// Each record of a lock names its volume. Older formats do not, and their locks join a
+// volume when their export is attached. Two of those may exclude each other. Neither
+// holder can be told, so both stay until they are unlocked, and both keep others out.
+//
 // # What is recorded when
 //
 // Each change is written to the journal before it is made to the table, so

@@ -12,9 +12,10 @@ import (
 // The journal is XDR: the magic and a format version, and then records, each as
 // opaque data followed by its CRC-32. Zeros follow, as room for more.
 const (
-	journalMagic = "nestlock"
-	// Formats 1 and 2 have only changes, and no machines.
-	journalFormat = 3
+	journalMagic  = "nestlock"
+	journalFormat = 4
+	// These are the first formats that have machines, and that give a lock's volume.
+	formatWithMachines, formatWithVolumes = 3, 4
 	// MaxOwnerName bounds Owner.Name.
 	MaxOwnerName = 64
 	// MaxClientName bounds Owner.Client. A kernel's host name has 64 bytes.
@@ -30,9 +31,10 @@ type record interface{ encode(*xdr.Encoder) }
 
 // A change gives a range to an owner, or takes it away.
 type change struct {
-	file File
-	lock Lock
-	set  bool // or else clear
+	file   File
+	lock   Lock
+	set    bool // or else clear
+	volume VolumeID
 }
 
 func (c change) encode(e *xdr.Encoder) {
@@ -49,6 +51,7 @@ func (c change) encode(e *xdr.Encoder) {
 	e.Uint64(c.lock.Last)
 	e.Bool(c.lock.Exclusive)
 	e.Uint64(uint64(c.lock.Asked))
+	e.Uint64(uint64(c.volume))
 }
 
 func (s sighting) encode(e *xdr.Encoder) {
@@ -100,12 +103,12 @@ func decodeRecord(data []byte, format uint32) (r record, size int) {
 		return nil, 0
 	}
 	d := xdr.NewDecoder(body)
-	if format < journalFormat {
+	if format < formatWithMachines {
 		r = decodeOldChange(&d)
 	} else if kind := d.Enum(kindSighting); kind == kindSighting {
 		r = decodeSighting(&d)
 	} else {
-		r = change{decodeFile(&d), decodeLock(&d, decodeOwner(&d)), kind == kindSet}
+		r = decodeChange(&d, kind, format)
 	}
 	if d.Err() != nil {
 		return nil, 0
@@ -113,9 +116,19 @@ func decodeRecord(data []byte, format uint32) (r record, size int) {
 	return r, len(data) - len(in.Rest())
 }
 
+func decodeChange(d *xdr.Decoder, kind, format uint32) change {
+	c := change{file: decodeFile(d), lock: decodeLock(d, decodeOwner(d)), set: kind == kindSet}
+	if format >= formatWithVolumes {
+		c.volume = VolumeID(d.Uint64())
+	}
+	return c
+}
+
 // decodeOldChange reads a record of format 1, or of format 2, which adds the lease of a lock that has one.
 func decodeOldChange(d *xdr.Decoder) change {
-	c := change{decodeFile(d), decodeLock(d, Owner{Client: d.Text(MaxClientName), SVID: d.Uint32()}), d.Bool()}
+	c := change{file: decodeFile(d)}
+	c.lock = decodeLock(d, Owner{Client: d.Text(MaxClientName), SVID: d.Uint32()})
+	c.set = d.Bool()
 	if len(d.Rest()) > 0 {
 		c.lock.Lease, c.lock.Name = decodeLease(d), d.Text(MaxOwnerName)
 	}

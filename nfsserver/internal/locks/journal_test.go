@@ -104,6 +104,13 @@ const format3 = "6e6573746c6f636b00000003" +
 	"0000000000000000000000046e6f6465000000070000000000000000000000050000000000000000" +
 	"000000000000000900000001000000e8d4a51000ef291c5c"
 
+// format4 holds the same, with the lock's volume.
+const format4 = "6e6573746c6f636b00000004" +
+	"0000002c00000002000000046e6f646500000000000000000000000000000005000000040a000001" +
+	"01020304000000014aec0b090000005c000000010000000000000000000000000000000000000000" +
+	"0000000000000000000000046e6f6465000000070000000000000000000000050000000000000000" +
+	"000000000000000900000001000000e8d4a510001122334455667788b9c8f501"
+
 func TestEveryFormatOpensWhole(t *testing.T) {
 	node, placed := Owner{Client: "node", SVID: 7}, Owner{Client: "node", SVID: 7, Machine: 5}
 	four := Owner{Client: "four", SVID: 0xfa005713, Name: "8", Lease: Lease{Boot: 0xa05161ff5c50adef}}
@@ -113,6 +120,7 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 		format1: {{node, 0, 9, true, 0}, {node, 20, math.MaxUint64, false, 0}},
 		format2: {{node, 0, 4, true, 0}, {four, 20, math.MaxUint64, false, 0}},
 		format3: {{placed, 0, 9, true, 0}},
+		format4: {{placed, 0, 9, true, 0}},
 	} {
 		path := filepath.Join(t.TempDir(), "journal")
 		data, err := hex.DecodeString(journal)
@@ -128,8 +136,8 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 		wantLocks(t, open(t, path), append(want, added)...)
 	}
 	machine := sighting{placed.withoutProcess(), netip.MustParseAddr("10.0.0.1"), 0x01020304, true}
-	written := journalOf(machine, change{File{}, Lock{placed, 0, 9, true, 1e12}, true})
-	if got := hex.EncodeToString(written); got != format3 {
+	written := journalOf(machine, change{File{}, Lock{placed, 0, 9, true, 1e12}, true, 0x1122334455667788})
+	if got := hex.EncodeToString(written); got != format4 {
 		t.Errorf("the format has changed: %s", got)
 	}
 }
@@ -137,7 +145,7 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 func TestALockWhoseMachinesRecordIsLostCanStillBeUnlocked(t *testing.T) {
 	path, l := filepath.Join(t.TempDir(), "journal"), exclusive("a", 0)
 	l.Machine = 5
-	must.OK(t, os.WriteFile(path, journalOf(change{File{}, l, true}), 0o600))
+	must.OK(t, os.WriteFile(path, journalOf(change{File{}, l, true, 0}), 0o600))
 	m := open(t, path)
 	wantLocks(t, m, exclusive("a", 0))
 	var err error
@@ -170,7 +178,7 @@ func TestATornTailLosesOnlyItself(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "journal")
 	first := Lock{Owner{Client: "node", SVID: 7}, 0, 9, true, 1e12}
 	second := Lock{Owner{Client: "node", SVID: 7}, 20, math.MaxUint64, false, 2e12}
-	data := journalOf(change{File{}, first, true}, change{File{}, second, true})
+	data := journalOf(change{File{}, first, true, 0}, change{File{}, second, true, 0})
 	for cut := 1; cut < 60; cut++ {
 		must.OK(t, os.WriteFile(path, slices.Concat(data[:len(data)-cut], make([]byte, cut%2*100)), 0o600))
 		if err := open(t, path).try(File{}, Lock{Owner{Client: "other"}, 30, 30, true, 0}); err != nil {
@@ -184,7 +192,7 @@ func TestATornTailLosesOnlyItself(t *testing.T) {
 
 func TestAChangedByteLosesOnlyItsRecordAndIsLogged(t *testing.T) {
 	locks := []Lock{exclusive("a", 0), exclusive("b", 1), exclusive("c", 2)}
-	good := journalOf(change{File{}, locks[0], true}, change{File{}, locks[1], true}, change{File{}, locks[2], true})
+	good := journalOf(change{File{}, locks[0], true, 0}, change{File{}, locks[1], true, 0}, change{File{}, locks[2], true, 0})
 	header := len(journalOf())
 	recordSize := (len(good) - header) / len(locks)
 	dir := t.TempDir()
@@ -216,7 +224,7 @@ func TestAChangedByteLosesOnlyItsRecordAndIsLogged(t *testing.T) {
 
 func TestALostUnlockDoesNotLeaveTwoOwnersWithOneRange(t *testing.T) {
 	a, b := exclusive("a", 0), exclusive("b", 0)
-	data := journalOf(change{File{}, a, true}, change{File{}, a, false}, change{File{}, b, true})
+	data := journalOf(change{File{}, a, true, 0}, change{File{}, a, false, 0}, change{File{}, b, true, 0})
 	data[len(data)/2] ^= 1
 	path := filepath.Join(t.TempDir(), "journal")
 	must.OK(t, os.WriteFile(path, data, 0o600))
@@ -250,7 +258,7 @@ func BenchmarkOpen(b *testing.B) {
 			for _, i := range rand.New(rand.NewPCG(1, 2)).Perm(n) {
 				var f File
 				f.Ref.Ino = uint64(i % 4)
-				changes = append(changes, change{f, exclusive("client", uint64(i)), true})
+				changes = append(changes, change{f, exclusive("client", uint64(i)), true, 0})
 			}
 			path := filepath.Join(b.TempDir(), "journal")
 			must.OK(b, os.WriteFile(path, journalOf(changes...), 0o600))
@@ -267,7 +275,7 @@ func BenchmarkOpen(b *testing.B) {
 }
 
 func FuzzJournal(f *testing.F) {
-	for _, journal := range []string{format1, format2, format3} {
+	for _, journal := range []string{format1, format2, format3, format4} {
 		seed, err := hex.DecodeString(journal)
 		must.OK(f, err)
 		f.Add(seed)

@@ -2,6 +2,8 @@
 
 package locks
 
+import "slices"
+
 // A Lessor keeps the leases on which some locks depend.
 type Lessor interface {
 	// Evict frees a holder's locks on a file if its lease has ended, and reports
@@ -32,16 +34,16 @@ func (m *Manager) SetLessor(l Lessor) { m.lessor = l }
 func (m *Manager) Test(f File, l Lock) (Lock, bool) {
 	holder, found := m.holder(f, l)
 	for found && holder.IsLeased() {
-		evicted := m.lessor.Evict(f, holder.Owner)
+		evicted := m.lessor.Evict(holder.File, holder.Owner)
 		holder, found = m.holder(f, l) // another caller may have evicted it
 		if !evicted {
 			break
 		}
 	}
-	return holder, found
+	return holder.Lock, found
 }
 
-func (m *Manager) holder(f File, l Lock) (Lock, bool) {
+func (m *Manager) holder(f File, l Lock) (Held, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.conflict(f, l)
@@ -51,12 +53,15 @@ func (m *Manager) holder(f File, l Lock) (Lock, bool) {
 func (m *Manager) makeRoom(f File) {
 	m.mu.Lock()
 	met := m.shortage(f, maxRangesAdded)
-	m.mu.Unlock()
-	if met != noShortage {
-		m.lessor.EvictAll(func(other File) bool {
-			return other == f || met == exportFull && other.Export == f.Export || met == tableFull
-		})
+	if met == noShortage {
+		m.mu.Unlock()
+		return
 	}
+	exports := slices.Clone(m.volumes.siblings(f.Export))
+	m.mu.Unlock()
+	m.lessor.EvictAll(func(other File) bool {
+		return met == tableFull || slices.Contains(exports, other.Export) && (met == volumeFull || other.Ref == f.Ref)
+	})
 }
 
 // Covers reports whether l's owner holds every byte of its range, in either mode.

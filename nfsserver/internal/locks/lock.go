@@ -11,7 +11,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
-// A File is what is locked.
+// A File is what is locked, as one export names it.
 type File struct {
 	Export export.ID
 	Ref    inode.Ref

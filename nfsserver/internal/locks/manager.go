@@ -23,6 +23,7 @@ type Manager struct {
 	mu       sync.Mutex
 	table    table
 	machines machines
+	volumes  volumes
 	// homes has the clients that had unplaced locks at the start, with their address once Place has given it.
 	homes    map[string]netip.Addr
 	requests []*Request // oldest first; one for each running call
@@ -44,7 +45,7 @@ func Open(path string, log *slog.Logger) (*Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.journal, m.table, m.machines = journal, found.table, found.machines
+	m.journal, m.table, m.machines, m.volumes = journal, found.table, found.machines, found.volumes
 	for _, l := range m.table.all() {
 		if l.isUnplaced() {
 			m.homes[l.Client] = netip.Addr{}
@@ -70,26 +71,37 @@ func (m *Manager) snapshot() []record {
 		records = append(records, s)
 	}
 	for f, l := range m.table.all() {
-		records = append(records, change{f, l, true})
+		records = append(records, m.changeOf(f, l, true))
 	}
 	for _, r := range m.reserved {
-		records = append(records, change{r.file, r.lock, true})
+		records = append(records, m.changeOf(r.file, r.lock, true))
 	}
 	return records
 }
 
-func (m *Manager) conflict(f File, l Lock) (Lock, bool) {
+func (m *Manager) changeOf(f File, l Lock, set bool) change {
+	return change{f, l, set, m.volumes.byExport[f.Export].volume}
+}
+
+// conflict returns a lock that stands in l's way, through any export of the volume.
+func (m *Manager) conflict(f File, l Lock) (Held, bool) {
 	for _, r := range m.reserved {
-		if r.file == f && r.lock.excludes(l) {
-			return r.lock, true
+		if m.volumes.isSameFile(r.file, f) && r.lock.excludes(l) {
+			return Held{r.file, r.lock}, true
 		}
 	}
-	return m.table.conflict(f, l)
+	for _, id := range m.volumes.siblings(f.Export) {
+		alias := File{id, f.Ref}
+		if holder, found := m.table.conflict(alias, l); found {
+			return Held{alias, holder}, true
+		}
+	}
+	return Held{}, false
 }
 
 // shortage returns the limit that n more ranges on a file would pass, beside those reserved.
 func (m *Manager) shortage(f File, n int) shortage {
-	return m.table.shortage(f, n+maxRangesAdded*len(m.reserved))
+	return m.table.shortage(m.volumes.siblings(f.Export), f.Ref, n+maxRangesAdded*len(m.reserved))
 }
 
 // full logs which limit a client has met. The status that the client gets does not say.
@@ -145,7 +157,7 @@ func (m *Manager) wake(f File) {
 	m.lessor.Changed()
 	for i := 0; i < len(m.requests); i++ {
 		r := m.requests[i]
-		if !r.waiting || r.file != f {
+		if !r.waiting || !m.volumes.isSameFile(r.file, f) {
 			continue
 		}
 		granted := r.attempt()
@@ -257,7 +269,7 @@ func (m *Manager) release(match selector) (count int, owed position) {
 func (m *Manager) recordFreed(freed ...Held) position {
 	changes := make([]record, len(freed))
 	for i, held := range freed {
-		changes[i] = change{held.File, held.Lock, false}
+		changes[i] = m.changeOf(held.File, held.Lock, false)
 	}
 	at, err := m.journal.add(changes...)
 	if err != nil {

@@ -6,7 +6,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"time"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/export"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 	"github.com/nestfs/nestfs/nfsserver/statefile"
 )
@@ -15,6 +17,7 @@ import (
 type contents struct {
 	table    table
 	machines machines
+	volumes  volumes
 	format   uint32
 	records  int
 	end      int // of the last good record
@@ -35,12 +38,13 @@ func replay(data []byte) (c contents, err error) {
 		return c, fmt.Errorf("format %d: %w", format, statefile.ErrNewer)
 	}
 	c.format, c.end = format, len(data)-len(header.Rest())
-	sightings := map[Owner]sighting{}
+	sightings, volumeByExport := map[Owner]sighting{}, map[export.ID]VolumeID{}
 	for at, room := c.end, len(bytes.TrimRight(data, "\x00")); at < room; {
 		next, size := decodeRecord(data[at:], format)
 		switch next := next.(type) {
 		case change:
 			c.apply(next)
+			volumeByExport[next.file.Export] = next.volume
 		case sighting:
 			sightings[next.machine] = next
 		default:
@@ -53,6 +57,9 @@ func replay(data []byte) (c contents, err error) {
 		c.end, c.damaged, c.torn = at, c.damaged+c.torn, 0
 	}
 	c.findMachines(sightings)
+	for id := range c.table.countByExport {
+		c.volumes.set(id, membership{volumeByExport[id], time.Now()})
+	}
 	return c, nil
 }
 
@@ -63,6 +70,7 @@ func (c *contents) apply(next change) {
 	}
 	// The lock was granted, so one in its way was freed by a record that is lost.
 	// That needs no damage: an unlock goes ahead even if it cannot be recorded.
+	// One that came through another export stays, as it may date from an older format.
 	for {
 		freed, found := c.table.conflict(next.file, next.lock)
 		if !found {

@@ -114,12 +114,12 @@ func (r *Request) attempt() bool {
 	if r.outcome != ErrConflict || m.hasReservation(overlapping(r.file, r.lock)) {
 		return false
 	}
-	if holder, blocked := m.conflict(r.file, r.lock); blocked {
+	// A repeated call only brings the lock's time up to date. It needs no sync, and is never refused.
+	repeated := m.table.holdsAll(r.file, r.lock)
+	if holder, blocked := m.conflict(r.file, r.lock); blocked && !repeated {
 		m.noteClash(holder.Owner, r.lock.Owner)
 		return false
 	}
-	// A repeated call only brings the lock's time up to date. It needs no sync, and is never refused.
-	repeated := m.table.holdsAll(r.file, r.lock)
 	if met := m.shortage(r.file, maxRangesAdded); met != noShortage && !repeated {
 		r.settle(m.full(r.lock.Owner, met))
 		return false
@@ -140,7 +140,7 @@ func (r *Request) attempt() bool {
 // record writes the lock to the journal, after its machine if that may be missing.
 func (r *Request) record() (err error) {
 	m := r.manager
-	granted := change{r.file, r.lock, true}
+	granted := m.changeOf(r.file, r.lock, true)
 	c := m.machines.of(r.lock.Owner)
 	if c == nil || c.isRecorded() {
 		r.recorded, err = m.journal.add(granted)

@@ -9,13 +9,14 @@ import (
 	"slices"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
+	"github.com/nestfs/nestfs/nfsserver/internal/volume/inode"
 )
 
-// The numbers of separate ranges that the table holds. One export cannot take
+// The numbers of separate ranges that the table holds. One volume cannot take
 // them all, and the search for a conflict goes through all of one file's.
 const (
 	maxLocks          = 1 << 16
-	maxLocksPerExport = maxLocks / 4
+	maxLocksPerVolume = maxLocks / 4
 	maxLocksPerFile   = 4096
 )
 
@@ -36,18 +37,23 @@ type shortage string
 const (
 	noShortage   shortage = ""
 	fileFull     shortage = "the file has too many locked ranges"
-	exportFull   shortage = "the volume has too many locked ranges"
+	volumeFull   shortage = "the volume has too many locked ranges"
 	tableFull    shortage = "the server has too many locked ranges"
 	machinesFull shortage = "too many clients use locks"
 )
 
-// shortage returns the limit that n more ranges on a file would pass.
-func (t *table) shortage(f File, n int) shortage {
+// shortage returns the limit that n more ranges on a file would pass, in the volume that has these exports.
+func (t *table) shortage(exports []export.ID, ref inode.Ref, n int) shortage {
+	onFile, inVolume := 0, 0
+	for _, id := range exports {
+		onFile += len(t.byFile[File{id, ref}])
+		inVolume += t.countByExport[id]
+	}
 	switch {
-	case len(t.byFile[f])+n > maxLocksPerFile:
+	case onFile+n > maxLocksPerFile:
 		return fileFull
-	case t.countByExport[f.Export]+n > maxLocksPerExport:
-		return exportFull
+	case inVolume+n > maxLocksPerVolume:
+		return volumeFull
 	case t.count+n > maxLocks:
 		return tableFull
 	}

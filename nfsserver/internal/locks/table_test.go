@@ -103,7 +103,7 @@ func TestTheTableAndItsJournalAgreeWithAByteByByteModel(t *testing.T) {
 func TestTheTableRefusesToPassItsLimits(t *testing.T) {
 	for limit, spread := range map[int]func(*File, uint64){
 		maxLocksPerFile:   func(*File, uint64) {},
-		maxLocksPerExport: func(f *File, i uint64) { f.Ref.Ino = i },
+		maxLocksPerVolume: func(f *File, i uint64) { f.Ref.Ino = i },
 		maxLocks:          func(f *File, i uint64) { f.Ref.Ino, f.Export[0] = i, byte(i) },
 	} {
 		m := open(t, filepath.Join(t.TempDir(), "journal"))

@@ -63,7 +63,7 @@ func (m *Manager) adopt(c *machine) {
 			placed.Machine = c.machine.Machine
 			adopted = append(adopted, Held{f, placed})
 			// In this order, a power cut between the two loses no lock.
-			records = append(records, change{f, placed, true}, change{f, l, false})
+			records = append(records, m.changeOf(f, placed, true), m.changeOf(f, l, false))
 		}
 	}
 	if _, err := m.journal.add(records...); err != nil {

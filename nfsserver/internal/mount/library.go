@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"net/netip"
 	"time"
 
 	"github.com/go-git/go-billy/v5"
@@ -63,6 +64,7 @@ type handler struct {
 	// go-nfs never sees.
 	gonfs.Handler
 	exports *export.Table
+	from    netip.Addr
 	log     *slog.Logger
 }
 
@@ -75,7 +77,7 @@ type mounted struct {
 func (h *handler) Mount(
 	_ context.Context, _ net.Conn, req gonfs.MountRequest,
 ) (gonfs.MountStatus, billy.Filesystem, []gonfs.AuthFlavor) {
-	e, below := h.exports.EnterPath(string(req.Dirpath))
+	e, below := h.exports.EnterPath(string(req.Dirpath), h.from)
 	if e == nil {
 		h.log.Info("refused a mount of a path that is not exported", "path", string(req.Dirpath))
 		return gonfs.MountStatusErrNoEnt, nil, nil

@@ -34,7 +34,7 @@ func serve(c *rpc.Call, exports *export.Table, log *slog.Logger) error {
 		if err := c.Args.Err(); err != nil {
 			return err
 		}
-		return delegate(c, path, &handler{exports: exports, log: log.With("client", c.Remote)})
+		return delegate(c, path, &handler{exports: exports, from: c.Remote, log: log.With("client", c.Remote)})
 	case gonfs.MountProcDump:
 		c.Reply.Bool(false) // we keep no list of mounts, which is only ever advisory
 	case gonfs.MountProcExport:

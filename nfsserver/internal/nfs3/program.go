@@ -124,7 +124,7 @@ func (p *program) serve(c *rpc.Call) error {
 	defer requests.Put(r)
 	*r = request{Call: c, program: p}
 	var err error
-	r.export, r.ref, err = p.exports.Enter(handle)
+	r.export, r.ref, err = p.exports.Enter(handle, c.Remote)
 	if err == nil {
 		terms := r.export.Terms(volume.Cred(c.Cred), c)
 		terms.Once = once

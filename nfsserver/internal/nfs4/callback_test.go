@@ -102,8 +102,8 @@ func TestAWaiterIsToldOnItsOwnConnection(t *testing.T) {
 	b.endReclaim()
 	wait := lockOp(b.open("f", forBoth), exclusiveWait, 0, 0, 1)
 
-	// The holder is as version 3 makes it.
-	file, held := locks.File{Export: f.a.ID, Ref: f.entry("f").Ref}, locks.Lock{Exclusive: true}
+	// The holder is as version 3 makes it. It has another export, and so another handle than the notice must give.
+	file, held := locks.File{Export: f.readOnly.ID, Ref: f.entry("f").Ref}, locks.Lock{Exclusive: true}
 	block := func() {
 		request := f.locks.Begin(file, held, false)
 		defer request.End()

@@ -128,7 +128,7 @@ func (c *compound) moveTo(e inode.Entry) {
 
 // moveToPath makes the export or the ancestor at a path the current file.
 func (c *compound) moveToPath(p string) error {
-	e, ancestor := c.program.Exports.EnterExactly(p)
+	e, ancestor := c.program.Exports.EnterExactly(p, c.Remote)
 	if e != nil {
 		c.entered = append(c.entered, e)
 	} else if ancestor == "" {
@@ -149,7 +149,7 @@ func (c *compound) putFH() error {
 		c.current = cursor{ancestor: ancestor}
 		return nil
 	}
-	e, ref, err := c.program.Exports.Enter(handle)
+	e, ref, err := c.program.Exports.Enter(handle, c.Remote)
 	if errors.Is(err, export.ErrBadHandle) {
 		return wire.ErrBadHandle
 	}

@@ -75,6 +75,8 @@ func (f *fixture) start() {
 	var err error
 	f.locks, err = locks.Open(f.journal, quiet)
 	must.OK(f.t, err)
+	f.locks.Attach(f.a.ID, 1)
+	f.locks.Attach(f.readOnly.ID, 1)
 	f.table = clients.New(f.locks, lease*clients.Tick, quiet)
 	f.program = New(Config{Exports: &f.exports, Clients: f.table, Receipts: f.receipts, Identity: identity, Log: quiet})
 }

@@ -121,7 +121,7 @@ func (p *program) serveRange(c *rpc.Call) error {
 	}
 	var holder locks.Lock
 	c.Status = wire.NLMStaleHandle
-	e, ref, err := p.exports.Enter(a.handle)
+	e, ref, err := p.exports.Enter(a.handle, c.Remote)
 	if err == nil {
 		a.file = locks.File{Export: e.ID, Ref: ref}
 		c.Status, holder = p.run(c, e, &a)
@@ -188,6 +188,9 @@ func (p *program) run(c *rpc.Call, e *export.Export, a *arguments) (status uint3
 func (p *program) lock(c *rpc.Call, e *export.Export, a *arguments, durable bool) uint32 {
 	if e.ReadOnly && a.lock.Exclusive {
 		return wire.NLMReadOnly
+	}
+	if e.Local {
+		return wire.NLMNoLocks // with neither a lease nor an address, nothing would free a dead caller's
 	}
 	// From here on a CANCEL finds the request, however long the rest takes.
 	request := p.locks.Begin(a.file, a.lock, durable)

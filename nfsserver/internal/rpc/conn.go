@@ -35,6 +35,7 @@ type conn struct {
 	remote, local netip.Addr
 	ctx           context.Context
 	cancel        context.CancelFunc
+	ended         chan struct{} // closed once its last call has ended
 	in            *bufio.Reader // the leader's
 
 	// turn is odd while the leader runs a call. Whoever makes it even again
@@ -59,7 +60,7 @@ type conn struct {
 
 func newConn(s *Server, sock stream) *conn {
 	c := &conn{server: s, sock: sock, remote: addrOf(sock.RemoteAddr()), local: addrOf(sock.LocalAddr())}
-	c.id = rand.Uint64()
+	c.id, c.ended = rand.Uint64(), make(chan struct{})
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.in = bufio.NewReaderSize(c, readAhead)
 	c.heard.Store(s.clock.Load())
@@ -149,6 +150,7 @@ func (c *conn) finish() {
 		c.awaitHangUp()
 	}
 	c.sock.Close()
+	close(c.ended)
 	c.server.forget(c)
 }
 

@@ -89,11 +89,11 @@ func (s *Server) serveTCP(l *net.TCPListener) {
 }
 
 // ServeLocal starts answering on a connection that has no address, so that the
-// list of allowed networks does not apply. The channel is closed when it has ended.
+// list of allowed networks does not apply. The channel is closed when its last call has ended.
 func (s *Server) ServeLocal(sock *net.UnixConn) <-chan struct{} {
 	c := newConn(s, sock)
 	s.admit(c)
-	return c.ctx.Done()
+	return c.ended
 }
 
 // serveUDP starts answering datagrams, one at a time, until Shutdown closes sock.
@@ -152,6 +152,7 @@ func (s *Server) admit(c *conn) {
 	full := len(s.conns) >= s.maxConns
 	if s.stopping.Load() || full && !s.allows(c.remote) {
 		c.abort()
+		close(c.ended)
 		return
 	}
 	if full {

@@ -263,3 +263,24 @@ func FuzzHeader(f *testing.F) {
 		}
 	})
 }
+
+// Its caller withdraws an export next, and a late call would leave "stale" in its slot for the client's retry.
+func TestALocalConnectionEndsOnlyAfterItsLastCall(t *testing.T) {
+	s := newTestServer(t)
+	listener := must.Get(net.ListenUnix("unix", &net.UnixAddr{}))(t)
+	defer listener.Close()
+	conn := must.Get(net.Dial("unix", listener.Addr().String()))(t)
+	ended := s.ServeLocal(must.Get(listener.AcceptUnix())(t))
+	served := s.connections()[0]
+	send(t, conn, record(callTo(1, block)))
+	s.awaitStarted(t, 1)
+	must.OK(t, conn.Close())
+	must.Receive(t, "the hang-up", served.ctx.Done())
+	select {
+	case <-ended:
+		t.Error("it has ended while a call is running")
+	default:
+	}
+	close(s.release)
+	must.Receive(t, "the end", ended)
+}

@@ -108,9 +108,15 @@ func (t *Table) ExchangeID(in Introduction) (Identity, error) {
 
 // hostOf returns the host name in what a client calls itself. For Linux that
 // is "Linux NFSv4.1 HOST", perhaps with "UNIQUIFIER/" before the name.
+//
+// A command of ours says "nestfs COMMAND/UNIQUIFIER/HOST", and is known as "COMMAND@HOST".
+// No Node has such a name, so what becomes of a Node never frees a laptop's locks.
 func hostOf(owner string) string {
 	if rest, isLinux := strings.CutPrefix(owner, "Linux NFSv4."); isLinux {
 		owner = rest[strings.LastIndexAny(rest, " /")+1:]
+	} else if rest, isOurs := strings.CutPrefix(owner, "nestfs "); isOurs {
+		command, _, _ := strings.Cut(rest, "/")
+		owner = command + "@" + rest[strings.LastIndex(rest, "/")+1:]
 	}
 	const longest = 64
 	return strings.Map(func(r rune) rune {

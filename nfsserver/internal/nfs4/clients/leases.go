@@ -58,7 +58,7 @@ func (t *Table) EvictAll(on func(locks.File) bool) {
 	hasEnded := t.endedLeases()
 	if n := t.locks.Release(func(f locks.File, l locks.Lock) bool { return hasEnded(l) && on(f) }); n > 0 {
 		t.log.Warn("freed locks whose holders have been silent for their lease, "+
-			"as their files are deleted or their room is needed", "locks", n)
+			"as their files are deleted or out of reach, or their room is needed", "locks", n)
 	}
 }
 
@@ -76,16 +76,17 @@ func (t *Table) endedLeases() func(locks.Lock) bool {
 	}
 }
 
-// Sweep frees the locks on deleted files whose lease has ended, as nobody will ever ask for their ranges.
+// Sweep frees the locks whose lease has ended, if their files are deleted or their
+// exports abandoned. Nobody may ever ask for their ranges.
 func (t *Table) Sweep(ctx context.Context, isDeleted func(locks.File) bool) {
-	hasEnded, deleted := t.endedLeases(), map[locks.File]bool{}
+	hasEnded, gone := t.endedLeases(), map[locks.File]bool{}
 	for _, held := range t.locks.List() {
-		if _, checked := deleted[held.File]; !checked && hasEnded(held.Lock) && ctx.Err() == nil {
-			deleted[held.File] = isDeleted(held.File)
+		if _, checked := gone[held.File]; !checked && hasEnded(held.Lock) && ctx.Err() == nil {
+			gone[held.File] = t.locks.IsAbandoned(held.File) || isDeleted(held.File)
 		}
 	}
-	if len(deleted) > 0 {
-		t.EvictAll(func(f locks.File) bool { return deleted[f] })
+	if len(gone) > 0 {
+		t.EvictAll(func(f locks.File) bool { return gone[f] })
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/export"
 	"github.com/nestfs/nestfs/nfsserver/internal/locks"
 	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/test/must"
@@ -112,6 +113,47 @@ func TestASweepNeedsBothAnEndedLeaseAndADeletedFile(t *testing.T) {
 	if len(held) != 2 || held[0].File == file || held[1].File == file {
 		t.Errorf("the locks left are %v", held)
 	}
+}
+
+func TestALockWhoseExportIsAwayLastsForItsLease(t *testing.T) {
+	f := newFixture(t)
+	alias := locks.File{Export: export.ID{2}, Ref: file.Ref}
+	f.locks.Attach(file.Export, 1)
+	must.OK(t, f.connect("laptop").tryLock(file))
+	f.restart()
+	f.locks.Attach(alias.Export, 1)
+	pod := f.connect("node")
+	f.pass(lease+returnWithin, pod)
+	f.is("while its holder is awaited", pod.tryLock(alias), wire.ErrDenied)
+
+	f.locks.Attach(file.Export, 1)
+	laptop := f.reconnect("laptop", 1, here)
+	must.OK(t, laptop.tryReclaim(file), laptop.EndReclaim())
+	f.locks.Detach(file.Export)
+	f.pass(lease, pod)
+	f.is("within its lease", pod.tryLock(alias), wire.ErrDenied)
+	f.pass(1, pod)
+	f.is("after it", pod.tryLock(alias), nil)
+	f.locks.Attach(file.Export, 1)
+	f.is("a late reclaim", f.reconnect("laptop", 1, here).tryReclaim(file), wire.ErrReclaimBad)
+}
+
+func TestASweepFreesTheLocksOfAnExportThatHasBeenAwayForADay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		f.locks.Attach(file.Export, 1)
+		must.OK(t, f.connect("a").tryLock(file))
+		f.locks.Detach(file.Export)
+		f.pass(lease + 1)
+		sweepAfter := func(d time.Duration) {
+			time.Sleep(d)
+			f.Sweep(t.Context(), func(locks.File) bool { return false })
+		}
+		sweepAfter(23 * time.Hour)
+		f.holds("within the day", Counts{}, 1)
+		sweepAfter(2 * time.Hour)
+		f.holds("after it", Counts{}, 0)
+	})
 }
 
 func TestRunKeepsTimeAndSweeps(t *testing.T) {

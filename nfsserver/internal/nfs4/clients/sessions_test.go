@@ -90,6 +90,7 @@ func TestAHostNameIsFitToPrint(t *testing.T) {
 	for owner, want := range map[string]string{
 		"Linux NFSv4.1 node":        "node",
 		"Linux NFSv4.2 unique/node": "node",
+		"nestfs mount/unique/node":  "mount@node",
 		"another\nclient\xff":       "another?client?",
 		strings.Repeat("n", 100):    strings.Repeat("n", 64),
 	} {
