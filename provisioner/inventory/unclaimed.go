@@ -56,7 +56,7 @@ func (inv *Inventory) Purge(ctx context.Context, name string) error {
 		return err
 	}
 	if inv.catalog.IsLentOrCopied(v.Name) {
-		return fmt.Errorf("%s is being copied; purge it when that has ended", name)
+		return fmt.Errorf("%s is being copied, or is mounted by nestfs mount; purge it when that has ended", name)
 	}
 	if pv != nil {
 		// The precondition fails if a claim has taken it since.

@@ -15,7 +15,7 @@ import (
 // RetryDelayFactor is the pause that should follow a failed copy, as a multiple of the time it took.
 const RetryDelayFactor = 10
 
-var errBeingCopied = errors.New("a copy of it is being made; this will be tried again")
+var errBeingCopied = errors.New("it is being copied, or is mounted by nestfs mount; this will be tried again")
 
 // A Source is a volume or a snapshot, by name.
 type Source struct {

@@ -161,5 +161,9 @@ func send(conn net.Conn, route string, query url.Values) (*http.Response, error)
 		return nil, Refusal("the server is too old for this command; upgrade it")
 	}
 	text, _ := io.ReadAll(io.LimitReader(reply.Body, maxErrorText))
-	return nil, Refusal(strings.TrimSpace(string(text)))
+	reason := strings.TrimSpace(string(text))
+	if reply.StatusCode == http.StatusServiceUnavailable {
+		return nil, errors.New(reason)
+	}
+	return nil, Refusal(reason)
 }

@@ -23,7 +23,11 @@ const (
 	minToken    = 26
 )
 
+var errTooManyOpenings = fmt.Errorf("%d commands have volumes open on this server; wait for one to end", maxOpenings)
+
 // An opener turns a request's connection into one that speaks NFS, and exports a volume for as long as that lasts.
+// Between a command's connections it keeps nothing: no export, no loan, and no place among the openings.
+// The command's opens and locks wait for it under its NFSv4 lease.
 type opener struct {
 	server  *nfsserver.Server
 	volumes Volumes
@@ -39,7 +43,10 @@ type opening struct {
 }
 
 func (o *opener) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if err := o.serve(w, r); err != nil {
+	switch err := o.serve(w, r); {
+	case errors.Is(err, errTooManyOpenings), errors.Is(err, context.Canceled):
+		http.Error(w, err.Error(), http.StatusServiceUnavailable) // a mount that comes back must not give up
+	case err != nil:
 		http.Error(w, err.Error(), http.StatusConflict)
 	}
 }
@@ -68,12 +75,12 @@ func (o *opener) serve(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer loan.Return()
-	opened := Opened{Path: "/open/" + token, Image: loan.Image, ImageSize: loan.ImageSize}
-	terms := nfsserver.ExportOptions{ReadOnly: r.FormValue("readOnly") == "true", NoRootSquash: true}
+	opened := Opened{Path: "/open/" + token, SharesLocks: true, Image: loan.Image, ImageSize: loan.ImageSize}
+	terms := nfsserver.ExportOptions{ReadOnly: r.FormValue("readOnly") == "true", NoRootSquash: true, Local: true}
 	if err := loan.Volume.Export(opened.Path, terms); err != nil {
 		return err
 	}
-	defer loan.Volume.Unexport(opened.Path)
+	defer loan.Volume.Suspend(opened.Path)
 
 	conn, _, err := control.Hijack()
 	if err != nil {
@@ -108,7 +115,7 @@ func (o *opener) enter(ctx context.Context, token string, stop context.CancelFun
 		}
 		o.mu.Unlock()
 		if old == nil {
-			return nil, fmt.Errorf("%d commands have volumes open on this server; wait for one to end", count)
+			return nil, errTooManyOpenings
 		}
 		old.stop()
 		select {

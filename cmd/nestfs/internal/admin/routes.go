@@ -32,7 +32,8 @@ type Lock struct {
 // An Opening asks for a volume to be served over the connection that asks.
 type Opening struct {
 	Volume string
-	// Token is random, and names the export. With the same one, handles outlast a new connection.
+	// Token is random, and names the export. With the same one, handles, opens and locks
+	// outlast a new connection and a restart of the server.
 	Token    string
 	ReadOnly bool
 	// Instant asks for a copy as of one instant, which ends with the connection.
@@ -43,6 +44,8 @@ type Opening struct {
 type Opened struct {
 	// Path is the export's.
 	Path string `json:"path"`
+	// SharesLocks is false for an older server, on which the export's locks would keep nobody out.
+	SharesLocks bool `json:"sharesLocks,omitempty"`
 	// A Block volume has the name and the size of its image.
 	Image     string `json:"image,omitempty"`
 	ImageSize int64  `json:"imageSize,omitempty"`
