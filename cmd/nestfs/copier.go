@@ -23,11 +23,13 @@ import (
 type copier struct {
 	sides.Copy
 	chown string
+	// aftermath, if not empty, is what the user must know if the command fails.
+	aftermath string
 }
 
 // command gives a command the flags and the streams of a copy.
 func (c *copier) command(cmd *cobra.Command, run func(ctx context.Context, args []string) error) *cobra.Command {
-	cmd.Args, cmd.RunE = cobra.ExactArgs(2), func(cmd *cobra.Command, args []string) error {
+	cmd.Args, cmd.RunE = twoArguments, func(cmd *cobra.Command, args []string) error {
 		if err := c.checkFlags(); err != nil {
 			return err
 		}
@@ -35,7 +37,10 @@ func (c *copier) command(cmd *cobra.Command, run func(ctx context.Context, args 
 		defer stop()
 		err := run(ctx, args)
 		if err != nil && ctx.Err() != nil {
-			return errors.New("the copy was interrupted before it was complete")
+			err = errors.New("the copy was interrupted before it was complete")
+		}
+		if err != nil && c.aftermath != "" {
+			return fmt.Errorf("%w. %s", err, c.aftermath)
 		}
 		return err
 	}
@@ -44,6 +49,13 @@ func (c *copier) command(cmd *cobra.Command, run func(ctx context.Context, args 
 	cmd.Flags().IntVar(&c.Job.InFlight, "in-flight", transfer.DefaultInFlight,
 		"copy up to this `number` of files at once; 1 to 64")
 	return cmd
+}
+
+func twoArguments(cmd *cobra.Command, args []string) error {
+	if len(args) != 2 {
+		return fmt.Errorf("this takes two arguments; write %s %s", cmd.Root().DisplayName(), cmd.Use)
+	}
+	return nil
 }
 
 // untilHangup lets a copy tidy up when its terminal closes, unless nohup has it go on.

@@ -53,7 +53,7 @@ func TestACopyLandsWhereCpWouldPutIt(t *testing.T) {
 		must.Contains(t, succeed(t, "ls", s.url("d")), "-rw-------  7:8    4 ")
 	}
 	refuses(t, nil, "no such directory", "cp", here+"/d/f", s.url("missing/"))
-	refuses(t, nil, "no such file", "cp", here+"/d/f", s.url("missing/a/f"))
+	refuses(t, nil, "no such directory", "cp", here+"/d/f", s.url("missing/a/f"))
 	refuses(t, nil, "no such file", "cp", s.url("missing"), here)
 	refuses(t, nil, "no such file", "ls", s.url("missing"))
 	refuses(t, nil, "a claim needs a colon", "cp", here, "data")

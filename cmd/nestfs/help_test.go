@@ -39,5 +39,5 @@ func TestTheBinaryIsAKubectlPlugin(t *testing.T) {
 	cmd := command("cp", "--help")
 	cmd.Args[0] = "kubectl-nestfs"
 	must.Contains(t, string(copytest.Pipe(t, nil, cmd)),
-		"kubectl nestfs cp FROM TO", "kubectl nestfs cp ./fixtures data:")
+		"kubectl nestfs cp FROM... TO", "kubectl nestfs cp ./fixtures data:")
 }

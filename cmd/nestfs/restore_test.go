@@ -51,6 +51,13 @@ func TestABackupOfRelease5f52becIsRestoredWhole(t *testing.T) {
 	}
 }
 
+func TestARestoreChecksItsFlags(t *testing.T) {
+	refuses(t, nil, "use a size such as 10Gi", "restore", "data", "-", "--claim-size=10GB")
+	refuses(t, nil, "use a size such as 10Gi", "restore", "data", "-", "--claim-size=0")
+	refuses(t, nil, "use Filesystem or Block", "restore", "data", "-", "--volume-mode=raw")
+	refuses(t, nil, "write nestfs restore [NAMESPACE/]CLAIM FILE", "restore", "data.tgz")
+}
+
 func TestARestoreFromADamagedFileReplacesNothing(t *testing.T) {
 	s, backup := startRestartable(t), t.TempDir()+"/backup.tar"
 	must.OK(t, errors.Join(os.Mkdir(s.dir+"/v", 0o755), os.WriteFile(s.dir+"/v/a", []byte("precious"), 0o644)))

@@ -6,51 +6,54 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"path"
 	"strings"
 
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/transfer"
 )
 
-// A Copy moves files from one side to another.
+// ErrNoDirectory says that a copy failed for want of a directory which MakePath would make.
+var ErrNoDirectory = errors.New("there is no such directory")
+
+// A Copy moves files from some sides to another.
 type Copy struct {
 	Claims Claims
 	Job    transfer.Job
 	// In and Out are the streams of the side Tar.
 	In  io.Reader
 	Out io.Writer
-	// Instant reads a claim as it is at one instant. Restoring gives the top directory its attributes too.
+	// Instant reads a claim as it is at one instant, and has an archive describe the claim.
+	// Restoring gives the top directory its attributes too.
 	Instant, Restoring bool
 	// MustBeEmpty refuses a destination that holds anything.
 	MustBeEmpty bool
+	// MakePath makes the directories that lead to the destination, and that too if it has to be one.
+	MakePath bool
 	// Watch, if not nil, is called as the first file starts to move, and its result after the last.
 	Watch func() (stop func())
 }
 
-// Run opens both sides, and returns when all is on the destination's disk.
-func (c *Copy) Run(ctx context.Context, from, to Side) (err error) {
-	var source, target Opened
-	access := Read
+// Run is RunAll for one source.
+func (c *Copy) Run(ctx context.Context, from, to Side) error { return c.RunAll(ctx, []Side{from}, to) }
+
+// RunAll opens every side before it writes anything, and returns when all is on the destination's disk.
+func (c *Copy) RunAll(ctx context.Context, from []Side, to Side) error {
+	reading := opener{claims: c.Claims, job: &c.Job, access: Read}
 	if c.Instant {
-		access, c.Job.StillSource = ReadInstant, true
+		reading.access, c.Job.StillSource = ReadInstant, true
 	}
-	if from != Tar {
-		if source, err = c.Claims.Open(ctx, &c.Job, from, access); err != nil {
-			return err
-		}
-		defer source.Close()
+	defer reading.close()
+	sources, err := reading.openSources(ctx, from)
+	if err != nil {
+		return err
 	}
-	if to != Tar {
-		if target, err = c.Claims.Open(ctx, &c.Job, to, Write); err != nil {
-			return err
-		}
-		defer target.Close()
-		if target.session != nil {
-			target.session.OutlastInterrupt()
-		}
+	writing := opener{claims: c.Claims, job: &c.Job, access: Write}
+	defer writing.close()
+	target, err := c.openTarget(ctx, &writing, to, len(sources) > 1)
+	if err != nil {
+		return err
 	}
-	tree, sink, err := c.prepare(from, to, source, target)
+	tree, sink, err := c.prepare(ctx, sources, to, target)
 	if err != nil {
 		return err
 	}
@@ -64,73 +67,103 @@ func (c *Copy) Run(ctx context.Context, from, to Side) (err error) {
 	return to.explainFull(err)
 }
 
-// prepare decides, as cp does, whether the source goes into the target or becomes it.
-func (c *Copy) prepare(from, to Side, source, target Opened) (transfer.Source, transfer.Sink, error) {
-	name, kind, err := describeSource(from, source)
-	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", from.text, transfer.WithoutPath(err))
+func (c *Copy) openTarget(ctx context.Context, o *opener, to Side, takesSeveral bool) (target Opened, err error) {
+	if to == Tar {
+		return target, nil
 	}
-	if isWithin(target.pathFor(name), source.fullPath) {
-		return nil, nil, fmt.Errorf("%s: %w", from.text, transfer.ErrIntoItself)
+	dir := to.parent()
+	if takesSeveral || to.mustBeDir() {
+		dir = to.cleaned()
+	}
+	if c.MakePath {
+		if err := o.makeDirs(ctx, dir); err != nil {
+			return target, err
+		}
+	}
+	if target, err = o.open(ctx, to); isMissing(err) {
+		return target, fmt.Errorf("%s: %w", dir.text, ErrNoDirectory)
+	} else if err != nil {
+		return target, err
+	}
+	if target.session != nil {
+		target.session.OutlastInterrupt()
+	}
+	if takesSeveral && !target.isDir() {
+		return target, fmt.Errorf("%s: several sources need a directory, and %w", to.text, target.whyNoDir())
+	}
+	return target, nil
+}
+
+// prepare checks each source against the target, and joins their trees.
+func (c *Copy) prepare(
+	ctx context.Context, sources []source, to Side, target Opened,
+) (transfer.Source, transfer.Sink, error) {
+	for _, from := range sources {
+		if isWithin(target.pathFor(from.name), from.fullPath) {
+			return nil, nil, fmt.Errorf("%q: %w", from.text, transfer.ErrIntoItself)
+		}
 	}
 	if c.MustBeEmpty {
 		if empty, err := transfer.IsEmpty(target.Place); err != nil || !empty {
 			return nil, nil, cmp.Or(err, errors.New("the claim is not empty; use a new one, or pass --overwrite"))
 		}
 	}
-	var sink transfer.Sink
+	sink, newName, err := c.sinkFor(ctx, sources[0], to, target)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", to.text, transfer.WithoutPath(err))
+	}
+	if sources[0].Side == Tar {
+		return c.Job.FromTar(c.In), sink, nil
+	}
+	trees := make([]transfer.Source, len(sources))
+	for i, from := range sources {
+		name := cmp.Or(newName, from.name)
+		if to == Tar || !from.kind.IsDir() || target.imageSize > 0 {
+			trees[i] = from.Source(name)
+		} else if trees[i], err = from.SourceFor(target.Place, name); err != nil {
+			return nil, nil, fmt.Errorf("copy %q to %s: %w", from.text, to.text, transfer.WithoutPath(err))
+		}
+	}
+	return transfer.Chain(trees), sink, nil
+}
+
+// sinkFor decides, as cp does, whether a source goes into the target or becomes it, and so takes a new name.
+func (c *Copy) sinkFor(
+	ctx context.Context, from source, to Side, target Opened,
+) (sink transfer.Sink, newName string, err error) {
 	switch {
+	case to == Tar && c.Instant:
+		sink, err = c.toBackup(ctx, from.Side)
 	case to == Tar:
-		sink = c.Job.ToTar(c.Out)
+		sink, err = c.Job.ToTar(c.Out, "")
 	case target.imageSize > 0:
 		sink, err = transfer.OverImage(target.Place, target.imageSize)
 	case target.isDir():
 		sink, err = c.Job.Into(target.Place, c.Restoring)
-	case kind.IsDir():
-		name = "."
+	case from.kind.IsDir():
+		newName = "."
 		sink, err = c.Job.Into(target.Place, true)
 	case to.mustBeDir():
-		err = errors.New("there is no such directory")
-	case kind.IsRegular() && target.isSpecial():
+		err = target.whyNoDir()
+	case from.kind.IsRegular() && target.isSpecial():
 		err = errors.New("that is a link or a special file; name a file, a directory, or - for standard output")
 	default:
-		name = target.Name
+		newName = target.Name
 		sink, err = c.Job.Into(target.Parent(), false)
 	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", to.text, transfer.WithoutPath(err))
-	}
-	switch {
-	case from == Tar:
-		return c.Job.FromTar(c.In), sink, nil
-	case to == Tar || !kind.IsDir() || target.imageSize > 0:
-		return source.Source(name), sink, nil
-	}
-	tree, err := source.SourceFor(target.Place, name)
-	if err != nil {
-		return nil, nil, fmt.Errorf("copy %s to %s: %w", from.text, to.text, transfer.WithoutPath(err))
-	}
-	return tree, sink, nil
-}
-
-// describeSource returns the name that a source has in a directory that it is copied to, and its type.
-func describeSource(from Side, source Opened) (name string, kind fs.FileMode, _ error) {
-	if from == Tar {
-		return ".", fs.ModeDir, nil
-	}
-	top, err := source.Stat()
-	switch {
-	case err != nil:
-		return "", 0, err
-	case source.imageSize > 0:
-		return from.claim + ".img", top.Mode, nil
-	case from.mustBeDir() && !top.Mode.IsDir():
-		return "", 0, errors.New("that is not a directory; links in a volume are not followed")
-	}
-	return from.baseName(), top.Mode, nil
+	return sink, newName, err
 }
 
 func (e Opened) isDir() bool { return e.Name == "." }
+
+func (e Opened) whyNoDir() error {
+	if e.imageSize > 0 {
+		return errors.New("a Block claim takes one file, which becomes its image")
+	} else if _, err := e.Stat(); err == nil {
+		return errors.New("that is not a directory")
+	}
+	return ErrNoDirectory
+}
 
 func (e Opened) isSpecial() bool {
 	old, err := e.Stat()

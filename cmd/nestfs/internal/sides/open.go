@@ -99,7 +99,7 @@ func (e Opened) at(job *transfer.Job, s Side) (_ Opened, err error) {
 	e.fullPath = path.Join(e.fullTop, within)
 	e.Place, err = job.Remote(e.session, path.Join(e.top, within, e.image))
 	if err != nil {
-		return e, fmt.Errorf("%s: %w", s.text, err)
+		return e, fmt.Errorf("%q: %w", s.text, err)
 	}
 	return e, nil
 }

@@ -75,6 +75,34 @@ func (s Side) mustBeDir() bool {
 	return strings.HasSuffix(s.text, "/") || strings.HasSuffix(s.text, "/.")
 }
 
+// cleaned returns the side with the shortest form of its path.
+func (s Side) cleaned() Side {
+	if s.local != "" {
+		return s.withPath(filepath.Clean(s.local))
+	}
+	return s.withPath(path.Clean("/" + s.path)[1:])
+}
+
+// parent returns the side of the directory that s is in. A top is its own parent.
+func (s Side) parent() Side { return s.child("..").cleaned() }
+
+// child returns the side of a name in the directory s.
+func (s Side) child(name string) Side {
+	if s.local != "" {
+		return s.withPath(filepath.Join(s.local, name))
+	}
+	return s.withPath(path.Join(s.path, name))
+}
+
+// withPath returns the side of another path on the same machine, server or claim.
+func (s Side) withPath(to string) Side {
+	if s.local != "" {
+		return Side{text: to, local: to}
+	}
+	s.text, s.path = strings.TrimSuffix(s.text, s.path)+to, to
+	return s
+}
+
 // baseName is the name that the side has in a directory that it is copied to. "." stands for its contents.
 func (s Side) baseName() string {
 	name := path.Base(s.path)

@@ -26,9 +26,16 @@ type tarSink struct {
 	owed, written int64
 }
 
-// ToTar returns a sink that writes a tar stream in the POSIX format.
-func (j *Job) ToTar(out io.Writer) Sink {
-	return &tarSink{job: j, out: bufio.NewWriterSize(out, 64<<10)}
+// ToTar returns a sink that writes a tar stream in the POSIX format. A comment, if not empty, is for PeekTar.
+func (j *Job) ToTar(out io.Writer, comment string) (Sink, error) {
+	s := &tarSink{job: j, out: bufio.NewWriterSize(out, 64<<10)}
+	if comment == "" {
+		return s, nil
+	}
+	var h header
+	h.addRecord(paxComment, comment)
+	size := int64(len(h.records))
+	return s, s.write(slices.Concat(announce(tar.TypeXGlobalHeader, size), h.records, padding(size)))
 }
 
 var flagByType = map[fs.FileMode]byte{

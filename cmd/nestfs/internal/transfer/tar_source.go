@@ -17,6 +17,8 @@ const (
 	xattrPrefix = "user."
 	// paxXattr begins the name of an extended attribute's record, as GNU tar and bsdtar write it.
 	paxXattr = "SCHILY.xattr."
+	// paxComment is the one record that every reader passes over in silence. GNU tar warns of a key of our own.
+	paxComment = "comment"
 	// gnuDumpDir is a directory's type in GNU tar's incremental archives.
 	gnuDumpDir = 'D'
 
@@ -27,17 +29,17 @@ const (
 type tarSource struct {
 	job *Job
 	in  io.Reader
+	// plain is the stream without its compression.
+	plain endWatcher
+	// comment is that of the latest global header.
+	comment string
+	apple   appleFilter
 }
 
 // FromTar returns the tree in a tar stream, which may be compressed with gzip.
-func (j *Job) FromTar(in io.Reader) Source { return tarSource{j, in} }
+func (j *Job) FromTar(in io.Reader) Source { return &tarSource{job: j, in: in} }
 
-// CheckTar reads an archive to its end, and fails if it is damaged or cut short.
-func (j *Job) CheckTar(ctx context.Context, in io.Reader) error {
-	return j.FromTar(in).walk(ctx, func(*Entry) error { return nil })
-}
-
-func (tarSource) isStream() bool { return true }
+func (*tarSource) isStream() bool { return true }
 
 // untilDone returns a reader that fails once ctx ends, even while r has nothing to give.
 func untilDone(ctx context.Context, r io.Reader) io.Reader {
@@ -50,8 +52,12 @@ func untilDone(ctx context.Context, r io.Reader) io.Reader {
 	return out
 }
 
-func (s tarSource) walk(ctx context.Context, visit func(*Entry) error) error {
-	in := bufio.NewReaderSize(untilDone(ctx, s.in), 64<<10)
+func (s *tarSource) walk(ctx context.Context, visit func(*Entry) error) error {
+	return s.walkFrom(untilDone(ctx, s.in), visit)
+}
+
+func (s *tarSource) walkFrom(stream io.Reader, visit func(*Entry) error) error {
+	in := bufio.NewReaderSize(stream, 64<<10)
 	magic, err := in.Peek(2)
 	if len(magic) == 0 {
 		return fmt.Errorf("the archive is empty: %w", err)
@@ -73,12 +79,12 @@ func (s tarSource) walk(ctx context.Context, visit func(*Entry) error) error {
 	return nil
 }
 
-func (s tarSource) walkPlain(in io.Reader, visit func(*Entry) error) error {
-	end := &endWatcher{Reader: in}
-	for archive, isFirst := tar.NewReader(end), true; ; isFirst = false {
+func (s *tarSource) walkPlain(in io.Reader, visit func(*Entry) error) error {
+	s.plain = endWatcher{Reader: in}
+	for archive, isFirst := tar.NewReader(&s.plain), true; ; isFirst = false {
 		header, err := archive.Next()
 		switch {
-		case err == io.EOF && end.reached:
+		case err == io.EOF && s.plain.reached:
 			return errors.New("the archive is cut short; it lacks its end mark")
 		case err == io.EOF && isFirst:
 			return checkOnlyZeros(in)
@@ -87,6 +93,7 @@ func (s tarSource) walkPlain(in io.Reader, visit func(*Entry) error) error {
 		case err != nil:
 			return fmt.Errorf("read the archive: %w; %s", err, mustBeTar)
 		case header.Typeflag == tar.TypeXGlobalHeader:
+			s.comment = header.PAXRecords[paxComment]
 			continue
 		case header.Typeflag == gnuDumpDir:
 			header.Typeflag = tar.TypeDir
@@ -94,7 +101,12 @@ func (s tarSource) walkPlain(in io.Reader, visit func(*Entry) error) error {
 			return failedAt(header.Name, fmt.Errorf("nestfs cannot read tar's type %q; unpack it with tar first",
 				header.Typeflag))
 		}
-		if err := visit(s.entryOf(header, archive)); err != nil {
+		data, isKept := s.apple.filter(header, archive)
+		if !isKept {
+			s.job.warn(header.Name, appleDoublesLeftOut)
+			continue
+		}
+		if err := visit(s.entryOf(header, data)); err != nil {
 			return err
 		}
 	}
@@ -123,15 +135,17 @@ func isKnownType(flag byte) bool {
 type endWatcher struct {
 	io.Reader
 	reached bool
+	count   int64
 }
 
 func (w *endWatcher) Read(p []byte) (int, error) {
 	n, err := w.Reader.Read(p)
+	w.count += int64(n)
 	w.reached = w.reached || n == 0 && err == io.EOF
 	return n, err
 }
 
-func (s tarSource) entryOf(h *tar.Header, data io.Reader) *Entry {
+func (s *tarSource) entryOf(h *tar.Header, data io.Reader) *Entry {
 	// As in tar, an absolute name is taken from the destination.
 	clean := func(name string) string { return path.Clean(strings.TrimLeft(name, "/")) }
 	e := &Entry{
