@@ -192,7 +192,9 @@ func TestATornTailLosesOnlyItself(t *testing.T) {
 
 func TestAChangedByteLosesOnlyItsRecordAndIsLogged(t *testing.T) {
 	locks := []Lock{exclusive("a", 0), exclusive("b", 1), exclusive("c", 2)}
-	good := journalOf(change{File{}, locks[0], true, 0}, change{File{}, locks[1], true, 0}, change{File{}, locks[2], true, 0})
+	good := journalOf(
+		change{File{}, locks[0], true, 0}, change{File{}, locks[1], true, 0}, change{File{}, locks[2], true, 0},
+	)
 	header := len(journalOf())
 	recordSize := (len(good) - header) / len(locks)
 	dir := t.TempDir()

@@ -55,7 +55,6 @@ func TestALockOutlastsAKillThoughItsExportIsAway(t *testing.T) {
 	must.OK(t, open(t, path).attach(t, 1, 1).try(through(1), exclusive("a", 0)))
 	m := open(t, path).attach(t, 1, 2)
 	must.Is(t, "as it was added", m.try(through(2), exclusive("b", 0)), ErrConflict)
-	failAppends(t, m)
 	m.journal.dropFile(nil)
 	m.journal.prepare()
 	must.Is(t, "after a rewrite", open(t, path).attach(t, 1, 2).try(through(2), exclusive("b", 0)), ErrConflict)
@@ -118,6 +117,17 @@ func TestMoreExportsGiveAVolumeNoMoreRoom(t *testing.T) {
 			t.Errorf("with %d locks of %d: %v", held, limit, err)
 		}
 	}
+}
+
+func TestLocksWhoseLeaseHasEndedMakeRoomForAnotherExport(t *testing.T) {
+	m := open(t, filepath.Join(t.TempDir(), "journal")).attach(t, 1, 1, 2)
+	for i := range uint64(maxLocksPerFile - 1) {
+		l := exclusive("a", 2*i)
+		l.Lease.Boot = 1
+		must.OK(t, m.try(through(1), l))
+	}
+	must.OK(t, m.try(through(2), exclusive("b", 1)))
+	wantLocks(t, m, exclusive("b", 1))
 }
 
 func TestAnExportIsRememberedOnlyForItsLocks(t *testing.T) {
