@@ -5,10 +5,8 @@ package kernel
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -17,40 +15,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/test/internal/rig"
+	"github.com/nestfs/nestfs/test/internal/workload"
 	"github.com/nestfs/nestfs/test/must"
 )
 
-// sh runs a script in a directory, as a user if one is given.
-func sh(t *testing.T, dir, script string, uid ...string) string {
-	t.Helper()
-	return rig.Output(t, shell(dir, script, uid...))
-}
-
-func shell(dir, script string, uid ...string) *exec.Cmd {
-	argv := []string{"bash", "-euo", "pipefail", "-c", script}
-	for _, id := range uid {
-		argv = append([]string{"setpriv", "--reuid", id, "--regid", id, "--clear-groups"}, argv...)
-	}
-	cmd := exec.Command(argv[0], argv[1:]...)
-	bin, _ := filepath.Glob("/usr/lib/postgresql/*/bin")
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "HOME="+dir, "LC_ALL=C",
-		"PATH="+strings.Join(append(bin, os.Getenv("PATH")), ":"))
-	return cmd
-}
-
-func open(t *testing.T, s *rig.Server) *rig.Server {
-	s.Dir = rig.Dir(t)
-	must.OK(t, os.Chmod(s.Dir, 0o777))
-	return rig.Serve(t, s)
-}
-
-// scale picks the size of a load.
-func scale(short, long int) int {
-	if testing.Short() {
-		return short
-	}
-	return long
-}
+var sh, shell, open, scale = rig.Sh, rig.Shell, rig.ServeToAll, workload.Scale
 
 func TestMounting(t *testing.T) {
 	rig.Need(t, "mount.nfs", "busybox", "nfs-ls", "nfs-cp", "flock")
@@ -116,77 +85,27 @@ var needs42 = map[string]string{
 	"XAttrLarge": "it has no extended attributes",
 }
 
-// beyondNFS are the checks that no version passes.
-var beyondNFS = map[string]string{
-	"FallocateKeepSize":   "it has no call to allocate space past a file's end",
-	"Tmpfile":             "it cannot make a file without a name",
-	"RenameOpenDir":       "a directory that is replaced while open goes stale, as the server is not told of the open",
-	"FcntlFlockLocksFile": "the check wants one process's locks to conflict, which they do on no POSIX file system",
-	"FstatDeleted":        "a client renames an open file that is removed, so it keeps a link",
-	"NlinkZero":           "a client renames an open file that is replaced, so it keeps a link",
-}
-
 func TestPrograms(t *testing.T) { testPrograms(t, "3") }
 
 func testPrograms(t *testing.T, version string) {
 	rig.Need(t, "git", "sqlite3", "fio", "pg_lsclusters", "setpriv")
-	source := filepath.Join(must.Get(rig.Root())(t), "nfsserver")
 	rig.Guest{}.Run(t, func(t *testing.T) {
 		s := open(t, &rig.Server{DefaultPorts: true, Version: version})
 		mnt := s.Mount(t, "/")
-		fresh := func(t *testing.T) string {
-			dir := must.Get(os.MkdirTemp(mnt, ""))(t)
-			must.OK(t, os.Chmod(dir, 0o777))
-			return dir
-		}
-		for name, check := range posixtest.All {
+		for name := range posixtest.All {
 			t.Run("posix/"+name, func(t *testing.T) {
-				if why := beyondNFS[name]; why != "" {
-					t.Skip(why)
-				} else if why := needs42[name]; why != "" && version != "4.2" {
+				if why := needs42[name]; why != "" && version != "4.2" {
 					t.Skip(why)
 				}
-				runtime.GC() // FdLeak counts descriptors
-				dir := fresh(t)
+				dir := workload.Fresh(t, mnt)
 				if name == "DirSeek" {
 					// It compares file types, which the client gets only when it chooses READDIRPLUS.
 					dir = filepath.Join(s.Mount(t, "/", "nordirplus"), filepath.Base(dir))
 				}
-				check(t, dir)
+				workload.POSIX(t, name, dir)
 			})
 		}
-		t.Run("tar and git", func(t *testing.T) {
-			dir := fresh(t)
-			sh(t, dir, "tar -C "+source+" -c . | tar -x --one-top-level=tree; diff -r "+source+" tree; "+
-				"chown -R 1000:1000 tree")
-			sh(t, dir, `git="git -c user.name=t -c user.email=t@example.com"
-				cd tree; $git init -q; $git add .; $git commit -qm one; cd ..
-				$git clone -q tree clone; cd clone; echo more >>doc.go; $git commit -qam two
-				$git gc -q --prune=now; $git fsck --full --strict
-				test -z "$($git status --porcelain)"`, "1000")
-		})
-		t.Run("SQLite", func(t *testing.T) {
-			for _, mode := range []string{"delete", "wal"} {
-				must.Equal(t, mode, sh(t, fresh(t), `(echo 'pragma journal_mode=`+mode+`; create table t(x);'
-					for i in $(seq 100); do echo 'insert into t values(randomblob(5000));'; done
-					echo 'vacuum; select count(*) from t; pragma integrity_check;') | sqlite3 -bail db`, "1000"),
-					mode+"\n100\nok")
-			}
-		})
-		t.Run("fio", func(t *testing.T) {
-			sh(t, fresh(t), fmt.Sprintf(`fio --minimal --size=%dm --verify=crc32c --verify_fatal=1 \
-				--rw=randwrite --bsrange=4k-256k \
-				--name=buffered --fsync=32 --name=direct --direct=1 --ioengine=libaio --iodepth=8 \
-				--name=mapped --ioengine=mmap`, scale(4, 32)))
-		})
-		t.Run("a file that is open outlives its name", func(t *testing.T) {
-			sh(t, fresh(t), `mkdir d; head -c 1M /dev/zero >d/f; exec 3<d/f; rm d/f
-				test $(wc -c <&3) = 1048576; exec 3<&-
-				for i in $(seq 50); do rmdir d 2>/dev/null && exit; sleep 0.1; done; false`)
-			rig.Eventually(t, time.Minute, func() error {
-				return shell("/", fmt.Sprintf("! ls -l /proc/%d/fd | grep deleted", s.PID())).Run()
-			})
-		})
+		workload.Programs(t, s, mnt, "1000")
 		t.Run("Postgres", func(t *testing.T) {
 			s := open(t, &rig.Server{Version: version})
 			mnt := s.Mount(t, "/", "nolock")

@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -20,8 +19,8 @@ import (
 	"github.com/nestfs/nestfs/test/must"
 )
 
-// insideVariable tells a test binary that it is the copy that Guest.Run or
-// InNamespace started.
+// insideVariable tells a test binary that it is the copy that Guest.Run,
+// InNamespace or InContainer started.
 const insideVariable = "RIG_INSIDE"
 
 // A Guest is a machine under Debian's build of Linux. It sees the host's
@@ -96,17 +95,27 @@ func Isolated(argv ...string) *exec.Cmd {
 // command in wrap, and gives t that copy's outcome.
 func rerun(t *testing.T, timeout time.Duration, wrap ...string) {
 	t.Helper()
-	self, err := os.Executable()
-	must.OK(t, err)
 	// A guest pages the binary in as it runs, so another suite must not rebuild it meanwhile.
 	binary := filepath.Join(Dir(t), "nestfs")
 	Run(t, "cp", Binary(t), binary)
-	cmd := Isolated(slices.Concat(wrap, []string{
+	adopt(t, Isolated(append(wrap, again(t, binary, timeout)...)...))
+}
+
+// again returns the command that runs t alone, in a copy of the test binary.
+func again(t *testing.T, binary string, timeout time.Duration) []string {
+	t.Helper()
+	return []string{
 		"env", insideVariable + "=1", binaryVariable + "=" + binary, "CI=" + os.Getenv("CI"),
-		self, "-test.v", "-test.run=" + narrow(flag.Lookup("test.run").Value.String(), t.Name()),
+		must.Get(os.Executable())(t), "-test.v",
+		"-test.run=" + narrow(flag.Lookup("test.run").Value.String(), t.Name()),
 		"-test.skip=" + flag.Lookup("test.skip").Value.String(),
 		fmt.Sprint("-test.short=", testing.Short()), fmt.Sprint("-test.timeout=", timeout),
-	})...)
+	}
+}
+
+// adopt runs a command that again returned, and gives t its outcome.
+func adopt(t *testing.T, cmd *exec.Cmd) {
+	t.Helper()
 	var output transcript
 	cmd.Stdout = io.MultiWriter(&output, t.Output())
 	cmd.Stderr = cmd.Stdout

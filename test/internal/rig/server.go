@@ -65,6 +65,14 @@ func Serve(t testing.TB, s *Server) *Server {
 	return s
 }
 
+// ServeToAll is Serve, on a new directory that any user may change.
+func ServeToAll(t testing.TB, s *Server) *Server {
+	t.Helper()
+	s.Dir = Dir(t)
+	must.OK(t, os.Chmod(s.Dir, 0o777))
+	return Serve(t, s)
+}
+
 // Start starts the process and waits until it accepts connections.
 func (s *Server) Start() error {
 	argv, err := s.commandLine()
@@ -162,6 +170,16 @@ func (s *Server) Kill() {
 	<-s.exited
 }
 
+// Crash kills the process, and starts another.
+func (s *Server) Crash(t testing.TB) {
+	t.Helper()
+	s.Kill()
+	must.OK(t, s.Start())
+}
+
+// URL names a path of the server for the commands.
+func (s *Server) URL(path string) string { return "nfs://" + s.Addr() + path }
+
 // Addr returns the address of NFS, where every other RPC program answers too.
 func (s *Server) Addr() string { return loopback(s.Port) }
 
@@ -172,6 +190,9 @@ func (s *Server) PID() int { return s.cmd.Process.Pid }
 func (s *Server) Output() string { return s.output.String() }
 
 func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
+
+// FreePort returns a port of 127.0.0.1 for a program other than nestfs.
+func FreePort() (int, error) { return freePort(15100) }
 
 // freePort picks among the 5,000 ports from first. They lie below the ephemeral
 // range, so no outgoing connection takes one while its server restarts.
