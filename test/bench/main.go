@@ -27,6 +27,8 @@
 //	cp          nestfs cp of one large file, beside nfs-cp, which does not sync a local file
 //	cptrees     nestfs cp of many small files
 //	sync        nestfs sync of a hundredth and a tenth of -files, of which two have changed
+//	mount       real programs through nestfs mount, beside sshfs and the local disk
+//	mountmemory the memory of nestfs mount, under much data and many files
 package main
 
 import (
@@ -44,11 +46,12 @@ var (
 	rounds = flag.Int("rounds", 5, "measurements of each server, taken in turn")
 	period = flag.Duration("time", time.Second, "the length of a measurement")
 	parts  = flag.String("parts",
-		"workloads,journal,version4,extras,scale,storing,listings,neighbours,copies,cp,cptrees,sync", "what to measure")
-	only   = flag.String("only", "", "only the workloads whose name has this")
+		"workloads,journal,version4,extras,scale,storing,listings,neighbours,copies,cp,cptrees,sync,mount,mountmemory",
+		"what to measure")
+	only   = flag.String("only", "", "only the workloads whose name has this; for mount, any of these, with commas")
 	others = flag.String("others", "", "other nestfs binaries, such as an earlier release, to set beside the workloads")
 	chart  = flag.String("chart", "", "write the workloads' ratios to this SVG file")
-	files  = flag.Int("files", 1_000_000, "the size of the trees for scale, listings, neighbours and copies")
+	files  = flag.Int("files", 1_000_000, "the trees' size for scale, listings, neighbours, copies and mountmemory")
 	cold   = flag.Bool("cold", true, "drop the whole machine's caches before a start that is timed")
 	pair   = flag.String("serve-pair", "", "only serve this directory, as the part neighbours has a child do")
 )
@@ -88,6 +91,7 @@ func main() {
 		{"extras", measureExtras}, {"scale", measureScale}, {"storing", measureStoring},
 		{"listings", measureListings}, {"neighbours", measureNeighbours}, {"copies", measureCopies},
 		{"cp", measureLargeCopies}, {"cptrees", measureTreeCopies}, {"sync", measureSyncs},
+		{"mount", measureMount}, {"mountmemory", measureMountMemory},
 	} {
 		if wanted(part.name) {
 			part.measure(dir + "/" + part.name)
