@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
 	gonfs "github.com/willscott/go-nfs"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/compound"
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
@@ -103,30 +103,17 @@ func (c *Client) LockPort() (port int, err error) {
 	return port, err
 }
 
-// Attr describes a file. In version 3, its times stop at 1970 and at 2106.
-type Attr struct {
-	Type                      gonfs.FileType
-	FileMode, Nlink, UID, GID uint32
-	Filesize, Used            uint64
-	SpecData                  [2]uint32 // a device's major and minor numbers
-	FSID, Fileid              uint64
-	Atime, Mtime, Ctime       time.Time
-}
-
-// Settings are attributes to set. A nil field is left alone.
-type Settings struct {
-	Mode, UID, GID *uint32
-	Size           *uint64
-	Mtime          *time.Time // version 3 sets the nearest time that it has
-}
-
-// An Entry is a name in a directory. Attr and Handle may be missing.
-type Entry struct {
-	Name   string
-	Cookie uint64
-	Attr   Attr
-	Handle Handle
-}
+// These types are the same in each version, and in package hardclient.
+type (
+	// A Handle names a file on the server.
+	Handle = compound.Handle
+	// Attr describes a file.
+	Attr = compound.Attr
+	// Settings are attributes to set. A nil field is left alone.
+	Settings = compound.Settings
+	// An Entry is a name in a directory. Attr and Handle may be missing.
+	Entry = compound.Entry
+)
 
 // A Lock is a byte range, with the host and process that want or hold it. In
 // version 4, the host is the one that Version41 was given.

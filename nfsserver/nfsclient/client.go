@@ -1,5 +1,5 @@
-// Package nfsclient is a small NFS client in user space, for copying files, and
-// for checking and measuring a server. It caches nothing and retries nothing.
+// Package nfsclient is a small NFS client in user space, for checking and measuring
+// a server, and for copying files in version 3. It caches nothing and retries nothing.
 // A refusal comes back as the errno that the kernel's client would give, but
 // for "try later", which is EAGAIN.
 package nfsclient
@@ -14,14 +14,8 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/rpc"
 )
 
-const (
-	// allAccess has the six bits of ACCESS that both versions know.
-	allAccess = 0x3f
-	maxPath   = 4096
-)
-
-// A Handle names a file on the server.
-type Handle string
+// allAccess has the six bits of ACCESS that both versions know.
+const allAccess = 0x3f
 
 // A Client is one connection, and the user that its calls claim to be from.
 // Any number of goroutines may use it at once.

@@ -10,7 +10,7 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
-func (s Settings) encode(e *xdr.Encoder) {
+func writeSettings(e *xdr.Encoder, s Settings) {
 	for _, field := range []*uint32{s.Mode, s.UID, s.GID} {
 		e.Bool(field != nil)
 		if field != nil {
@@ -21,12 +21,20 @@ func (s Settings) encode(e *xdr.Encoder) {
 	if s.Size != nil {
 		e.Uint64(*s.Size)
 	}
-	e.Uint32(0) // the time of access stays
-	if s.Mtime == nil {
-		e.Uint32(0)
-	} else {
+	writeTime(e, s.Atime, s.AtimeNow)
+	writeTime(e, s.Mtime, s.MtimeNow)
+}
+
+func writeTime(e *xdr.Encoder, t *time.Time, now bool) {
+	const dontChange, serverTime, clientTime = 0, 1, 2
+	switch {
+	case now:
+		e.Uint32(serverTime)
+	case t == nil:
+		e.Uint32(dontChange)
+	default:
 		// The seconds are unsigned, in RFC 1813 and in Linux, so a time before 1970 would wrap into the future.
-		e.Uint32s(2, uint32(min(max(s.Mtime.Unix(), 0), math.MaxUint32)), uint32(s.Mtime.Nanosecond()))
+		e.Uint32s(clientTime, uint32(min(max(t.Unix(), 0), math.MaxUint32)), uint32(t.Nanosecond()))
 	}
 }
 
@@ -62,7 +70,7 @@ func (c version3) GetAttr(h Handle) (a Attr, err error) {
 
 func (c version3) SetAttr(h Handle, s Settings) error {
 	return c.call(gonfs.NFSProcedureSetAttr, h, func(e *xdr.Encoder) {
-		s.encode(e)
+		writeSettings(e, s)
 		e.Bool(false)
 	}, nil)
 }

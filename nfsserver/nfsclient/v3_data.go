@@ -3,6 +3,7 @@ package nfsclient
 import (
 	gonfs "github.com/willscott/go-nfs"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/compound"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
@@ -44,7 +45,7 @@ func (c version3) Commit(h Handle) (verifier uint64, err error) {
 func (c version3) Readlink(h Handle) (target string, err error) {
 	err = c.call(gonfs.NFSProcedureReadlink, h, nil, func(d *xdr.Decoder) {
 		readPostOpAttr(d)
-		target = d.Text(maxPath)
+		target = d.Text(compound.MaxPath)
 	})
 	return target, err
 }

@@ -3,6 +3,7 @@ package nfsclient
 import (
 	gonfs "github.com/willscott/go-nfs"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/compound"
 	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
@@ -17,7 +18,7 @@ func (c version3) lookup(dir Handle, name string) (h Handle, a Attr, err error) 
 func (c version3) Create(dir Handle, name string, s Settings, guarded bool) (Handle, error) {
 	return c.make(gonfs.NFSProcedureCreate, dir, name, func(e *xdr.Encoder) {
 		e.Bool(guarded)
-		s.encode(e)
+		writeSettings(e, s)
 	})
 }
 
@@ -29,12 +30,12 @@ func (c version3) CreateExclusive(dir Handle, name string, verifier uint64) (Han
 }
 
 func (c version3) Mkdir(dir Handle, name string, s Settings) (Handle, error) {
-	return c.make(gonfs.NFSProcedureMkDir, dir, name, s.encode)
+	return c.make(gonfs.NFSProcedureMkDir, dir, name, func(e *xdr.Encoder) { writeSettings(e, s) })
 }
 
 func (c version3) Symlink(dir Handle, name, target string) (Handle, error) {
 	return c.make(gonfs.NFSProcedureSymlink, dir, name, func(e *xdr.Encoder) {
-		Settings{}.encode(e)
+		writeSettings(e, Settings{})
 		e.Text(target)
 	})
 }
@@ -44,7 +45,7 @@ func (c version3) Mknod(
 ) (Handle, error) {
 	return c.make(gonfs.NFSProcedureMkNod, dir, name, func(e *xdr.Encoder) {
 		e.Uint32(uint32(kind))
-		s.encode(e)
+		writeSettings(e, s)
 		if kind == gonfs.FileTypeBlock || kind == gonfs.FileTypeCharacter {
 			e.Uint32s(major, minor)
 		}
@@ -98,7 +99,7 @@ func (c version3) ReadDir(dir Handle, cookie uint64, size uint32, entries []Entr
 		d.Uint64() // the verifier
 		for d.Bool() {
 			d.Uint64() // fileid
-			entry := Entry{Name: d.Text(maxPath), Cookie: d.Uint64(), Attr: readPostOpAttr(d)}
+			entry := Entry{Name: d.Text(compound.MaxPath), Cookie: d.Uint64(), Attr: readPostOpAttr(d)}
 			if d.Bool() {
 				entry.Handle = readHandle(d)
 			}

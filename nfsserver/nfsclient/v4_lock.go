@@ -1,12 +1,11 @@
 package nfsclient
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 
+	"github.com/nestfs/nestfs/nfsserver/internal/compound"
 	"github.com/nestfs/nestfs/nfsserver/internal/wire"
-	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
 
 type lockOwner struct {
@@ -14,21 +13,12 @@ type lockOwner struct {
 	owner uint32
 }
 
-func (l Lock) kind() uint32 {
-	if l.Exclusive {
-		return wire.WriteLock
+func (l Lock) asRange() compound.Range {
+	r := compound.Range{First: l.Offset, Last: l.Offset + l.Length - 1, Exclusive: l.Exclusive}
+	if l.Length == 0 {
+		r.Last = math.MaxUint64
 	}
-	return wire.ReadLock
-}
-
-func (l Lock) writeRange(e *xdr.Encoder) {
-	e.Uint64(l.Offset)
-	e.Uint64(cmp.Or(l.Length, math.MaxUint64))
-}
-
-func (c version4) writeOwner(e *xdr.Encoder, l Lock) {
-	e.Uint64(c.session.clientID)
-	e.Text(fmt.Sprint(l.Owner))
+	return r
 }
 
 // Lock never waits, as a version 4 server keeps no call open.
@@ -37,28 +27,18 @@ func (c version4) Lock(h Handle, l Lock, _ bool) error {
 	if l.Exclusive {
 		access |= wire.ShareWrite
 	}
-	open := c.open(fmt.Sprint(l.Owner), access, func(e *xdr.Encoder) { e.Uint32s(0, wire.ClaimFH) })
-	return c.on(h, open, step{wire.OpLock, func(e *xdr.Encoder) {
-		e.Uint32s(l.kind(), 0) // no reclaim
-		l.writeRange(e)
-		e.Uint32s(1, 0) // by way of the open
-		wire.CurrentState.Write(e)
-		e.Uint32(0)
-		c.writeOwner(e, l)
-	}, func(d *xdr.Decoder) {
-		latest := wire.StateID{Key: wire.ReadStateID(d).Key}
+	owner := c.owner(fmt.Sprint(l.Owner))
+	granted := func(id wire.StateID) {
 		c.session.mu.Lock()
 		defer c.session.mu.Unlock()
-		c.session.lockStates[lockOwner{h, l.Owner}] = latest
-	}})
+		c.session.lockStates[lockOwner{h, l.Owner}] = id
+	}
+	return c.on(h, compound.Open(owner, access, compound.Current, nil),
+		compound.Lock(compound.Locking{Range: l.asRange(), Owner: owner, Open: wire.CurrentState}, granted))
 }
 
 func (c version4) TestLock(h Handle, l Lock) error {
-	return c.on(h, step{op: wire.OpLockT, args: func(e *xdr.Encoder) {
-		e.Uint32(l.kind())
-		l.writeRange(e)
-		c.writeOwner(e, l)
-	}})
+	return c.on(h, compound.TestLock(c.owner(fmt.Sprint(l.Owner)), l.asRange(), new(compound.Range)))
 }
 
 // CancelLock has nothing to end, since Lock does not wait.
@@ -71,9 +51,5 @@ func (c version4) Unlock(h Handle, l Lock) error {
 	if !hasLocked {
 		return nil
 	}
-	return c.on(h, step{op: wire.OpLockU, args: func(e *xdr.Encoder) {
-		e.Uint32s(l.kind(), 0)
-		id.Write(e)
-		l.writeRange(e)
-	}})
+	return c.on(h, compound.Unlock(id, l.asRange()))
 }

@@ -1,7 +1,6 @@
-package nfsclient
+package compound
 
 import (
-	"fmt"
 	"strconv"
 	"time"
 
@@ -11,6 +10,48 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/internal/wire"
 	"github.com/nestfs/nestfs/nfsserver/internal/xdr"
 )
+
+// Attr describes a file. Its Type is 0 if the server did not say.
+type Attr struct {
+	Type                      gonfs.FileType
+	FileMode, Nlink, UID, GID uint32
+	Filesize, Used            uint64
+	SpecData                  [2]uint32 // a device's major and minor numbers
+	FSID, Fileid              uint64
+	// In version 3, the times stop at 1970 and at 2106.
+	Atime, Mtime, Ctime time.Time
+	// Change differs after each change of the file. It is 0 in version 3.
+	Change uint64
+}
+
+// GetAttr asks about the current file.
+func GetAttr(a *Attr) Step {
+	return Step{op: wire.OpGetattr, args: usualAttrs.Write, results: func(d *xdr.Decoder) { *a = readFattr(d).Attr }}
+}
+
+// MaxFileSize asks for the size of the largest file that the server can hold.
+func MaxFileSize(size *uint64) Step {
+	return Step{
+		op: wire.OpGetattr, args: wire.BitmapOf(wire.AttrMaxFileSize).Write,
+		results: func(d *xdr.Decoder) { *size = readFattr(d).maxSize },
+	}
+}
+
+// FSStat asks for what df would show.
+func FSStat(s *gonfs.FSStat) Step {
+	return Step{op: wire.OpGetattr, args: wire.BitmapOf(
+		wire.AttrFilesAvail, wire.AttrFilesFree, wire.AttrFilesTotal,
+		wire.AttrSpaceAvail, wire.AttrSpaceFree, wire.AttrSpaceTotal,
+	).Write, results: func(d *xdr.Decoder) { *s = readFattr(d).space }}
+}
+
+// Access asks which of some ACCESS bits the caller is granted.
+func Access(asked uint32, granted *uint32) Step {
+	return Step{
+		op: wire.OpAccess, args: func(e *xdr.Encoder) { e.Uint32(asked) },
+		results: func(d *xdr.Decoder) { _, *granted = d.Uint32(), d.Uint32() },
+	}
+}
 
 // usualAttrs are the attributes that Linux asks for.
 var usualAttrs = wire.BitmapOf(
@@ -27,12 +68,13 @@ type fattr struct {
 	space   gonfs.FSStat
 }
 
-func (f *fattr) read(d *xdr.Decoder) {
+func readFattr(d *xdr.Decoder) (f fattr) {
 	attrs, _ := wire.ReadBitmap(d)
 	d.Uint32() // the length of the values
 	for attr := range attrs.All {
 		f.readValue(d, attr)
 	}
+	return f
 }
 
 func (f *fattr) readValue(d *xdr.Decoder, attr wire.Attr) {
@@ -40,7 +82,7 @@ func (f *fattr) readValue(d *xdr.Decoder, attr wire.Attr) {
 	case wire.AttrType:
 		f.Type = gonfs.FileType(d.Uint32())
 	case wire.AttrChange:
-		d.Uint64()
+		f.Change = d.Uint64()
 	case wire.AttrSize:
 		f.Filesize = d.Uint64()
 	case wire.AttrFSID:
@@ -99,67 +141,3 @@ func readID(d *xdr.Decoder) uint32 {
 }
 
 func readTime(d *xdr.Decoder) time.Time { return time.Unix(int64(d.Uint64()), int64(d.Uint32())) }
-
-func (s Settings) writeFattr(e *xdr.Encoder) {
-	var attrs wire.Bitmap
-	var values xdr.Encoder
-	if s.Size != nil {
-		attrs.Add(wire.AttrSize)
-		values.Uint64(*s.Size)
-	}
-	if s.Mode != nil {
-		attrs.Add(wire.AttrMode)
-		values.Uint32(*s.Mode)
-	}
-	for i, id := range []*uint32{s.UID, s.GID} {
-		if id != nil {
-			attrs.Add([]wire.Attr{wire.AttrOwner, wire.AttrOwnerGroup}[i])
-			values.Text(fmt.Sprint(*id))
-		}
-	}
-	if s.Mtime != nil {
-		attrs.Add(wire.AttrTimeModifySet)
-		values.Uint32(1) // SET_TO_CLIENT_TIME4
-		values.Uint64(uint64(s.Mtime.Unix()))
-		values.Uint32(uint32(s.Mtime.Nanosecond()))
-	}
-	attrs.Write(e)
-	e.Opaque(values.Buf)
-}
-
-func getattr(attrs wire.Bitmap, f *fattr) step { return step{wire.OpGetattr, attrs.Write, f.read} }
-
-func (c version4) GetAttr(h Handle) (Attr, error) {
-	var f fattr
-	err := c.on(h, getattr(usualAttrs, &f))
-	return f.Attr, err
-}
-
-func (c version4) SetAttr(h Handle, s Settings) error {
-	return c.on(h, step{op: wire.OpSetattr, args: func(e *xdr.Encoder) {
-		wire.AnonymousState.Write(e)
-		s.writeFattr(e)
-	}})
-}
-
-func (c version4) Access(h Handle) (granted uint32, err error) {
-	err = c.on(h, step{wire.OpAccess, func(e *xdr.Encoder) { e.Uint32(allAccess) }, func(d *xdr.Decoder) {
-		_, granted = d.Uint32(), d.Uint32()
-	}})
-	return granted, err
-}
-
-func (c version4) MaxFileSize(h Handle) (uint64, error) {
-	var f fattr
-	err := c.on(h, getattr(wire.BitmapOf(wire.AttrMaxFileSize), &f))
-	return f.maxSize, err
-}
-
-func (c version4) FSStat(h Handle) (gonfs.FSStat, error) {
-	var f fattr
-	err := c.on(h, getattr(wire.BitmapOf(
-		wire.AttrFilesAvail, wire.AttrFilesFree, wire.AttrFilesTotal,
-		wire.AttrSpaceAvail, wire.AttrSpaceFree, wire.AttrSpaceTotal,
-	), &f))
-	return f.space, err
-}
