@@ -146,13 +146,3 @@ func (p Patience) LeaveSeat() {
 }
 
 func (p Patience) need() int64 { return 1 + int64(p.Payload/bytesPerSeat) }
-
-// Sleep returns after a time, or with the cause of ctx's end.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
