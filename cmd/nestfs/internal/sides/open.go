@@ -1,9 +1,7 @@
 package sides
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
@@ -11,10 +9,8 @@ import (
 
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/admin"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/cluster"
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/locate"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/redial"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/transfer"
-	"github.com/nestfs/nestfs/provisioner/lookup"
 )
 
 // An Opened is a side that is ready to be read or written.
@@ -69,20 +65,32 @@ func (c Claims) Open(ctx context.Context, job *transfer.Job, s Side, a Access) (
 }
 
 // connect reaches the claim or the server of a side. The result has no place yet.
-func (c Claims) connect(ctx context.Context, s Side, a Access) (e Opened, err error) {
-	switch {
-	case s.local != "":
+func (c Claims) connect(ctx context.Context, s Side, a Access) (e Opened, _ error) {
+	if s.local != "" {
 		return e, nil
-	case s.claim != "":
-		return c.connectClaim(ctx, s, a)
 	}
-	e.fullTop = s.address
+	r, err := c.routeTo(ctx, s, a)
+	if err != nil {
+		return e, err
+	}
 	e.session, err = redial.Connect(ctx, func(ctx context.Context) (net.Conn, error) {
-		return (&net.Dialer{Timeout: cluster.Timeout}).DialContext(ctx, "tcp", s.address)
+		if a == ReadInstant && r.opened.Path != "" {
+			return nil, redial.Final(errors.New("the server has restarted or is cut off; run the backup again"))
+		}
+		conn, err := r.dial(ctx)
+		if _, isRefusal := errors.AsType[admin.Refusal](err); isRefusal {
+			return nil, redial.Final(err)
+		}
+		return conn, err
 	})
 	if err != nil {
-		return e, fmt.Errorf("%s: %w", s.text, err)
+		return e, r.explain(err)
 	}
+	if r.opened.Image != "" && r.subdirectory != "" {
+		return e, fmt.Errorf("the PV of %s names a directory in a Block volume; correct its path", s.claim)
+	}
+	e.top, e.fullTop, e.sync = r.top(), r.fullTop, r.sync
+	e.image, e.imageSize = r.opened.Image, r.opened.ImageSize
 	return e, nil
 }
 
@@ -101,51 +109,5 @@ func (e Opened) at(job *transfer.Job, s Side) (_ Opened, err error) {
 	if err != nil {
 		return e, fmt.Errorf("%q: %w", s.text, err)
 	}
-	return e, nil
-}
-
-// clusterOf returns the way to a claim's cluster, with the claim's namespace.
-func (c Claims) clusterOf(s Side) (cluster.API, error) {
-	api, err := c.Cluster.Connect(cluster.Timeout)
-	if err != nil {
-		return api, fmt.Errorf("%s is a claim, and %w; a local path with a colon needs ./ before it", s.text, err)
-	}
-	api.Namespace = cmp.Or(s.namespace, c.Namespace, api.Namespace)
-	return api, nil
-}
-
-func (c Claims) connectClaim(ctx context.Context, s Side, a Access) (e Opened, _ error) {
-	api, err := c.clusterOf(s)
-	if err != nil {
-		return e, err
-	}
-	found, err := lookup.Claim(ctx, api.Client, api.Namespace, s.claim, c.Say)
-	if err != nil {
-		return e, err
-	}
-	server := locate.InPod(api, found.Server)
-	o := admin.Opening{Volume: found.Volume, Token: rand.Text(), ReadOnly: a != Write, Instant: a == ReadInstant}
-	var opened admin.Opened
-	e.session, err = redial.Connect(ctx, func(ctx context.Context) (net.Conn, error) {
-		if o.Instant && opened.Path != "" {
-			return nil, redial.Final(errors.New("the server has restarted or is cut off; run the backup again"))
-		}
-		conn, now, err := server.Open(ctx, o)
-		if _, isRefusal := errors.AsType[admin.Refusal](err); isRefusal {
-			return nil, redial.Final(err)
-		} else if err == nil && opened.Path == "" {
-			opened = now
-		}
-		return conn, err
-	})
-	if err != nil {
-		return e, err
-	}
-	if opened.Image != "" && found.Subdirectory != "" {
-		return e, fmt.Errorf("the PV of %s names a directory in a Block volume; correct its path", s.claim)
-	}
-	within := path.Join("/", found.Subdirectory)
-	e.top, e.fullTop = path.Join(opened.Path, within), path.Join(found.Volume, within)
-	e.image, e.imageSize, e.sync = opened.Image, opened.ImageSize, server.Sync
 	return e, nil
 }
