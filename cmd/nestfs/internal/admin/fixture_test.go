@@ -74,25 +74,23 @@ func (f *fixture) stop() {
 	f.awaitLoans(0)
 }
 
-// restarts are the ways in which a server comes back.
-var restarts = map[string]func(*fixture){
-	"after a stop": func(f *fixture) {
-		f.stop()
-		f.start()
-	},
-	// The next server finds the records as they were while the last one ran.
-	"after a kill": func(f *fixture) {
-		dataByPath := map[string][]byte{}
-		for _, name := range []string{"locks.journal", "receipts"} {
-			path := filepath.Join(f.server.StateDir(), name)
-			dataByPath[path] = must.Get(os.ReadFile(path))(f.t)
-		}
-		f.stop()
-		for path, data := range dataByPath {
-			must.OK(f.t, os.WriteFile(path, data, 0o600))
-		}
-		f.start()
-	},
+func (f *fixture) restart() {
+	f.stop()
+	f.start()
+}
+
+// restartAsIfKilled has the next server find the records as they were while the last one ran.
+func (f *fixture) restartAsIfKilled() {
+	dataByPath := map[string][]byte{}
+	for _, name := range []string{"locks.journal", "receipts"} {
+		path := filepath.Join(f.server.StateDir(), name)
+		dataByPath[path] = must.Get(os.ReadFile(path))(f.t)
+	}
+	f.stop()
+	for path, data := range dataByPath {
+		must.OK(f.t, os.WriteFile(path, data, 0o600))
+	}
+	f.start()
 }
 
 func (f *fixture) awaitLoans(n int32) {
