@@ -3,5 +3,5 @@ package main
 import "github.com/spf13/cobra"
 
 func linuxCommands() []*cobra.Command {
-	return []*cobra.Command{serveCommand(), nodeCommand(), blockCommand(), selfTestCommand()}
+	return []*cobra.Command{serveCommand(), fuseMountCommand(), nodeCommand(), blockCommand(), selfTestCommand()}
 }

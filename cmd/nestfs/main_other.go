@@ -12,10 +12,10 @@ import (
 	"github.com/nestfs/nestfs/provisioner/finding"
 )
 
-var errNeedsLinux = errors.New("this needs Linux; run it in the nestfs image")
+var errNeedsLinux = errors.New("this needs Linux; run it there, or in the nestfs image")
 
 func linuxCommands() (commands []*cobra.Command) {
-	for _, name := range []string{"serve", "node", "block"} {
+	for _, name := range []string{"serve", "mount", "node", "block"} {
 		commands = append(commands, &cobra.Command{
 			Use: name, Hidden: true, DisableFlagParsing: true,
 			RunE: func(*cobra.Command, []string) error { return errNeedsLinux },

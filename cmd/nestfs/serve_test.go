@@ -108,7 +108,8 @@ func TestEachMistakeEndsInOneClearLine(t *testing.T) {
 }
 
 func TestWhatAnOperatorSees(t *testing.T) {
-	s := start(t, "sudo mount -t nfs -o vers=4.2,tcp,port=", "  vers=3,tcp,port=", "With nolock, a lock keeps out only")
+	s := start(t, "sudo mount -t nfs -o vers=4.2,tcp,port=", "  nestfs mount nfs://127.0.0.1:",
+		"  vers=3,tcp,port=", "With nolock, a lock keeps out only")
 	c, err := nfsclient.Dial(context.Background(), "127.0.0.1:"+s.port, 0)
 	must.OK(t, err)
 	defer c.Close()

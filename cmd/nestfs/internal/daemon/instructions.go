@@ -46,6 +46,11 @@ func (d *daemon) mountCommand() string {
 	return fmt.Sprintf("sudo mount -t nfs -o %s %s:/ /mnt", options, host)
 }
 
+func (d *daemon) fuseCommand() string {
+	addr, _ := d.mountAddr()
+	return fmt.Sprintf("nestfs mount nfs://%s/ ./mnt", netip.AddrPortFrom(addr, uint16(d.NFSPort)))
+}
+
 func (d *daemon) printInstructions(w io.Writer, allow []netip.Prefix) {
 	isRemote := func(p netip.Prefix) bool { return !p.Masked().Addr().IsLoopback() }
 	onlyLocal := len(allow) > 0 && !slices.ContainsFunc(allow, isRemote)
@@ -55,7 +60,8 @@ func (d *daemon) printInstructions(w io.Writer, allow []netip.Prefix) {
 	}
 	fmt.Fprintf(w, "Serving %s. Mount it with:\n\n  %s\n\n", d.server.Dir(), d.mountCommand())
 	if d.server.ServesNFS4() {
-		fmt.Fprintln(w, "That gives locks between clients, through this one port. For NFSv3, the options are:")
+		fmt.Fprintf(w, "Or, with no root and no NFS in the kernel:\n\n  %s\n\n", d.fuseCommand())
+		fmt.Fprintln(w, "Both give locks between clients, through this one port. For NFSv3, the options are:")
 		fmt.Fprintf(w, "\n  %s\n\n", d.version3Options())
 	}
 	fmt.Fprintln(w, "With nolock, a lock keeps out only other programs on the same client.")
