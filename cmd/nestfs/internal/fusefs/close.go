@@ -58,6 +58,7 @@ func (fs *fileSystem) release(h *handle) (err error) {
 		if h.isClosed = true; !n.isOpen() {
 			hidden = n.hidden
 		}
+		n.beginRemoval()
 	})
 	for _, name := range hidden {
 		fs.removeHidden(name)
@@ -68,6 +69,7 @@ func (fs *fileSystem) release(h *handle) (err error) {
 		})
 		n.handles = slices.DeleteFunc(n.handles, func(other *handle) bool { return other == h })
 		delete(fs.handles, h.number)
+		n.endRemoval()
 	})
 	close(h.released)
 	if isReported {

@@ -35,36 +35,43 @@ func (r *request) takeName(from name, n *node, take func(hidden string) error) e
 	if _, err := r.awaitReleases(n, func(*handle) bool { return true }); err != nil {
 		return err
 	}
-	fs, removal := r.fs, make(chan struct{})
-	hidden := hiddenName{name: name{dir: from.dir}}
+	fs, hidden := r.fs, hiddenName{name: name{dir: from.dir}}
 	fs.locked(func() {
-		n.removal = removal
+		n.beginRemoval()
 		if n.isOpen() {
 			hidden.text = fmt.Sprintf("%s%08x", fs.hiddenPrefix, fs.nextNumber())
 		}
 	})
+	defer fs.locked(n.endRemoval)
 	err := take(hidden.text)
-	if hidden.text != "" {
-		hidden.user = r.maker(from.dir)
+	if hidden.text == "" {
+		return err
 	}
+	hidden.user = r.maker(from.dir)
 	var isNeeded bool
 	fs.locked(func() {
-		n.removal = nil
-		close(removal)
-		if isNeeded = hidden.text != "" && err == nil && n.isOpen(); isNeeded {
+		if isNeeded = err == nil && n.isOpen(); isNeeded {
 			n.hidden = append(n.hidden, hidden)
 		}
 	})
-	if hidden.text == "" || isNeeded {
-		return err
+	if !isNeeded {
+		_ = r.finishAnyway(func() { fs.removeHidden(hidden) }) // a caller that is dying needs no answer
 	}
-	removed := make(chan struct{})
-	go func() {
-		fs.removeHidden(hidden)
-		close(removed)
-	}()
-	_ = r.await(removed) // it goes on without a caller that is dying
 	return err
+}
+
+// beginRemoval holds new opens back, or one could succeed just before its file is freed.
+func (n *node) beginRemoval() {
+	if n.removals++; n.removals == 1 {
+		n.removed = make(chan struct{})
+	}
+}
+
+func (n *node) endRemoval() {
+	if n.removals--; n.removals == 0 {
+		close(n.removed)
+		n.removed = nil
+	}
 }
 
 func (fs *fileSystem) removeHidden(h hiddenName) {

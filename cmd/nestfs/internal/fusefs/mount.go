@@ -88,8 +88,8 @@ func (d Dir) Mount(ctx context.Context, client *hardclient.Client, root nfsclien
 		// The server clears setuid bits. Told so, the kernel does not ask for a file's capabilities at each write.
 		ExtraCapabilities: fuse.CAP_HANDLE_KILLPRIV_V2 | fuse.CAP_DIRECT_IO_ALLOW_MMAP,
 	})
-	switch {
-	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
+	switch _, lacksHelper := errors.AsType[*exec.Error](err); {
+	case lacksHelper:
 		return nil, errors.New("this user may not mount, and there is no fusermount3; " +
 			"install fuse3, or run as root with CAP_SYS_ADMIN")
 	case err != nil:

@@ -33,8 +33,9 @@ type node struct {
 	lockers map[string]locker // by owner
 	// hidden are the names that keep it alive until it is closed.
 	hidden []hiddenName
-	// removal is not nil while a name is being taken from it, and is closed after that.
-	removal chan struct{}
+	// removals are the names that are being taken from it. Removed is closed when none is left.
+	removals int
+	removed  chan struct{}
 }
 
 type name struct {

@@ -58,7 +58,7 @@ func (r *request) addHandle(n *node, user hardclient.User, flags uint32) (*handl
 	for {
 		var removal chan struct{}
 		r.fs.locked(func() {
-			if removal = n.removal; removal == nil {
+			if removal = n.removed; removal == nil {
 				n.handles = append(n.handles, h)
 			}
 		})

@@ -69,12 +69,7 @@ func (r *request) checkUnderLock(h *handle, a nfsclient.Attr, askedAt instant) e
 // dropPages also has the kernel write what was changed through mappings.
 // That waits for reads of those pages, and so perhaps for the server.
 func (r *request) dropPages(n *node) error {
-	dropped := make(chan struct{})
-	go func() {
-		r.fs.kernel.InodeNotify(n.id, 0, 0)
-		close(dropped)
-	}()
-	return r.await(dropped)
+	return r.finishAnyway(func() { r.fs.kernel.InodeNotify(n.id, 0, 0) })
 }
 
 func (fs *fileSystem) writeAllMappings() {

@@ -140,3 +140,13 @@ func (r *request) await(done <-chan struct{}) error {
 		return context.Cause(r.ctx)
 	}
 }
+
+// finishAnyway runs work to its end, but waits for it only while the request is wanted.
+func (r *request) finishAnyway(work func()) error {
+	done := make(chan struct{})
+	go func() {
+		work()
+		close(done)
+	}()
+	return r.await(done)
+}
