@@ -60,7 +60,8 @@ func ParseClaim(text string) (Side, error) {
 	}
 	s, err := Parse(text)
 	if err == nil && !s.IsRemote() {
-		err = fmt.Errorf("%q is no claim; write [NAMESPACE/]CLAIM", strings.TrimSuffix(text, ":"))
+		err = fmt.Errorf("%q is no claim; write [NAMESPACE/]CLAIM or nfs://HOST[:PORT]/PATH",
+			strings.TrimSuffix(text, ":"))
 	}
 	return s, err
 }
