@@ -11,9 +11,9 @@ func catCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cat [NAMESPACE/]CLAIM:PATH...",
 		Short: "Print files of a claim, with no pod and no mount",
-		Long: `A path may also be nfs://HOST[:PORT]/PATH. A file is printed up to the length that it has at the start.
-Symbolic links are not followed.`,
-		Example: "nestfs cat data:config.yaml\nnestfs cat shop/db:logs/old.log shop/db:logs/today.log | grep ERROR",
+		Long: `A path may also be nfs://HOST[:PORT]/PATH. Its last name may have the wildcards *, ? and [].
+A file is printed up to the length that it has at the start. Symbolic links are not followed.`,
+		Example: "nestfs cat data:config.yaml\nnestfs cat 'shop/db:logs/*.log' | grep ERROR",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			files, err := sides.ParseRemote(args)

@@ -23,10 +23,12 @@ func TestCatPrintsFilesInOrder(t *testing.T) {
 			t.Fatalf("it printed %d bytes, and not the %d of the files", len(got), len(want))
 		}
 		for name, want := range map[string]string{
-			"a": "it is a directory", "a/symlink": `a link to "../nowhere"`, "fifo": "special file", "x": "no such file",
+			"a": "it is a directory", "a/symlink": `a link to "../nowhere"`,
+			"fifo": "special file", "x": "no such file",
 		} {
 			refuses(t, nil, want, "cat", s.url("tree/"+name))
 		}
+		must.Equal(t, "a pattern", succeed(t, "cat", s.url("tree/[!a]"), s.url("tree/li*")), "-a/b/f")
 		got, err := command("cat", s.url("missing"), s.url("tree/a/b/f")).Output()
 		if err == nil || string(got) != "a/b/f" {
 			t.Errorf("after a missing file it printed %q: %v", got, err)

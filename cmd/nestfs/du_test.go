@@ -24,7 +24,8 @@ func TestDuListsTheLargestFirstAndCountsAFileOnce(t *testing.T) {
 			os.WriteFile(top+"b/c/f", copytest.Mebibytes(2, "f"), 0o644), os.Link(top+"b/c/f", top+"b/link"),
 			os.Link(top+"b/c/f", top+"link"))
 		table := regexp.MustCompile(" +").ReplaceAllString(succeed(t, "du", s.url("v")), " ")
-		must.Contains(t, table, "USED FILES NAME\n2", "Mi 4 b/\n1Mi 1 a\n0 0 link\n0 1 \"sparse\\n\"\n3", "Mi 7 total\n")
+		must.Contains(t, table, "USED FILES NAME\n2",
+			"Mi 4 b/\n1Mi 1 a\n0 0 link\n0 1 \"sparse\\n\"\n3", "Mi 7 total\n")
 
 		var got struct {
 			Entries []measured

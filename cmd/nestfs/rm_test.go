@@ -28,6 +28,7 @@ func TestRmRemovesWhatItIsToldAndFollowsNoLink(t *testing.T) {
 		refuses(t, nil, "not followed", "rm", "-r", s.url("v/link/"))
 		refuses(t, nil, "not followed", "rm", "-r", s.url("v/link/d"))
 		refuses(t, nil, "write it without", "rm", "-r", s.url("v/link/../f"))
+		refuses(t, nil, "expands no wildcards", "rm", "-f", s.url("v/*"))
 		refuses(t, nil, "is not in a claim", "rm", s.url("v/f"), s.dir+"/v/g")
 		refuses(t, nil, "no such file", "rm", s.url("v/missing"), s.url("v/f"))
 		said := succeed(t, "rm", "-rf", s.url("v/missing"), s.url("v/missing/f"), s.url("v/link"), s.url("v/tree"),
@@ -38,6 +39,16 @@ func TestRmRemovesWhatItIsToldAndFollowsNoLink(t *testing.T) {
 
 		out, _ := command("rm", s.url("first"), s.url("second")).CombinedOutput()
 		must.Equal(t, "lines of failures", strings.Count(string(out), "no such file or directory\n"), 2)
+	})
+}
+
+func TestRmReachesADeepPath(t *testing.T) {
+	inBothVersions(t, func(t *testing.T, s *restartable) {
+		deep := strings.Repeat("d/", 100)
+		copytest.Write(t, s.dir, deep+"e/f")
+		refuses(t, nil, "pass -r", "rm", s.url(deep+"e"))
+		succeed(t, "rm", "-r", s.url(deep+"e"))
+		copytest.HasNames(t, s.dir+"/"+deep)
 	})
 }
 

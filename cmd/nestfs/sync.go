@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,6 +42,7 @@ nestfs sync shop/db:reports ./reports`,
 	flags.StringArrayVar(&s.exclude, "exclude", nil, "neither send nor delete what matches this `pattern`; repeatable")
 	flags.BoolVarP(&s.verbose, "verbose", "v", false, "print the changes that were made")
 	flags.StringVar(&s.chown, "chown", "", "give every file this `UID[:GID]`")
+	flags.BoolVar(&s.MakePath, "mkpath", false, "make the directories that lead to TO")
 	return cmd
 }
 
@@ -50,12 +50,9 @@ func (s *syncer) run(ctx context.Context, args []string) error {
 	if strings.HasPrefix(s.Claims.Namespace, "-") { // it has swallowed the next flag
 		return errors.New("-n names a namespace here, unlike in rsync; for a dry run, pass --dry-run")
 	}
-	from, fromErr := sides.Parse(args[0])
-	to, toErr := sides.Parse(args[1])
-	if err := cmp.Or(fromErr, toErr); err != nil {
+	from, to, err := parseSides(args)
+	if err != nil {
 		return err
-	} else if !from.IsRemote() && !to.IsRemote() {
-		return errors.New("neither side is a claim or a server; a claim needs a colon, as in CLAIM:PATH")
 	}
 	for _, text := range s.exclude {
 		pattern, err := transfer.ParsePattern(text)
@@ -64,8 +61,10 @@ func (s *syncer) run(ctx context.Context, args []string) error {
 		}
 		s.Exclude = append(s.Exclude, pattern)
 	}
-	plan, err := s.Sync(ctx, from, to, s.SyncOptions)
-	if err != nil {
+	plan, err := s.Sync(ctx, from[0], to, s.SyncOptions)
+	if errors.Is(err, sides.ErrNoDirectory) {
+		return fmt.Errorf("%w; check its name, or pass --mkpath without --dry-run to make it", err)
+	} else if err != nil {
 		return err
 	}
 	return s.print(s.Out, plan)

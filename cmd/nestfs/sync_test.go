@@ -34,6 +34,10 @@ func TestASyncSaysWhatItDoes(t *testing.T) {
 		must.Contains(t, succeed(t, append(args, "--chown=7:8")...), "0 sent", "0 updated")
 	}
 
+	refuses(t, nil, "pass --mkpath", "sync", tree, s.url("a/b/c"))
+	refuses(t, nil, "without --dry-run", "sync", tree, s.url("a/b/c"), "--mkpath", "--dry-run")
+	must.Contains(t, succeed(t, "sync", tree, s.url("a/b/c"), "--mkpath"), "4 sent")
+
 	defer copytest.Unchanged(t, s.dir+"/to")()
 	refuses(t, nil, "a claim needs a colon", "sync", tree, "data")
 	refuses(t, nil, "use nestfs cp", "sync", "-", s.url("to"))

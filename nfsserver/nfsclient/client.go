@@ -62,7 +62,7 @@ func (c *Client) As(uid, gid uint32, groups ...uint32) *Client {
 // the host with that name. Its session ends if it makes no call for the server's lease.
 func (c *Client) Version41(host string) (*Client, error) { return c.inSession(host, 1) }
 
-// Version42 is Version41 for version 4.2, which has holes and extended attributes.
+// Version42 is Version41 for version 4.2, which has extended attributes.
 func (c *Client) Version42(host string) (*Client, error) { return c.inSession(host, 2) }
 
 func (c *Client) inSession(host string, minor uint32) (*Client, error) {

@@ -113,13 +113,11 @@ func TestARefusalIsTheKernelsErrno(t *testing.T) {
 	})
 }
 
-func TestOnlyVersion42FindsData(t *testing.T) {
+func TestOnlyVersion42HasExtendedAttributes(t *testing.T) {
 	inEachVersion(t, func(t *testing.T, f fixture) {
-		must.Get(f.Write(f.file, []byte("data"), 0, true))(t)
-		start, end, err := f.NextData(f.file, 0)
-		if f.version == "4.2" && (start != 0 || end != 4 || err != nil) ||
-			f.version != "4.2" && err != syscall.EOPNOTSUPP {
-			t.Errorf("got %d to %d, %v", start, end, err)
+		err := f.SetXattr(f.file, "a", []byte("b"))
+		if f.version == "4.2" && err != nil || f.version != "4.2" && err != syscall.EOPNOTSUPP {
+			t.Errorf("got %v", err)
 		}
 	})
 }

@@ -1,10 +1,9 @@
-// Package redial keeps a connection to an NFS server, and makes it again when it breaks.
+// Package redial keeps a connection to an NFSv3 server, and makes it again when it breaks.
+// Version 4.2 has hardclient for that.
 package redial
 
 import (
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
 	"net"
 	"sync"
@@ -13,96 +12,67 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/nestfs/nestfs/nfsserver/hardclient"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 )
 
 const (
-	// awayFor is how long a server may be away, as when its pod is replaced.
-	awayFor = 5 * time.Minute
 	// maxTries bounds the connections that one call may break.
 	maxTries = 10
-	// heartbeat keeps the connection and the session while the other side is slow.
+	// heartbeat keeps the connection while the other side of a copy is slow.
 	heartbeat   = 5 * time.Second
 	callTimeout = 2 * time.Minute
-	// tidyFor is how long an interrupted copy may take to remove its unfinished files.
-	tidyFor = 30 * time.Second
 )
 
-type finalError struct{ error }
-
-// Final marks an error of a dial as one that trying again will not cure.
-func Final(err error) error { return finalError{err} }
-
-// A Session outlives its connections. Each call made through it must do no harm if it is repeated.
-type Session struct {
-	// command ends at an interrupt, and ctx with the session. Until untie is called, one ends the other.
-	command, ctx context.Context
-	stop         context.CancelFunc
-	untie        func() bool
-	dial         func(context.Context) (net.Conn, error)
-	// Has42 says that the server has holes and extended attributes.
-	Has42 bool
+// A Line outlives its connections. Each call made through it must do no harm if it is repeated.
+type Line struct {
+	life     context.Context
+	end      context.CancelFunc
+	dial     func(context.Context) (net.Conn, error)
+	patience time.Duration
 
 	mu      sync.Mutex
 	client  *nfsclient.Client
 	failure error // why there will be no further client
 }
 
-// Connect starts a session, in NFSv4.2 if the server has that.
-func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) (*Session, error) {
-	s := &Session{command: ctx, dial: dial}
-	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	s.untie = context.AfterFunc(ctx, s.stop)
-	var err error
-	s.client, s.Has42, err = s.connect()
-	if err != nil {
-		s.stop()
+// Connect starts a line, which ends with ctx. After its first success, dial is tried until it
+// succeeds again, the patience runs out, or it fails with an error that hardclient.Final has marked.
+func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error), patience time.Duration) (*Line, error) {
+	l := &Line{dial: dial, patience: patience}
+	l.life, l.end = context.WithCancel(ctx)
+	if err := l.connect(); err != nil {
+		l.end()
 		return nil, err
 	}
 	beat := func(context.Context) (bool, error) {
-		_, _ = s.current().Mount("/") // any answer will do
+		_, _ = l.current().Mount("/") // any answer will do
 		return false, nil
 	}
-	go func() { _ = wait.PollUntilContextCancel(s.ctx, heartbeat, false, beat) }() // it ends with the session
-	return s, nil
+	go func() { _ = wait.PollUntilContextCancel(l.life, heartbeat, false, beat) }() // it ends with the line
+	return l, nil
 }
 
-func (s *Session) connect() (c *nfsclient.Client, has42 bool, err error) {
-	conn, err := s.dial(s.ctx)
+func (l *Line) connect() error {
+	conn, err := l.dial(l.life)
 	if err != nil {
-		return nil, false, err
+		return err
 	}
-	c = nfsclient.New(conn, callTimeout)
-	newer, err := c.Version42("nestfs-cp-" + rand.Text())
-	switch {
-	case err == nil:
-		c = newer
-	case s.Has42:
-		conn.Close()
-		return nil, false, err
-	}
-	context.AfterFunc(s.ctx, func() { conn.Close() })
-	return c, err == nil, nil
+	context.AfterFunc(l.life, func() { conn.Close() })
+	l.client = nfsclient.New(conn, callTimeout)
+	return nil
 }
 
-// OutlastInterrupt keeps the session for a while after its context ends, so that a copy
-// can remove its unfinished files. It does not wait then for a server that is away.
-func (s *Session) OutlastInterrupt() {
-	if s.untie() {
-		context.AfterFunc(s.command, func() { time.AfterFunc(tidyFor, s.stop) })
-	}
+// Close ends the line.
+func (l *Line) Close() {
+	l.end()
+	l.current().Close()
 }
 
-// Close ends the session.
-func (s *Session) Close() {
-	s.current().Close()
-	s.stop()
-}
-
-func (s *Session) current() *nfsclient.Client {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.client
+func (l *Line) current() *nfsclient.Client {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.client
 }
 
 // IsRefusal reports whether an error is the server's own answer.
@@ -112,20 +82,20 @@ func IsRefusal(err error) bool {
 }
 
 // Do makes a call until the server has answered it. A refusal is a bare errno.
-func (s *Session) Do(call func(*nfsclient.Client) error) error {
+func (l *Line) Do(call func(*nfsclient.Client) error) error {
 	began := time.Now()
 	for tries := 1; ; {
-		c := s.current()
+		c := l.current()
 		err := call(c)
 		switch {
-		case err == syscall.EAGAIN && time.Since(began) < awayFor:
+		case err == syscall.EAGAIN && time.Since(began) < l.patience:
 			time.Sleep(100 * time.Millisecond)
-			err = s.ctx.Err()
+			err = l.life.Err()
 		case err == nil || IsRefusal(err) || tries == maxTries:
 			return err
 		default:
 			tries++
-			err = s.replace(c)
+			err = l.replace(c)
 		}
 		if err != nil {
 			return err
@@ -134,8 +104,8 @@ func (s *Session) Do(call func(*nfsclient.Client) error) error {
 }
 
 // Ask is Do for a call that has a result.
-func Ask[T any](s *Session, call func(*nfsclient.Client) (T, error)) (result T, err error) {
-	err = s.Do(func(c *nfsclient.Client) (err error) {
+func Ask[T any](l *Line, call func(*nfsclient.Client) (T, error)) (result T, err error) {
+	err = l.Do(func(c *nfsclient.Client) (err error) {
 		result, err = call(c)
 		return err
 	})
@@ -143,26 +113,22 @@ func Ask[T any](s *Session, call func(*nfsclient.Client) (T, error)) (result T, 
 }
 
 // replace connects again, unless another caller has done so.
-func (s *Session) replace(broken *nfsclient.Client) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.client != broken || s.failure != nil {
-		return s.failure
+func (l *Line) replace(broken *nfsclient.Client) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.client != broken || l.failure != nil {
+		return l.failure
 	}
 	go broken.Close()
 	began := time.Now()
-	s.failure = wait.PollUntilContextCancel(s.ctx, 500*time.Millisecond, true, func(context.Context) (bool, error) {
-		c, _, err := s.connect()
-		switch _, isFinal := errors.AsType[finalError](err); {
-		case err == nil:
-			s.client = c
-			return true, nil
-		case isFinal:
-			return false, err
-		case time.Since(began) > awayFor:
-			return false, fmt.Errorf("the server has been away for %v: %w", awayFor, err)
+	l.failure = wait.PollUntilContextCancel(l.life, 500*time.Millisecond, true, func(context.Context) (bool, error) {
+		switch err := l.connect(); {
+		case err == nil || hardclient.IsFinal(err):
+			return true, err
+		case time.Since(began) > l.patience:
+			return false, fmt.Errorf("the server has been away for %v: %w", l.patience, err)
 		}
-		return false, s.command.Err()
+		return false, nil
 	})
-	return s.failure
+	return l.failure
 }

@@ -1,6 +1,7 @@
 package sides
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,64 +28,61 @@ func ParseRemote(texts []string) (all []Side, _ error) {
 	return all, nil
 }
 
-func (s Side) sharesServerWith(other Side) bool {
-	return s.namespace == other.namespace && s.claim == other.claim && s.address == other.address
-}
-
-// each opens some remote sides in turn, and returns the failures. As rm and cat do, it goes on after one.
-// Neighbours in the same claim share a connection.
-func (c Claims) each(
-	ctx context.Context, job *transfer.Job, all []Side, a Access, use func(Side, Opened) error,
-) (failures []error) {
-	for len(all) > 0 && ctx.Err() == nil {
-		count := 1
-		for count < len(all) && all[count].sharesServerWith(all[0]) {
-			count++
-		}
-		failures, all = append(failures, c.eachOnServer(ctx, job, all[:count], a, use)...), all[count:]
-	}
-	if ctx.Err() != nil {
-		return []error{errors.New("the command was interrupted before it was complete")}
-	}
-	return failures
-}
-
-func (c Claims) eachOnServer(
-	ctx context.Context, job *transfer.Job, all []Side, a Access, use func(Side, Opened) error,
-) (failures []error) {
-	server, err := c.connect(ctx, all[0], a)
-	if err != nil {
-		return []error{err}
-	}
-	defer server.session.Close()
+// each uses some remote sides in turn, and returns the failures. As rm and cat
+// do, it goes on after one. It does not ask again for a server that it could not reach.
+func (o *opener) each(ctx context.Context, all []Side, use func(Side) error) (failures []error) {
+	unreached := map[host]bool{}
 	for _, s := range all {
-		opened, err := server.at(job, s)
-		if err == nil {
-			if err = use(s, opened); err != nil {
-				err = fmt.Errorf("%s: %w", s.text, err)
-			}
+		if unreached[s.host()] {
+			continue
 		}
-		if err != nil {
-			failures = append(failures, pathError{err})
-		}
-	}
-	if a == Write && server.sync != nil {
-		if err := server.sync(ctx); err != nil {
-			failures = append(failures, err)
+		err := use(s)
+		if ctx.Err() != nil {
+			return []error{errors.New("the command was interrupted before it was complete")}
+		} else if err != nil {
+			_, isReached := o.connectedByHost[s.host()]
+			failures, unreached[s.host()] = append(failures, err), !isReached
 		}
 	}
 	return failures
 }
 
-// A pathError is about a path on a server that was reached.
-type pathError struct{ error }
+// isAbsent reports whether an error says that a path does not exist on a server that was reached.
+func isAbsent(err error) bool { return isMissing(err) || errors.Is(err, errAbsent) }
 
-func (e pathError) Unwrap() error { return e.error }
+var errAbsent = errors.New("no such file or directory")
 
-// Cat writes the data of some remote files, and returns the failures.
+// with runs an action on a side that exists, and names the side in its failure.
+func (o *opener) with(ctx context.Context, s Side, act func(Opened) error) error {
+	opened, err := o.open(ctx, s)
+	if err != nil {
+		return err
+	}
+	if _, _, err = describeSource(s, opened); errors.Is(err, fs.ErrNotExist) {
+		err = errAbsent
+	} else if err == nil {
+		err = act(opened)
+	}
+	if err != nil {
+		return fmt.Errorf("%q: %w", s.text, err)
+	}
+	return nil
+}
+
+// Cat writes the data of some remote files, and returns the failures. Wildcards count as in a copy.
 func (c Claims) Cat(ctx context.Context, files []Side, w io.Writer) []error {
-	job := &transfer.Job{InFlight: transfer.DefaultInFlight}
-	return c.each(ctx, job, files, Read, func(_ Side, file Opened) error { return transfer.Cat(ctx, file.Place, w) })
+	o := opener{claims: c, job: &transfer.Job{InFlight: transfer.DefaultInFlight}, access: Read}
+	defer o.close()
+	cat := func(s Side) error {
+		return o.with(ctx, s, func(file Opened) error { return transfer.Cat(ctx, file.Place, w) })
+	}
+	return o.each(ctx, files, func(s Side) error {
+		if err := cat(s); !isAbsent(err) || !strings.ContainsAny(s.path, wildcards) {
+			return err
+		}
+		matches, err := o.expand(ctx, s)
+		return cmp.Or(err, errors.Join(o.each(ctx, matches, cat)...))
+	})
 }
 
 // A Removal says what rm may do.
@@ -97,12 +95,28 @@ type Removal struct {
 
 // Remove removes some remote paths, and returns the failures. The top of a volume, and DIR/., are only emptied.
 func (c Claims) Remove(ctx context.Context, paths []Side, r Removal, warn func(string)) []error {
-	job := &transfer.Job{InFlight: transfer.DefaultInFlight, Warn: warn}
-	failures := c.each(ctx, job, paths, Write, func(s Side, opened Opened) error { return r.run(ctx, job, s, opened) })
-	return slices.DeleteFunc(failures, func(err error) bool {
-		_, isOfPath := errors.AsType[pathError](err)
-		return r.Force && isOfPath && errors.Is(err, fs.ErrNotExist)
+	o := opener{claims: c, job: &transfer.Job{InFlight: transfer.DefaultInFlight, Warn: warn}, access: Write}
+	defer o.close()
+	failures := o.each(ctx, paths, func(s Side) error {
+		// A name that is gone must not be taken for a pattern, which would remove others.
+		switch err := o.with(ctx, s, func(opened Opened) error { return r.run(ctx, o.job, s, opened) }); {
+		case isAbsent(err) && strings.Contains(s.path, "*"):
+			return fmt.Errorf("%w; rm expands no wildcards, so name each path, or DIR/. for all in a directory", err)
+		case isAbsent(err) && r.Force:
+			return nil
+		default:
+			return err
+		}
 	})
+	for _, connected := range o.connectedByHost {
+		if connected.sync == nil || ctx.Err() != nil {
+			continue
+		}
+		if err := connected.sync(ctx); err != nil {
+			failures = append(failures, err)
+		}
+	}
+	return failures
 }
 
 func (r Removal) run(ctx context.Context, job *transfer.Job, s Side, opened Opened) error {
@@ -113,9 +127,7 @@ func (r Removal) run(ctx context.Context, job *transfer.Job, s Side, opened Open
 	if slices.Contains(strings.Split(s.path, "/"), "..") {
 		return errors.New("a path with .. is not removed; write it without")
 	}
-	if _, _, err := describeSource(s, opened); err != nil {
-		return err
-	}
+	opened.session.OutlastInterrupt()
 	isTop, err := transfer.IsTop(opened.Place)
 	isTop = isTop || path.Clean("/"+s.path) == "/"
 	switch {

@@ -6,17 +6,19 @@ import (
 	"fmt"
 	"net"
 	"path"
+	"sync/atomic"
 
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/admin"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/cluster"
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/redial"
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/session"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/transfer"
+	"github.com/nestfs/nestfs/nfsserver/hardclient"
 )
 
 // An Opened is a side that is ready to be read or written.
 type Opened struct {
 	transfer.Place
-	session *redial.Session // nil on this machine
+	session *session.Session // nil on this machine
 	// fullPath is the volume or the server's address, and the path in it. It is "" on this machine.
 	fullPath string
 	// top is the path on the server at which a side's own begins, and fullTop the same as a fullPath.
@@ -73,19 +75,22 @@ func (c Claims) connect(ctx context.Context, s Side, a Access) (e Opened, _ erro
 	if err != nil {
 		return e, err
 	}
-	e.session, err = redial.Connect(ctx, func(ctx context.Context) (net.Conn, error) {
-		if a == ReadInstant && r.opened.Path != "" {
-			return nil, redial.Final(errors.New("the server has restarted or is cut off; run the backup again"))
+	// Each connection gets an instant of its own, so none may follow the one that is read.
+	var isConnected atomic.Bool
+	e.session, err = session.Connect(ctx, func(ctx context.Context) (net.Conn, error) {
+		if a == ReadInstant && isConnected.Load() {
+			return nil, hardclient.Final(errors.New("the server has restarted or is cut off; run the backup again"))
 		}
 		conn, err := r.dial(ctx)
 		if _, isRefusal := errors.AsType[admin.Refusal](err); isRefusal {
-			return nil, redial.Final(err)
+			return nil, hardclient.Final(err)
 		}
 		return conn, err
 	})
 	if err != nil {
 		return e, r.explain(err)
 	}
+	isConnected.Store(true)
 	if r.opened.Image != "" && r.subdirectory != "" {
 		return e, fmt.Errorf("the PV of %s names a directory in a Block volume; correct its path", s.claim)
 	}

@@ -3,13 +3,16 @@
 package sides
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 
 	"k8s.io/streaming/pkg/httpstream/wsstream"
@@ -34,18 +37,29 @@ func (l lender) LendCopy(context.Context, string) (inventory.Loan, error) { retu
 // serveClaim runs a server, and an API server that has it in a pod, with the claim shop/data.
 // The claim's files are in live, and its instant copy's in instant. A Block claim has an image of that name.
 func serveClaim(t *testing.T, image string) (claims Claims, live, instant string) {
+	return serveClaimWith(t, claimOptions{image: image})
+}
+
+type claimOptions struct {
+	image  string
+	noNFS4 bool
+	// streams, if not nil, gets each stream that is opened, so that a test can cut it.
+	streams chan<- *net.UnixConn
+}
+
+func serveClaimWith(t *testing.T, o claimOptions) (claims Claims, live, instant string) {
 	dir, log := t.TempDir(), slog.New(slog.DiscardHandler)
-	server, err := nfsserver.Open(nfsserver.Config{Dir: dir, Logger: log})
+	server, err := nfsserver.Open(nfsserver.Config{Dir: dir, NoNFS4: o.noNFS4, Logger: log})
 	must.OK(t, err)
 	t.Cleanup(func() { must.OK(t, server.Shutdown(context.Background())) })
 	loan := func(name string) inventory.Loan {
 		must.OK(t, os.Mkdir(dir+"/"+name, 0o755))
 		v, err := server.OpenVolume(nfsserver.VolumeConfig{Dir: name})
 		must.OK(t, err)
-		l := inventory.Loan{Volume: v, Image: image, Return: func() {}}
-		if image != "" {
+		l := inventory.Loan{Volume: v, Image: o.image, Return: func() {}}
+		if o.image != "" {
 			l.ImageSize = 8
-			copytest.WriteAt(t, dir+"/"+name+"/"+image, l.ImageSize, nil)
+			copytest.WriteAt(t, dir+"/"+name+"/"+o.image, l.ImageSize, nil)
 		}
 		return l
 	}
@@ -53,6 +67,11 @@ func serveClaim(t *testing.T, image string) (claims Claims, live, instant string
 	must.OK(t, err)
 	handler := admin.Handler(server, lender{live: loan("live"), instant: loan("instant")}, log)
 	web := &httptest.Server{Listener: socket, Config: &http.Server{Handler: handler}}
+	web.Config.ConnState = func(conn net.Conn, state http.ConnState) {
+		if state == http.StateHijacked && o.streams != nil {
+			o.streams <- conn.(*net.UnixConn)
+		}
+	}
 	web.Start()
 	t.Cleanup(web.Close)
 	api := httptest.NewServer(apiServer(admin.Local(dir, "")))
@@ -112,8 +131,47 @@ func TestABackupReadsTheInstantCopy(t *testing.T) {
 	}
 }
 
+// A cuttingWriter cuts a claim's streams when it is first written to.
+type cuttingWriter struct {
+	bytes.Buffer
+	streams chan *net.UnixConn
+	once    sync.Once
+}
+
+func (w *cuttingWriter) Write(p []byte) (int, error) {
+	w.once.Do(func() {
+		for range len(w.streams) {
+			_ = (<-w.streams).CloseRead() // it may have ended already
+		}
+	})
+	return w.Buffer.Write(p)
+}
+
+func TestACutStreamFailsABackupAndNoOtherCopy(t *testing.T) {
+	for _, noNFS4 := range []bool{false, true} {
+		streams, data := make(chan *net.UnixConn, 16), copytest.Mebibytes(12, "d")
+		claims, live, instant := serveClaimWith(t, claimOptions{noNFS4: noNFS4, streams: streams})
+		must.OK(t, os.WriteFile(live+"/f", data, 0o644), os.WriteFile(instant+"/f", data, 0o644))
+		cp := copier(func(c *Copy) { c.Claims = claims })
+		backup := copier(func(c *Copy) { c.Claims, c.Instant = claims, true })
+		must.Equal(t, "a backup has the file", bytes.Contains(backup.Pipe(t, nil, "data:", "-"), data), true)
+
+		out := &cuttingWriter{streams: streams}
+		must.OK(t, cp(t.Context(), "data:", "-", nil, out, func(string) {}))
+		must.Equal(t, "the copy has the file", bytes.Contains(out.Bytes(), data), true)
+		must.Equal(t, "its further streams", len(streams), 1)
+		err := backup(t.Context(), "data:", "-", nil, &cuttingWriter{streams: streams}, func(string) {})
+		must.Contains(t, fmt.Sprint(err), "run the backup again")
+	}
+}
+
 func TestABlockClaimIsCopiedWhole(t *testing.T) {
-	claims, live, _ := serveClaim(t, "image")
+	t.Run("in version 4", func(t *testing.T) { copyBlockClaim(t, false) })
+	t.Run("in version 3", func(t *testing.T) { copyBlockClaim(t, true) })
+}
+
+func copyBlockClaim(t *testing.T, noNFS4 bool) {
+	claims, live, _ := serveClaimWith(t, claimOptions{image: "image", noNFS4: noNFS4})
 	cp, here := copier(func(c *Copy) { c.Claims = claims }), t.TempDir()
 	must.OK(t, os.WriteFile(here+"/small", []byte("data"), 0o644), os.WriteFile(here+"/large", make([]byte, 9), 0o644))
 	cp.Succeeds(t, here+"/small", "data:")

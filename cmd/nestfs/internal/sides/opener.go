@@ -22,6 +22,8 @@ type opener struct {
 // A host is a side without its path.
 type host struct{ namespace, claim, address string }
 
+func (s Side) host() host { return host{s.namespace, s.claim, s.address} }
+
 // A missingError says that the directory which a side is in does not exist.
 // It is not a missing kubeconfig, which is an fs.ErrNotExist too.
 type missingError struct{ error }
@@ -35,7 +37,7 @@ func isMissing(err error) bool {
 
 // open returns a side that lasts until the opener is closed.
 func (o *opener) open(ctx context.Context, s Side) (_ Opened, err error) {
-	at := host{s.namespace, s.claim, s.address}
+	at := s.host()
 	connected, isKnown := o.connectedByHost[at]
 	if !isKnown {
 		if connected, err = o.claims.connect(ctx, s, o.access); err != nil {

@@ -96,9 +96,19 @@ func (from source) beside(s Side) (_ source, found bool) {
 	return from, true
 }
 
-// appendMatches does what a shell cannot do in a claim, and what those of Windows never do.
 func (o *opener) appendMatches(ctx context.Context, all []source, s Side) ([]source, error) {
-	dir, pattern, before := s.parent(), s.baseName(), len(all)
+	matches, err := o.expand(ctx, s)
+	for _, match := range matches {
+		if all, err = o.appendSource(ctx, all, match); err != nil {
+			break
+		}
+	}
+	return all, err
+}
+
+// expand does what a shell cannot do in a claim, and what those of Windows never do.
+func (o *opener) expand(ctx context.Context, s Side) (found []Side, _ error) {
+	dir, pattern := s.parent(), s.baseName()
 	names, err := o.list(ctx, dir)
 	if s.mustBeDir() || err != nil && strings.ContainsAny(dir.local+dir.path, wildcards) {
 		return nil, fmt.Errorf("%q: only the last name may have wildcards, with no slash after it", s.text)
@@ -108,17 +118,14 @@ func (o *opener) appendMatches(ctx context.Context, all []source, s Side) ([]sou
 	for _, name := range names {
 		isHidden := strings.HasPrefix(name, ".") && !strings.HasPrefix(pattern, ".")
 		// A pattern that is malformed matches nothing. Go spells a shell's [! as [^.
-		if matches, _ := path.Match(strings.ReplaceAll(pattern, "[!", "[^"), name); !matches || isHidden {
-			continue
-		}
-		if all, err = o.appendSource(ctx, all, dir.child(name)); err != nil {
-			return nil, err
+		if matches, _ := path.Match(strings.ReplaceAll(pattern, "[!", "[^"), name); matches && !isHidden {
+			found = append(found, dir.child(name))
 		}
 	}
-	if len(all) == before {
+	if len(found) == 0 {
 		return nil, fmt.Errorf("%q: no file has that name, or matches it", s.text)
 	}
-	return all, nil
+	return found, nil
 }
 
 // list returns the names in a directory, in order.

@@ -15,31 +15,29 @@ func (c *Copy) Sync(ctx context.Context, from, to Side, o transfer.SyncOptions) 
 	if from == Tar || to == Tar {
 		return nil, errors.New("a tar stream cannot be compared; use nestfs cp")
 	}
-	source, err := c.Claims.Open(ctx, &c.Job, from, Read)
+	reading := opener{claims: c.Claims, job: &c.Job, access: Read}
+	defer reading.close()
+	sources, err := reading.appendSource(ctx, nil, from)
 	if err != nil {
 		return nil, err
 	}
-	defer source.Close()
-	access := Write
+	writing := opener{claims: c.Claims, job: &c.Job, access: Write}
 	if o.DryRun {
-		access = Read
+		writing.access, c.MakePath = Read, false
 	}
-	target, err := c.Claims.Open(ctx, &c.Job, to, access)
+	defer writing.close()
+	target, err := c.openTarget(ctx, &writing, to, false)
 	if err != nil {
 		return nil, err
 	}
-	defer target.Close()
-	if target.session != nil {
-		target.session.OutlastInterrupt()
-	}
-	place, err := syncTarget(from, to, source, target)
+	place, err := syncTarget(sources[0], to, target)
 	if err != nil {
 		return nil, err
 	}
 	if c.Watch != nil && !o.DryRun {
 		defer c.Watch()()
 	}
-	plan, err := c.Job.Sync(ctx, source.Place, place, o)
+	plan, err := c.Job.Sync(ctx, sources[0].Place, place, o)
 	if err == nil && target.sync != nil && !o.DryRun {
 		err = target.sync(ctx)
 	}
@@ -47,23 +45,19 @@ func (c *Copy) Sync(ctx context.Context, from, to Side, o transfer.SyncOptions) 
 }
 
 // syncTarget returns the place that is to be like the source.
-func syncTarget(from, to Side, source, target Opened) (transfer.Place, error) {
-	place := target.Place
-	if source.imageSize > 0 || target.imageSize > 0 {
-		return place, errors.New("a Block claim has no files to compare; nestfs cp copies it whole")
-	}
-	name, kind, err := describeSource(from, source)
+func syncTarget(from source, to Side, target Opened) (transfer.Place, error) {
+	place, name := target.Place, from.name
 	switch {
-	case err != nil:
-		return place, fmt.Errorf("%s: %w", from.text, transfer.WithoutPath(err))
-	case kind.IsDir():
+	case from.imageSize > 0 || target.imageSize > 0:
+		return place, errors.New("a Block claim has no files to compare; nestfs cp copies it whole")
+	case from.kind.IsDir():
 		name = "."
 	case target.isDir():
 		place.Name = name
 	case to.mustBeDir():
-		return place, fmt.Errorf("%s: there is no such directory", to.text)
+		return place, fmt.Errorf("%s: %w", to.text, target.whyNoDir())
 	}
-	if at := target.pathFor(name); isWithin(at, source.fullPath) || isWithin(source.fullPath, at) {
+	if at := target.pathFor(name); isWithin(at, from.fullPath) || isWithin(from.fullPath, at) {
 		return place, transfer.ErrOverlap
 	}
 	return place, nil

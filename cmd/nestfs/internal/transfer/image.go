@@ -35,7 +35,7 @@ func (s *imageSink) put(e *Entry) error {
 		return err
 	}
 	e.Size = s.size
-	return s.fill(s.image, e, func() error { return s.resize(s.image, s.size) })
+	return s.Overwrite(s.image, s.contentOf(e, keepAttributes))
 }
 
 func (s *imageSink) blank() error { return cmp.Or(s.resize(s.image, 0), s.resize(s.image, s.size)) }

@@ -1,7 +1,6 @@
 package transfer
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,18 +12,19 @@ import (
 
 	gonfs "github.com/willscott/go-nfs"
 
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/redial"
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/session"
+	"github.com/nestfs/nestfs/nfsserver/hardclient"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 )
 
-// maxTries bounds the repeats of a step that a server answers but does not do.
-const maxTries = 10
+// maxMounted bounds the names in one call to mount, as servers do.
+const maxMounted = 32
 
 var errNotExported = errors.New("the server exports no such path")
 
 // A server is a session, as one job uses it.
 type server struct {
-	*redial.Session
+	*session.Session
 	job *Job
 }
 
@@ -35,33 +35,38 @@ type remoteDir struct {
 }
 
 // Remote returns the place at a path on a server. It follows no symbolic link.
-func (j *Job) Remote(session *redial.Session, at string) (Place, error) {
+func (j *Job) Remote(s *session.Session, at string) (Place, error) {
 	names := namesIn(path.Clean("/" + at))
 	// A server may show nothing above an export, so this starts as far down as it can.
-	for mounted := len(names); mounted >= 0; mounted-- {
-		h, err := redial.Ask(session, func(c *nfsclient.Client) (nfsclient.Handle, error) {
-			return c.Mount("/" + path.Join(names[:mounted]...))
-		})
-		if err != nil && !redial.IsRefusal(err) {
+	for mounted := min(len(names), maxMounted); mounted >= 0; mounted-- {
+		h, err := s.Mount("/" + path.Join(names[:mounted]...))
+		if err != nil && !session.IsRefusal(err) {
 			return Place{}, err
 		} else if err != nil {
 			continue
 		}
-		top := remoteDir{server{session, j}, h}
-		if e, err := top.stat("."); err != nil || !e.Mode.IsDir() {
-			continue
-		}
-		switch rest := names[mounted:]; len(rest) {
-		case 0:
-			return Place{j, top, ".", names}, nil
-		case 1:
-			return Place{j, top, rest[0], names[:mounted]}, nil
-		default:
-			_, err := top.open(rest[0])
-			return Place{}, failedAt(rest[0], cmp.Or(err, fs.ErrNotExist))
+		top := remoteDir{server{s, j}, h}
+		if e, err := top.stat("."); err == nil && e.Mode.IsDir() {
+			return placeBelow(Place{j, top, ".", names}, mounted)
 		}
 	}
 	return Place{}, errNotExported
+}
+
+// placeBelow follows the rest of a place's route, after so many names have led to its directory.
+func placeBelow(p Place, reached int) (Place, error) {
+	for i, name := range p.route[reached:] {
+		next, err := p.dir.open(name)
+		switch isLast := reached+i == len(p.route)-1; {
+		case err == nil:
+			p.dir = next
+		case isLast:
+			return Place{p.job, p.dir, name, p.route[:reached+i]}, nil
+		default:
+			return Place{}, failedAt(name, err)
+		}
+	}
+	return p, nil
 }
 
 var modeByType = map[gonfs.FileType]fs.FileMode{
@@ -83,17 +88,12 @@ func entryOf(a nfsclient.Attr) *Entry {
 
 func (remoteDir) close() {}
 
-func (d remoteDir) lookup(name string) (h nfsclient.Handle, a nfsclient.Attr, err error) {
-	err = d.Do(func(c *nfsclient.Client) (err error) {
-		if name == "." {
-			h = d.handle
-			a, err = c.GetAttr(h)
-		} else {
-			h, a, err = c.Lookup(d.handle, name)
-		}
-		return err
-	})
-	return h, a, err
+func (d remoteDir) lookup(name string) (nfsclient.Handle, nfsclient.Attr, error) {
+	if name == "." {
+		a, err := d.GetAttr(d.handle)
+		return d.handle, a, err
+	}
+	return d.Lookup(d.handle, name)
 }
 
 func (d remoteDir) stat(name string) (*Entry, error) {
@@ -110,22 +110,13 @@ func (d remoteDir) open(name string) (dir, error) {
 }
 
 func (d remoteDir) mkdir(name string, perm fs.FileMode) (dir, error) {
-	h, err := redial.Ask(d.Session, func(c *nfsclient.Client) (nfsclient.Handle, error) {
-		return c.Mkdir(d.handle, name, nfsclient.Settings{Mode: new(unixMode(perm))})
-	})
+	h, err := d.Mkdir(d.handle, name, nfsclient.Settings{Mode: new(unixMode(perm))})
 	return remoteDir{d.server, h}, err
 }
 
-func (d remoteDir) rmdir(name string) error {
-	if _, err := d.open(name); err != nil {
-		return err // version 4 would remove a file too
-	}
-	return d.Do(func(c *nfsclient.Client) error { return c.Rmdir(d.handle, name) })
-}
+func (d remoteDir) rmdir(name string) error { return d.Rmdir(d.handle, name) }
 
-func (d remoteDir) unlink(name string) error {
-	return d.Do(func(c *nfsclient.Client) error { return c.Remove(d.handle, name) })
-}
+func (d remoteDir) unlink(name string) error { return d.Remove(d.handle, name) }
 
 func (d remoteDir) update(name string, e *Entry) error {
 	h, _, err := d.lookup(name)
@@ -140,23 +131,10 @@ var private = nfsclient.Settings{Mode: new(uint32(0o600))}
 
 func (d remoteDir) put(name string, e *Entry) error {
 	temporary := temporaryName()
-	h, err := d.create(temporary, func(c *nfsclient.Client) (nfsclient.Handle, error) {
-		switch {
-		case e.Mode.IsRegular():
-			return c.Create(d.handle, temporary, private, true)
-		case e.Mode&fs.ModeSymlink != 0:
-			return c.Symlink(d.handle, temporary, e.Target)
-		}
-		return c.Mknod(d.handle, temporary, typeOf(e.Mode), e.major, e.minor, private)
-	})
-	switch {
-	case e.Mode&fs.ModeDevice != 0 && (err == syscall.EPERM || err == syscall.EOPNOTSUPP):
-		d.job.warn(e.Path, "device files are left out, as the volume does not allow them")
+	h, err := d.make(temporary, e)
+	if err == errNoDevices {
+		d.job.warn(e.Path, err.Error())
 		return nil
-	case err == nil && e.Mode.IsRegular():
-		err = d.fill(h, e, func() error { return d.apply(h, e) })
-	case err == nil:
-		err = d.apply(h, e)
 	}
 	if err == nil {
 		err = d.rename(h, temporary, name)
@@ -167,36 +145,43 @@ func (d remoteDir) put(name string, e *Entry) error {
 	return err
 }
 
-// create makes a temporary name. Nobody else knows it, so if it exists, a reply to us was lost.
-func (d remoteDir) create(
-	temporary string, call func(*nfsclient.Client) (nfsclient.Handle, error),
-) (nfsclient.Handle, error) {
-	h, err := redial.Ask(d.Session, call)
-	if err == syscall.EEXIST {
-		h, _, err = d.lookup(temporary)
+var errNoDevices = errors.New("device files are left out, as the volume does not allow them")
+
+// make makes a whole file, with its attributes.
+func (d remoteDir) make(temporary string, e *Entry) (nfsclient.Handle, error) {
+	if e.Mode.IsRegular() {
+		return d.Create(d.handle, temporary, private, d.contentOf(e, func(h nfsclient.Handle) error {
+			return d.apply(h, e)
+		}))
 	}
-	return h, err
+	kind, settings := hardclient.Kind{Type: typeOf(e.Mode), Target: e.Target, Major: e.major, Minor: e.minor}, private
+	if kind.Type == gonfs.FileTypeLink {
+		settings = nfsclient.Settings{}
+	}
+	h, err := d.Make(d.handle, temporary, kind, settings)
+	if e.Mode&fs.ModeDevice != 0 && (err == syscall.EPERM || err == syscall.EOPNOTSUPP) {
+		return h, errNoDevices
+	} else if err != nil {
+		return h, err
+	}
+	return h, d.apply(h, e)
 }
 
 // rename gives the file with a handle its own name.
 func (d remoteDir) rename(h nfsclient.Handle, temporary, name string) error {
-	err := d.Do(func(c *nfsclient.Client) error { return c.Rename(d.handle, temporary, d.handle, name) })
+	err := d.Rename(h, d.handle, temporary, name)
 	if err == nil {
 		return nil
 	}
-	switch now, a, _ := d.lookup(name); {
-	case now == h:
-		return nil // it was done, and the reply was lost
-	case a.Type == gonfs.FileTypeDirectory:
+	if _, a, _ := d.lookup(name); a.Type == gonfs.FileTypeDirectory {
 		return directoryInTheWay.in(d)
 	}
 	return err
 }
 
 func (d remoteDir) mark(temporary string) error {
-	_, err := d.create(temporary, func(c *nfsclient.Client) (nfsclient.Handle, error) {
-		return c.Create(d.handle, temporary, private, true)
-	})
+	empty := &Entry{content: inMemory{}}
+	_, err := d.Create(d.handle, temporary, private, d.contentOf(empty, keepAttributes))
 	return err
 }
 
@@ -230,25 +215,18 @@ func (d remoteDir) link(name string, top dir, to string) error {
 	}
 	temporary := temporaryName()
 	defer d.discard(temporary) // a rename between two names of one file leaves both
-	h, err := d.create(temporary, func(c *nfsclient.Client) (nfsclient.Handle, error) {
-		return file.handle, c.Link(file.handle, d.handle, temporary)
-	})
-	if err != nil {
+	if err := d.Link(file.handle, d.handle, temporary); err != nil {
 		return err
 	}
-	return d.rename(h, temporary, name)
-}
-
-func (s server) set(h nfsclient.Handle, settings nfsclient.Settings) error {
-	return s.Do(func(c *nfsclient.Client) error { return c.SetAttr(h, settings) })
+	return d.rename(file.handle, temporary, name)
 }
 
 func (d remoteDir) chmod(mode fs.FileMode) error {
-	return d.set(d.handle, nfsclient.Settings{Mode: new(unixMode(mode))})
+	return d.SetAttr(d.handle, nfsclient.Settings{Mode: new(unixMode(mode))})
 }
 
 func (d remoteDir) setTime(mtime time.Time) error {
-	return d.set(d.handle, nfsclient.Settings{Mtime: &mtime})
+	return d.SetAttr(d.handle, nfsclient.Settings{Mtime: &mtime})
 }
 
 // finish has nothing to sync. NFS has a server store each change but a write before it answers.
@@ -262,7 +240,7 @@ func (d remoteDir) finish(e *Entry) error {
 // apply gives a file all of an entry's attributes that it can have.
 func (s server) apply(h nfsclient.Handle, e *Entry) error {
 	for name, value := range e.xattrs {
-		err := s.Do(func(c *nfsclient.Client) error { return c.SetXattr(h, name, value) })
+		err := s.SetXattr(h, name, value)
 		if err == syscall.EOPNOTSUPP {
 			s.job.warn(e.Path, "extended attributes are dropped, as the server or its disk has none")
 		} else if err != nil {
@@ -270,29 +248,29 @@ func (s server) apply(h nfsclient.Handle, e *Entry) error {
 		}
 	}
 	for _, name := range e.staleXattrs() {
-		err := s.Do(func(c *nfsclient.Client) error { return c.RemoveXattr(h, name) })
+		err := s.RemoveXattr(h, name)
 		if err != nil && err != syscall.ENODATA {
 			return fmt.Errorf("the attribute %s: %w", name, err)
 		}
 	}
-	if err := s.setAttr(h, e); err != nil {
+	if err := s.setOwnerModeAndTime(h, e); err != nil {
 		return err
 	}
 	return s.job.checkTime(e, func() (*Entry, error) { return s.describe(h) })
 }
 
 func (s server) describe(h nfsclient.Handle) (*Entry, error) {
-	a, err := redial.Ask(s.Session, func(c *nfsclient.Client) (nfsclient.Attr, error) { return c.GetAttr(h) })
+	a, err := s.GetAttr(h)
 	return entryOf(a), err
 }
 
-// setAttr sets the time, the mode and, where that is allowed, the owner.
-func (s server) setAttr(h nfsclient.Handle, e *Entry) error {
+// setOwnerModeAndTime leaves out the owner where that is not allowed.
+func (s server) setOwnerModeAndTime(h nfsclient.Handle, e *Entry) error {
 	settings := nfsclient.Settings{UID: &e.UID, GID: &e.GID, Mtime: &e.Mtime}
 	if e.Mode&fs.ModeSymlink == 0 {
 		settings.Mode = new(unixMode(e.Mode))
 	}
-	if err := s.set(h, settings); err != syscall.EPERM {
+	if err := s.SetAttr(h, settings); err != syscall.EPERM {
 		return err
 	}
 	mode, err := s.job.keepsOurOwner(e)
@@ -303,5 +281,5 @@ func (s server) setAttr(h nfsclient.Handle, e *Entry) error {
 	if settings.Mode != nil {
 		*settings.Mode = unixMode(mode)
 	}
-	return s.set(h, settings)
+	return s.SetAttr(h, settings)
 }

@@ -1,17 +1,10 @@
 package transfer
 
 import (
-	"bytes"
 	"cmp"
-	"context"
-	"errors"
-	"slices"
-	"sync/atomic"
 	"syscall"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/redial"
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/session"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 )
 
@@ -38,10 +31,8 @@ func (f remoteFile) upTo(size int64) content { return remoteFile{f.server, f.han
 
 func (f remoteFile) extents() ([]extent, error) {
 	found, err := findExtents(f.size, func(from int64) (extent, error) {
-		return redial.Ask(f.Session, func(c *nfsclient.Client) (extent, error) {
-			start, end, err := c.NextData(f.handle, uint64(from))
-			return extent{max(from, int64(start)), max(1, int64(end-start))}, err
-		})
+		start, end, err := f.NextData(f.handle, uint64(from))
+		return extent{max(from, int64(start)), max(1, int64(end-start))}, err
 	})
 	if err == syscall.EOPNOTSUPP {
 		return wholeFile(f.size), nil
@@ -85,9 +76,7 @@ func (f remoteFile) read(extents []extent, take func(chunk) error) error {
 
 func (f remoteFile) readChunk(c chunk) error {
 	for have := 0; have < len(c.data); {
-		n, err := redial.Ask(f.Session, func(client *nfsclient.Client) (int, error) {
-			return client.Read(f.handle, c.data[have:], uint64(c.offset)+uint64(have))
-		})
+		n, err := f.Read(f.handle, c.data[have:], uint64(c.offset)+uint64(have))
 		if err != nil || n == 0 {
 			return cmp.Or(orReplaced(err), errChanged)
 		}
@@ -96,72 +85,34 @@ func (f remoteFile) readChunk(c chunk) error {
 	return nil
 }
 
-// fill writes a file's data, runs finish, and syncs.
-func (s server) fill(h nfsclient.Handle, e *Entry, finish func() error) error {
-	if small, isSmall := e.content.(inMemory); isSmall {
-		return s.fillSmall(h, chunk{data: small}, finish)
-	}
-	var writes errgroup.Group
-	writes.SetLimit(min(window, s.job.InFlight))
-	var failed atomic.Bool
-	// These writes are stable, so nothing has to be kept for a server that restarts.
-	err := readAll(e.content, func(c chunk) error {
-		writes.Go(func() error {
+// contentOf returns what is not zeros of a file's data. Finish gives the file its attributes.
+func (s server) contentOf(e *Entry, finish func(nfsclient.Handle) error) session.Content {
+	var end int64
+	data := func(write func([]byte, uint64) error) error {
+		return readAll(e.content, func(c chunk) error {
 			defer c.free()
-			_, err := s.write(h, c, true)
-			failed.CompareAndSwap(false, err != nil)
-			return err
+			for offset, run := range c.runs {
+				if err := write(run, uint64(offset)); err != nil {
+					return err
+				}
+				end = offset + int64(len(run))
+			}
+			return nil
 		})
-		if failed.Load() {
-			return context.Canceled
+	}
+	return session.Content{Data: data, Window: min(window, s.job.InFlight), Finish: func(h nfsclient.Handle) error {
+		if end < e.Size {
+			if err := s.resize(h, e.Size); err != nil {
+				return err
+			}
 		}
-		return nil
-	})
-	if err := cmp.Or(writes.Wait(), err); err != nil {
-		return err
-	}
-	if err := s.resize(h, e.Size); err != nil {
-		return err
-	}
-	return s.fillSmall(h, chunk{}, finish)
+		return finish(h)
+	}}
 }
 
-// fillSmall needs only one sync. If the server has lost the data before that, it starts again.
-func (s server) fillSmall(h nfsclient.Handle, whole chunk, finish func() error) error {
-	for range maxTries {
-		verifiers, err := s.write(h, whole, false)
-		if err == nil && bytes.HasSuffix(whole.data, zeros[:]) { // it may end in a hole
-			err = s.resize(h, int64(len(whole.data)))
-		}
-		if err == nil {
-			err = finish()
-		}
-		if err != nil {
-			return err
-		}
-		committed, err := redial.Ask(s.Session, func(c *nfsclient.Client) (uint64, error) { return c.Commit(h) })
-		if err != nil || !slices.ContainsFunc(verifiers, func(v uint64) bool { return v != committed }) {
-			return err
-		}
-	}
-	return errors.New("the server keeps losing what is written; look at its log")
-}
-
-// write writes what is not zeros.
-func (s server) write(h nfsclient.Handle, c chunk, stable bool) (verifiers []uint64, _ error) {
-	for offset, data := range c.runs {
-		verifier, err := redial.Ask(s.Session, func(client *nfsclient.Client) (uint64, error) {
-			return client.Write(h, data, uint64(offset), stable)
-		})
-		if err != nil {
-			return nil, err
-		}
-		verifiers = append(verifiers, verifier)
-	}
-	return verifiers, nil
-}
+func keepAttributes(nfsclient.Handle) error { return nil }
 
 // resize gives a file its size, which may end in a hole.
 func (s server) resize(h nfsclient.Handle, size int64) error {
-	return s.set(h, nfsclient.Settings{Size: new(uint64(size))})
+	return s.SetAttr(h, nfsclient.Settings{Size: new(uint64(size))})
 }

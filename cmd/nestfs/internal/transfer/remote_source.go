@@ -10,9 +10,11 @@ import (
 
 	gonfs "github.com/willscott/go-nfs"
 
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/redial"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 )
+
+// maxEmptyPages bounds how often in a row a server may answer a listing with nothing.
+const maxEmptyPages = 10
 
 func (d remoteDir) find(name, as string) (found, error) {
 	h, a, err := d.lookup(name)
@@ -75,12 +77,9 @@ func (s server) list(dir nfsclient.Handle, visit func(nfsclient.Entry) error) er
 // nextPage returns some entries, or the end. A server may send neither, as when all that it had read are deleted.
 func (s server) nextPage(
 	dir nfsclient.Handle, cookie uint64, spare []nfsclient.Entry,
-) (page []nfsclient.Entry, eof bool, _ error) {
-	for range maxTries {
-		err := s.Do(func(c *nfsclient.Client) (err error) {
-			page, eof, err = c.ReadDir(dir, cookie, 64<<10, spare[:0])
-			return err
-		})
+) (_ []nfsclient.Entry, eof bool, _ error) {
+	for range maxEmptyPages {
+		page, eof, err := s.ReadDir(dir, cookie, 64<<10, spare[:0])
 		if err != nil || eof || len(page) > 0 {
 			return page, eof, err
 		}
@@ -91,11 +90,9 @@ func (s server) nextPage(
 func (s server) load(h nfsclient.Handle, e *Entry) (err error) {
 	switch {
 	case e.Mode&fs.ModeSymlink != 0:
-		e.Target, err = redial.Ask(s.Session, func(c *nfsclient.Client) (string, error) { return c.Readlink(h) })
+		e.Target, err = s.Readlink(h)
 	case e.Mode.IsRegular() || e.Mode.IsDir():
-		e.xattrs, err = redial.Ask(s.Session, func(c *nfsclient.Client) (map[string][]byte, error) {
-			return c.Xattrs(h)
-		})
+		e.xattrs, err = s.Xattrs(h)
 	}
 	if err == syscall.EOPNOTSUPP {
 		return nil
