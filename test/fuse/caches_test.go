@@ -39,6 +39,33 @@ func TestCloseToOpen(t *testing.T) {
 				must.Equal(t, "the file", read(t, b+"/replaced"), fmt.Sprint(i))
 			}
 		})
+		// The kernel asks for a size before a read, but not before these.
+		t.Run("with a mapping or sendfile, and no fstat", func(t *testing.T) {
+			grown := func(name string) puppet.File {
+				write(t, b+name, "")
+				read(t, b+name)
+				write(t, a+name, "grown")
+				return puppet.Open(t, b+name)
+			}
+			sent, err := grown("/sent").Send()
+			if err != nil || sent != "grown" {
+				t.Errorf("sendfile gave %q, %v", sent, err)
+			}
+			f := grown("/mapped")
+			must.OK(t, f.Map())
+			must.Equal(t, "the mapping", must.Get(f.Load(5))(t), "grown")
+		})
+		t.Run("with another directory in its place", func(t *testing.T) {
+			for i := range 5 {
+				rig.Sh(t, a, fmt.Sprint("rm -rf build; mkdir build; touch build/", i))
+				must.Equal(t, "the listing", names(t, b+"/build"), fmt.Sprint(i))
+			}
+		})
+		t.Run("a name that another mount has removed can be made again", func(t *testing.T) {
+			for _, script := range []string{"echo >again", "echo >>again", "dd of=again conv=excl", "mkdir again"} {
+				rig.Sh(t, b, "touch again; rm "+a+"/again; "+script+"; rm -r again")
+			}
+		})
 		t.Run("close commits", func(t *testing.T) {
 			f := puppet.Open(t, a+"/large")
 			must.OK(t, f.Write(strings.Repeat("x", 4<<20)))
@@ -77,6 +104,26 @@ func TestAMountSeesItsOwnWritesBeforeTheyAreSent(t *testing.T) {
 		must.OK(t, f.Write(" and more"), os.Truncate(mnt+"/f", 2), f.WriteAt("U", 0))
 		must.OK(t, unix.Utimes(mnt+"/f", []unix.Timeval{{Sec: 1000}, {Sec: 1000}}), f.Close())
 		must.Equal(t, "the time and the text", rig.Sh(t, mnt, "stat --cached=never -c %Y f; cat f"), "1000\nUn")
+	})
+}
+
+func TestWritesAreSentWithoutAClose(t *testing.T) {
+	inContainer(t, func(t *testing.T) {
+		s := serve(t)
+		mnt := s.mount().Dir
+		f := puppet.Open(t, mnt+"/f")
+		must.OK(t, f.Write("one"))
+		must.Soon(t, "a write that nobody syncs", func() bool { return read(t, s.Dir+"/f") == "one" })
+
+		other := must.Get(puppet.Start(t, nil).Open(mnt+"/f", unix.O_RDONLY))(t)
+		must.OK(t, f.WriteAt("two", 0), other.Sync())
+		must.Equal(t, "the file after another program's fsync", read(t, s.Dir+"/f"), "two")
+
+		for _, flags := range []int{unix.O_SYNC, unix.O_DSYNC, unix.O_DIRECT, unix.O_SYNC | unix.O_APPEND} {
+			name := fmt.Sprintf("/flags-%x", flags)
+			must.OK(t, must.Get(f.Open(mnt+name, unix.O_WRONLY|unix.O_CREAT|flags))(t).Write("now"))
+			must.Equal(t, name, read(t, s.Dir+name), "now")
+		}
 	})
 }
 
@@ -129,6 +176,14 @@ func TestMappings(t *testing.T) {
 			must.OK(t, f.Close(), f.Store("end"))
 			f.Kill()
 			must.Soon(t, "the store", func() bool { return read(t, s.Dir+"/late") == "end" })
+		})
+		t.Run("of a file that is open for appending", func(t *testing.T) {
+			write(t, a+"/log", "old")
+			f := must.Get(puppet.Start(t, nil).Open(a+"/log", unix.O_RDWR|unix.O_APPEND))(t)
+			must.OK(t, f.Map(), f.Store("new"), f.Write(" line"))
+			must.Equal(t, "the mapping", must.Get(f.Load(8))(t), "new line")
+			must.OK(t, f.Close())
+			must.Equal(t, "the file", read(t, b+"/log"), "new line")
 		})
 		t.Run("stores, reads and writes agree", func(t *testing.T) {
 			f := mapped(t, "/mixed")
@@ -187,6 +242,13 @@ func TestAListingBringsItsFilesAttributes(t *testing.T) {
 			must.OK(t, held.WriteAt("seven", 0), held.Sync())
 			must.Equal(t, "two files", rig.Sh(t, mnt, "cat d/7 d/8"), "seven8")
 		}
+	})
+}
+
+func TestFilesInUseOutliveALargeListing(t *testing.T) {
+	inContainer(t, func(t *testing.T) {
+		s := rig.Serve(t, &rig.Server{Dir: workload.ManyFiles(t)})
+		workload.ListMany(t, rig.MountFUSE(t, &rig.FUSE{Source: s.URL("/")}).Dir)
 	})
 }
 

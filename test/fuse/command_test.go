@@ -71,6 +71,24 @@ func TestADirectoryOfAnExportIsMounted(t *testing.T) {
 	})
 }
 
+// That is what "nestfs serve ." and the command that it prints lead to. The server must not wait for its own client.
+func TestTheMountPointMayBeInTheServedDirectory(t *testing.T) {
+	inContainer(t, func(t *testing.T) {
+		s := serve(t)
+		rig.Sh(t, s.Dir, "mkdir mnt; echo text >f")
+		mnt := rig.MountFUSE(t, &rig.FUSE{Source: s.URL("/"), Dir: s.Dir + "/mnt"})
+		t.Cleanup(func() { _ = unix.Unmount(mnt.Dir, unix.MNT_DETACH) }) // it fails unless the test has
+		for range 2 {
+			// Ls fails for mnt itself, since a server serves no mount inside a volume.
+			must.Equal(t, "the files", rig.Sh(t, mnt.Dir, `echo more >g; cat f g
+				timeout -s KILL 20 ls -l >/dev/null || test $? = 1; rm g`), "text\nmore")
+			s.Crash(t)
+			time.Sleep(1100 * time.Millisecond) // until the mount's own attributes are no longer cached
+		}
+		must.OK(t, mnt.Stop())
+	})
+}
+
 func TestReadOnly(t *testing.T) {
 	inContainer(t, func(t *testing.T) {
 		s, strict := serve(t), serve(t, "--read-only")
@@ -94,7 +112,7 @@ func TestReadOnly(t *testing.T) {
 
 func TestAnInterruptSendsWhatIsUnwrittenAndUnmounts(t *testing.T) {
 	inContainer(t, func(t *testing.T) {
-		for _, signal := range []unix.Signal{unix.SIGINT, unix.SIGTERM} {
+		for _, signal := range []unix.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP} {
 			t.Run(signal.String(), func(t *testing.T) {
 				s := serve(t)
 				mnt, text := s.mount(), strings.Repeat("unsent", 500_000)

@@ -3,6 +3,7 @@
 package fuse
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -23,7 +24,7 @@ import (
 // crashAtRandom kills the server after a short while, and returns once each mount has reached the next one.
 func (s server) crashAtRandom(random *rand.Rand, mounts ...string) {
 	s.t.Helper()
-	time.Sleep(time.Duration(random.IntN(80)) * time.Millisecond)
+	time.Sleep(time.Duration(random.IntN(40)) * time.Millisecond)
 	s.Crash(s.t)
 	for _, mnt := range mounts {
 		workload.AwaitClient(s.t, mnt)
@@ -47,7 +48,10 @@ func TestSQLiteFromTwoMountsKeepsEveryRowAcrossKills(t *testing.T) {
 		}
 		stopA, stopB := insert(a), insert(b)
 		random := rand.New(rand.NewPCG(1, 2))
+		size := func() int64 { return must.Get(os.Stat(s.Dir + "/db"))(t).Size() }
 		for range workload.Scale(10, 100) {
+			before := size()
+			must.Soon(t, "another row", func() bool { return size() > before })
 			s.crashAtRandom(random, a, b)
 			for i, kind := range puppet.Kinds {
 				expectBusy(t, others[i], kind)
@@ -133,7 +137,9 @@ func duringAbsences(t *testing.T, stalls map[string]stall, then func(t *testing.
 				s := serve(t, "--durability=none")
 				mnt := s.mount()
 				f := puppet.Open(t, mnt.Dir+"/f")
-				must.OK(t, f.Write("unsent"))
+				must.OK(t, f.Write("unsent"), f.Map())
+				must.Get(f.Load(1))(t)
+				must.OK(t, f.WriteAt("unsent", 0))
 				restore := leave(s)
 				then(t, outage{s, mnt, f, f.Block(func() error { return call(f, mnt.Dir) }), restore})
 			})
@@ -153,6 +159,7 @@ func TestAKilledProgramDiesWhileTheServerIsAway(t *testing.T) {
 	inContainer(t, func(t *testing.T) {
 		more := map[string]stall{
 			"write":   func(f puppet.File, _ string) error { return f.Flood() },
+			"msync":   func(f puppet.File, _ string) error { return errors.Join(f.Store("unsent"), f.SyncMapping()) },
 			"no call": func(f puppet.File, _ string) error { <-t.Context().Done(); return nil },
 		}
 		maps.Copy(more, stalls)

@@ -28,6 +28,7 @@ func TestPrograms(t *testing.T) {
 		s := serve(t)
 		mnt := s.mount()
 		workload.Programs(t, s.Server, mnt.Dir)
+		t.Run("random changes", func(t *testing.T) { workload.RandomChanges(t, mnt.Dir, s.mount().Dir) })
 		t.Run("a program runs from the mount", func(t *testing.T) {
 			must.Equal(t, "its output", rig.Sh(t, mnt.Dir, "cp /bin/echo .; ./echo hello"), "hello")
 		})

@@ -56,7 +56,7 @@ func TestSupplementaryGroupsCount(t *testing.T) {
 				member := "setpriv --reuid 1000 --regid 1000 --groups " + groups + " sh -ec "
 				must.Equal(t, "what a member sees", rig.Sh(t, mnt, member+`'echo two >>team/f; mkdir team/d
 					echo three >team/d/new; mv team/d/new team/g; cat team/f team/g; rm team/f; ls team
-					touch own; chgrp 2020 own'`), "one\ntwo\nthree\nd\ng")
+					touch team; touch own; chgrp 2020 own'`), "one\ntwo\nthree\nd\ng")
 				must.Equal(t, "a new file's owners", owners(t, s.Dir+"/team/g"), "1000:2020")
 				must.Equal(t, "the owners after chgrp", owners(t, s.Dir+"/own"), "1000:2020")
 				must.Is(t, "the same user without the group",
@@ -134,7 +134,11 @@ func TestAUserWhoCannotUseFUSEIsToldWhy(t *testing.T) {
 		refused(t, &rig.FUSE{Command: asNobody(t, "600"), Source: s.URL("/"), Dir: nobodysDir(t)}, "/dev/fuse")
 
 		nestfs := asNobody(t, "666")
-		rig.Sh(t, "/", `mount --bind /dev/null "$(realpath "$(command -v fusermount3)")"`)
+		// The program is removed from a layer that only this container sees.
+		rig.Sh(t, "/", `layer=`+rig.MountPoint(t)+`; bin=$(dirname "$(realpath "$(command -v fusermount3)")")
+			mount -t tmpfs layer $layer; mkdir $layer/{upper,work}
+			mount -t overlay -o lowerdir=$bin,upperdir=$layer/upper,workdir=$layer/work layer $bin
+			rm $bin/fusermount*`)
 		refused(t, &rig.FUSE{Command: nestfs, Source: s.URL("/"), Dir: nobodysDir(t)}, "fusermount3", "install")
 	})
 }

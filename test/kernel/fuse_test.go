@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/hanwen/go-fuse/v2/posixtest"
 	"golang.org/x/sys/unix"
 
 	"github.com/nestfs/nestfs/test/internal/puppet"
@@ -24,6 +25,21 @@ func mountWith(t *testing.T, s *rig.Server, client string) string {
 	rig.Need(t, "fusermount3")
 	rig.Run(t, "modprobe", "fuse")
 	return rig.MountFUSE(t, &rig.FUSE{Source: s.URL("/"), Args: []string{"--allow-other"}}).Dir
+}
+
+// The guest's FUSE is older than that of most machines which run test/fuse.
+func TestProgramsThroughFUSE(t *testing.T) {
+	rig.Guest{}.Run(t, func(t *testing.T) {
+		s := open(t, &rig.Server{})
+		mnt := mountWith(t, s, "FUSE")
+		for name := range posixtest.All {
+			t.Run("posix/"+name, func(t *testing.T) { workload.POSIX(t, name, workload.Fresh(t, mnt)) })
+		}
+		workload.Programs(t, s, mnt, "1000")
+		t.Run("a large listing", func(t *testing.T) {
+			workload.ListMany(t, mountWith(t, rig.Serve(t, &rig.Server{Dir: workload.ManyFiles(t)}), "FUSE"))
+		})
+	})
 }
 
 func TestKillsLoseNothingThroughFUSE(t *testing.T) { testKills(t, "FUSE") }
@@ -47,6 +63,7 @@ func testSharing(t *testing.T, s *rig.Server, fuse, kernel string) {
 		t.Run(direction+"/writes", func(t *testing.T) {
 			a, b := fresh(t)
 			workload.CloseToOpen(t, a, b)
+			workload.RandomChanges(t, a, b)
 		})
 		for _, kind := range puppet.Kinds {
 			t.Run(direction+"/"+string(kind), func(t *testing.T) {

@@ -53,6 +53,12 @@ func (f File) Read() (string, error) {
 	return out.Text, err
 }
 
+// Send returns the file's first page, as sendfile(2) gives it.
+func (f File) Send() (string, error) {
+	out, err := f.do(request{Op: opSend})
+	return out.Text, err
+}
+
 // Sync is fsync(2).
 func (f File) Sync() error { return must.ErrOf(f.do(request{Op: opSync})) }
 

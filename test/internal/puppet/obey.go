@@ -5,6 +5,7 @@ package puppet
 import (
 	"encoding/gob"
 	"errors"
+	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -36,6 +37,7 @@ const (
 	opWriteAt
 	opFlood
 	opRead
+	opSend
 	opSync
 	opFcntl
 	opFlock
@@ -87,6 +89,8 @@ func obey(r request) (out reply) {
 		buf, n := make([]byte, readLimit), 0
 		n, err = unix.Pread(r.FD, buf, 0)
 		out.Text = string(buf[:max(n, 0)])
+	case opSend:
+		out.Text, err = send(r.FD)
 	case opSync:
 		err = unix.Fsync(r.FD)
 	case opFcntl:
@@ -105,6 +109,18 @@ func obey(r request) (out reply) {
 	}
 	errors.As(err, &out.Errno)
 	return out
+}
+
+func send(fd int) (string, error) {
+	r, w, err := os.Pipe()
+	if err != nil {
+		return "", err
+	}
+	defer r.Close()
+	_, err = unix.Sendfile(int(w.Fd()), fd, new(int64), os.Getpagesize())
+	w.Close()
+	text, _ := io.ReadAll(r) // a pipe of our own does not fail
+	return string(text), err
 }
 
 func writeAll(fd int, data []byte) error {

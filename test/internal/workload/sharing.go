@@ -29,8 +29,9 @@ func CloseToOpen(t *testing.T, a, b string) {
 	}
 }
 
-// wakeLimit is well below the 30 s after which a waiter asks again by itself.
-const wakeLimit = 10 * time.Second
+// wakeLimit is below the time after which a waiter asks again by itself:
+// 5 s in nestfs mount, and 30 s in the kernel.
+const wakeLimit = 4 * time.Second
 
 // Woken ends the test unless a waiter gets its lock without having to ask again.
 func Woken(t *testing.T, waiter <-chan error) {
