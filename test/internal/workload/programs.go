@@ -84,6 +84,22 @@ func Programs(t *testing.T, s *rig.Server, mnt string, uid ...string) {
 			--name=buffered --fsync=32 --name=direct --direct=1 --ioengine=libaio --iodepth=8 \
 			--name=mapped --ioengine=mmap`, Scale(4, 32)))
 	})
+	t.Run("a file that is replaced again and again can always be read", func(t *testing.T) {
+		path := Fresh(t, mnt) + "/f"
+		must.OK(t, os.WriteFile(path, []byte("text"), 0o644))
+		readFile := func(int) error {
+			text, err := os.ReadFile(path)
+			if err == nil && string(text) != "text" {
+				return fmt.Errorf("read %q", text)
+			}
+			return err
+		}
+		defer keepDoing(t, readFile)()
+		defer keepDoing(t, readFile)()
+		for range Scale(50, 200) {
+			must.OK(t, os.WriteFile(path+".new", []byte("text"), 0o644), os.Rename(path+".new", path))
+		}
+	})
 	t.Run("a file that is open outlives its name", func(t *testing.T) {
 		rig.Sh(t, Fresh(t, mnt), `mkdir d; head -c 1M /dev/zero >d/f; exec 3<d/f; rm d/f
 			test $(wc -c <&3) = 1048576; exec 3<&-

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"runtime/debug"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -112,6 +113,12 @@ func (m *model) load() {
 }
 
 func (m *model) inMapping(use func(mapping []byte, from, to int)) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if fault := recover(); fault != nil {
+			m.t.Fatalf("in a mapping of %s: %v", m.path, fault)
+		}
+	}()
 	if from, to := m.inside(); from < to {
 		mapping := must.Get(unix.Mmap(int(m.file.Fd()), 0, to, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED))(m.t)
 		use(mapping, from, to)
