@@ -24,8 +24,9 @@ func fuseMountCommand() *cobra.Command {
 		Short: "Mount a claim or a server through FUSE, with no root and no NFS in the kernel",
 		Long: `It stays in the foreground. When it is interrupted, it unmounts and sends what is unwritten.
 If the server is away then, it waits; a second interrupt gives up. Without root it needs fusermount3.`,
-		Example: "nestfs mount data: ./data\nnestfs mount --read-only shop/db:logs ./logs\nnestfs mount nfs://127.0.0.1/ ./mnt",
-		Args:    cobra.ExactArgs(2),
+		Example: "nestfs mount data: ./data\nnestfs mount --read-only shop/db:logs ./logs\n" +
+			"nestfs mount nfs://127.0.0.1/ ./mnt",
+		Args: cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, stop := untilHangup(cmd.Context())
 			defer stop()

@@ -70,28 +70,28 @@ func (c *cachedAttr) validFor() time.Duration {
 }
 
 // describe gives a node's attributes, and says for how long they hold.
-func (r *request) describe(n *node, out *fuse.Attr) (valid time.Duration, _ error) {
-	r.fs.locked(func() {
-		if valid = n.validFor(); valid > 0 {
-			*out = n.shown(n.attr)
+func (r *request) describe(n *node, out *fuse.Attr) (valid time.Duration, err error) {
+	var a nfsclient.Attr
+	r.fs.locked(func() { valid = n.validFor() })
+	if valid == 0 {
+		if a, err = r.askAbout(n); err != nil {
+			return 0, err
 		}
-	})
-	if valid > 0 {
-		return valid, nil
 	}
-	askedAt := now()
-	a, err := r.as().GetAttr(n.handle)
-	if err != nil {
-		return 0, err
-	}
-	r.fs.locked(func() {
-		n.learnAfterWrites(a, askedAt)
-		if valid = n.validFor(); valid > 0 {
+	err = r.lockedAfter(&n.growing, func() {
+		if valid = n.validFor(); valid > 0 || a.Type == 0 {
 			a = n.attr
 		}
-		*out = n.shown(a)
+		*out = n.show(a)
 	})
-	return valid, nil
+	return valid, err
+}
+
+func (r *request) askAbout(n *node) (nfsclient.Attr, error) {
+	askedAt := now()
+	a, err := r.as().GetAttr(n.handle)
+	r.fs.locked(func() { n.learnAfterWrites(a, askedAt) })
+	return a, err
 }
 
 var formatByType = map[gonfs.FileType]uint32{
@@ -100,8 +100,9 @@ var formatByType = map[gonfs.FileType]uint32{
 	gonfs.FileTypeSocket: unix.S_IFSOCK, gonfs.FileTypeFIFO: unix.S_IFIFO,
 }
 
-// shown returns a node's attributes as programs are to see them.
-func (n *node) shown(a nfsclient.Attr) fuse.Attr {
+// show returns a node's attributes for a reply.
+func (n *node) show(a nfsclient.Attr) fuse.Attr {
+	n.size = a.Filesize
 	shown := fuse.Attr{
 		Ino: a.Fileid, Size: a.Filesize, Blocks: (a.Used + 511) / 512, Blksize: maxTransfer,
 		Mode: formatByType[a.Type] | a.FileMode, Nlink: a.Nlink - min(a.Nlink, uint32(len(n.hidden))),
@@ -116,7 +117,7 @@ func (fs *fileSystem) GetAttr(cancel <-chan struct{}, in *fuse.GetAttrIn, out *f
 	defer r.end()
 	valid, err := r.describe(fs.node(in.NodeId), &out.Attr)
 	out.SetTimeout(valid)
-	return statusOf(err)
+	return r.statusOf(err)
 }
 
 func (fs *fileSystem) SetAttr(cancel <-chan struct{}, in *fuse.SetAttrIn, out *fuse.AttrOut) fuse.Status {
@@ -125,12 +126,12 @@ func (fs *fileSystem) SetAttr(cancel <-chan struct{}, in *fuse.SetAttrIn, out *f
 	n := fs.node(in.NodeId)
 	if s := settingsOf(in); s != (nfsclient.Settings{}) {
 		if err := r.set(n, s, in); err != nil {
-			return statusOf(err)
+			return r.statusOf(err)
 		}
 	}
 	valid, err := r.describe(n, &out.Attr)
 	out.SetTimeout(valid)
-	return statusOf(err)
+	return r.statusOf(err)
 }
 
 func (r *request) set(n *node, s nfsclient.Settings, in *fuse.SetAttrIn) error {

@@ -28,7 +28,7 @@ func (fs *fileSystem) Flush(cancel <-chan struct{}, in *fuse.FlushIn) fuse.Statu
 		h.notePagesDropped()
 		h.closedAt, h.isReported = now(), err != nil
 	})
-	return statusOf(err)
+	return r.statusOf(err)
 }
 
 func (fs *fileSystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {

@@ -17,11 +17,11 @@ func (fs *fileSystem) onHandle(
 ) fuse.Status {
 	h := fs.handle(fh)
 	if h == nil {
-		return statusOf(syscall.ENOTCONN)
+		return fuse.Status(syscall.ENOTCONN)
 	}
 	r := fs.begin(cancel, in)
 	defer r.end()
-	return statusOf(run(r, h))
+	return r.statusOf(run(r, h))
 }
 
 func (r *request) asOpener(h *handle) hardclient.Caller { return r.fs.client.As(r.ctx, h.user) }
@@ -45,7 +45,7 @@ func (fs *fileSystem) Write(cancel <-chan struct{}, in *fuse.WriteIn, p []byte) 
 		if fs.running.Err() != nil {
 			return syscall.ENOTCONN
 		}
-		defer fs.noteWritten(h)
+		defer fs.noteWritten(h, in.Offset+uint64(len(p)))
 		isMapped := in.WriteFlags&fuse.WRITE_CACHE != 0
 		if in.Flags&unix.O_APPEND != 0 && !isMapped {
 			err = h.file.Append(r.ctx, p) // the kernel's offset is from an old size
@@ -60,11 +60,12 @@ func (fs *fileSystem) Write(cancel <-chan struct{}, in *fuse.WriteIn, p []byte) 
 	})
 }
 
-func (fs *fileSystem) noteWritten(h *handle) {
+// noteWritten follows a change of data that reaches up to an offset.
+func (fs *fileSystem) noteWritten(h *handle, end uint64) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	h.node.expire()
-	h.node.isWritten, h.node.pages = true, version{}
+	h.node.isWritten, h.node.pages, h.node.size = true, version{}, max(h.node.size, end)
 }
 
 func (fs *fileSystem) Fsync(cancel <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
@@ -84,7 +85,7 @@ func (fs *fileSystem) Fallocate(cancel <-chan struct{}, in *fuse.FallocateIn) fu
 		return fuse.ENOTSUP // NFS has only those two
 	}
 	return fs.onHandle(cancel, &in.InHeader, in.Fh, func(r *request, h *handle) error {
-		defer fs.noteWritten(h)
+		defer fs.noteWritten(h, 0)
 		return r.asOpener(h).Allocate(h.node.handle, in.Offset, in.Length, in.Mode == punch)
 	})
 }

@@ -37,9 +37,11 @@ type fileSystem struct {
 
 	mu sync.Mutex
 	nodes
+	glances    glances
 	lastNumber uint64 // of a handle, a listing or a hidden name
 	handles    map[uint64]*handle
 	listings   map[uint64]*listing
+	retries    map[uint32]*retry // by thread
 }
 
 func newFileSystem(
@@ -56,7 +58,7 @@ func newFileSystem(
 	fs := &fileSystem{
 		RawFileSystem: fuse.NewDefaultRawFileSystem(), client: client, warn: warn,
 		hiddenPrefix: fmt.Sprintf(".nfs%016x", rand.Uint64()),
-		handles:      map[uint64]*handle{}, listings: map[uint64]*listing{},
+		handles:      map[uint64]*handle{}, listings: map[uint64]*listing{}, retries: map[uint32]*retry{},
 	}
 	fs.running, fs.endRunning = context.WithCancelCause(context.Background())
 	fs.nodes.init(root).learn(attr, askedAt)
@@ -100,14 +102,6 @@ func (fs *fileSystem) stop() (failure error) {
 	return failure
 }
 
-// statusOf gives the kernel an errno. Any other error says that the client has ended.
-func statusOf(err error) fuse.Status {
-	if errno, isErrno := err.(syscall.Errno); isErrno || err == nil { //nolint:errorlint // a refusal is bare
-		return fuse.Status(errno)
-	}
-	return fuse.EIO
-}
-
 func (fs *fileSystem) StatFs(cancel <-chan struct{}, in *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
 	const block, maxName = 4096, 255
 	r := fs.begin(cancel, in)
@@ -117,5 +111,5 @@ func (fs *fileSystem) StatFs(cancel <-chan struct{}, in *fuse.InHeader, out *fus
 		Blocks: s.TotalSize / block, Bfree: s.FreeSize / block, Bavail: s.AvailableSize / block,
 		Files: s.TotalFiles, Ffree: s.FreeFiles, Bsize: block, Frsize: block, NameLen: maxName,
 	}
-	return statusOf(err)
+	return r.statusOf(err)
 }

@@ -86,6 +86,7 @@ func (fs *fileSystem) removeHidden(h hiddenName) {
 // awaitHiddenIn lets a directory lose the hidden names of files that have just been closed. Dir may be nil.
 func (r *request) awaitHiddenIn(dir *node) error {
 	var keeping []*node
+	var keepers []*handle
 	r.fs.locked(func() {
 		if dir == nil || !dir.isDir() {
 			return
@@ -93,9 +94,17 @@ func (r *request) awaitHiddenIn(dir *node) error {
 		for _, h := range r.fs.handles {
 			if slices.ContainsFunc(h.node.hidden, func(hidden hiddenName) bool { return hidden.dir == dir }) {
 				keeping = append(keeping, h.node)
+				if h.file == nil {
+					keepers = append(keepers, h)
+				}
 			}
 		}
 	})
+	for _, keeper := range keepers {
+		if err := r.finishAnyway(func() { _ = r.fs.release(keeper) }); err != nil { // it has no file to fail
+			return err
+		}
+	}
 	for _, n := range keeping {
 		if _, err := r.awaitReleases(n, func(*handle) bool { return true }); err != nil {
 			return err

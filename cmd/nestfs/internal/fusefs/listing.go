@@ -35,6 +35,10 @@ func (fs *fileSystem) OpenDir(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse
 	r := fs.begin(cancel, &in.InHeader)
 	defer r.end()
 	dir := fs.node(in.NodeId)
+	// Only here does ESTALE make the kernel look for a directory that has taken this one's place.
+	if _, err := r.askAbout(dir); err != nil {
+		return r.statusOf(err)
+	}
 	l := &listing{dir: dir, user: r.userFor(dir)}
 	fs.locked(func() {
 		out.Fh = fs.nextNumber()
@@ -60,7 +64,7 @@ func (fs *fileSystem) ReadDirPlus(cancel <-chan struct{}, in *fuse.ReadIn, out *
 	}
 	entries, err := l.after(r, max(in.Offset, afterDots))
 	if err != nil {
-		return statusOf(err)
+		return r.statusOf(err)
 	}
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
@@ -135,12 +139,12 @@ func (fs *fileSystem) describeListed(l *listing, e nfsclient.Entry, out *fuse.En
 	n := fs.give(e.Handle)
 	n.learn(e.Attr, l.askedAt)
 	valid := n.validFor()
-	if valid == 0 {
+	if valid == 0 || n.growing != nil {
 		fs.forget(n, 1)
 		return
 	}
 	l.dir.bind(e.Name, n)
-	out.NodeId, out.Attr = n.id, n.shown(n.attr)
+	out.NodeId, out.Attr = n.id, n.show(n.attr)
 	out.SetAttrTimeout(valid)
 	out.SetEntryTimeout(believed)
 }

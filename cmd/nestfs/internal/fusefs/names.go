@@ -13,11 +13,11 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 )
 
-// entry gives the kernel a file that the request has found, with attributes that may be missing.
-func (r *request) entry(h nfsclient.Handle, a nfsclient.Attr, out *fuse.EntryOut) (n *node, _ error) {
+// entry gives the kernel a file that was found at some time, with attributes that may be missing.
+func (r *request) entry(h nfsclient.Handle, a nfsclient.Attr, askedAt instant, out *fuse.EntryOut) (n *node, _ error) {
 	r.fs.locked(func() {
 		n = r.fs.give(h)
-		n.learn(a, r.began)
+		n.learn(a, askedAt)
 	})
 	valid, err := r.describe(n, &out.Attr)
 	if err != nil {
@@ -26,30 +26,50 @@ func (r *request) entry(h nfsclient.Handle, a nfsclient.Attr, out *fuse.EntryOut
 	}
 	out.NodeId = n.id
 	out.SetAttrTimeout(valid)
-	out.SetEntryTimeout(believeFor)
+	out.SetEntryTimeout(max(0, believeFor-askedAt.age()))
 	return n, nil
 }
 
 func (fs *fileSystem) Lookup(cancel <-chan struct{}, in *fuse.InHeader, text string, out *fuse.EntryOut) fuse.Status {
 	r := fs.begin(cancel, in)
 	defer r.end()
-	return statusOf(errOf(r.lookup(fs.node(in.NodeId), text, out)))
+	return r.statusOf(errOf(r.lookup(fs.node(in.NodeId), text, out)))
 }
 
 func errOf[T any](_ T, err error) error { return err }
 
-func (r *request) lookup(dir *node, text string, out *fuse.EntryOut) (child *node, _ error) {
-	h, a, err := r.as(dir).Lookup(dir.handle, text)
-	if err == nil {
-		child, err = r.entry(h, a, out)
+func (r *request) lookup(dir *node, text string, out *fuse.EntryOut) (child *node, err error) {
+	var began instant
+	for tries := 1; ; tries++ {
+		began = now()
+		child, err = r.find(dir, text, out)
+		if err != nil || r.keepForRetry(dir, child, began) || tries == maxTries {
+			break
+		}
+		r.fs.Forget(child.id, 1)
 	}
 	r.fs.locked(func() {
 		// The kernel checks a name that it knows without locking the directory.
-		if dir.namesChangedAt < r.began && (err == nil || err == syscall.ENOENT) {
+		if dir.namesChangedAt < began && (err == nil || err == syscall.ENOENT) {
 			dir.bind(text, child)
 		}
 	})
 	return child, err
+}
+
+func (r *request) find(dir *node, text string, out *fuse.EntryOut) (*node, error) {
+	if e, askedAt, isGlanced := r.fs.glanced(dir, text); isGlanced {
+		if n, err := r.entry(e.Handle, e.Attr, askedAt, out); err == nil {
+			return n, nil
+		}
+	}
+	askedAt := now()
+	h, a, err := r.as(dir).Lookup(dir.handle, text)
+	if err != nil {
+		return nil, err
+	}
+	r.noteLookup(dir)
+	return r.entry(h, a, askedAt, out)
 }
 
 // changedNames notes that the request has tried to change a directory. The caller holds fileSystem.mu.
@@ -64,7 +84,7 @@ func (r *request) added(dir *node, text string, m hardclient.Made, err error, ou
 	if err != nil {
 		return nil, err
 	}
-	child, err := r.entry(m.Handle, m.Attr, out)
+	child, err := r.entry(m.Handle, m.Attr, r.began, out)
 	r.fs.locked(func() { dir.bind(text, child) })
 	return child, err
 }
@@ -91,13 +111,13 @@ func (fs *fileSystem) make(
 	as := fs.client.As(r.ctx, r.maker(dir))
 	if kind.Type != gonfs.FileTypeRegular {
 		made, err := as.Make(dir.handle, text, kind, withMode(mode))
-		return statusOf(errOf(r.added(dir, text, made, err, out)))
+		return r.statusOf(errOf(r.added(dir, text, made, err, out)))
 	}
 	file, made, err := as.Create(dir.handle, text, withMode(mode), hardclient.ReadOnly)
 	if err == nil {
 		err = file.Close(r.ctx)
 	}
-	return statusOf(errOf(r.added(dir, text, made, err, out)))
+	return r.statusOf(errOf(r.added(dir, text, made, err, out)))
 }
 
 func (fs *fileSystem) Mkdir(cancel <-chan struct{}, in *fuse.MkdirIn, text string, out *fuse.EntryOut) fuse.Status {
@@ -124,7 +144,7 @@ func (fs *fileSystem) Readlink(cancel <-chan struct{}, in *fuse.InHeader) ([]byt
 	r := fs.begin(cancel, in)
 	defer r.end()
 	target, err := r.as().Readlink(fs.node(in.NodeId).handle)
-	return []byte(target), statusOf(err)
+	return []byte(target), r.statusOf(err)
 }
 
 func (fs *fileSystem) Link(cancel <-chan struct{}, in *fuse.LinkIn, text string, out *fuse.EntryOut) fuse.Status {
@@ -133,7 +153,7 @@ func (fs *fileSystem) Link(cancel <-chan struct{}, in *fuse.LinkIn, text string,
 	n, dir := fs.node(in.Oldnodeid), fs.node(in.NodeId)
 	made, err := r.as(dir, n).Link(n.handle, dir.handle, text)
 	fs.locked(n.expire)
-	return statusOf(errOf(r.added(dir, text, made, err, out)))
+	return r.statusOf(errOf(r.added(dir, text, made, err, out)))
 }
 
 func (fs *fileSystem) child(dir *node, text string) *node {
@@ -146,7 +166,7 @@ func (fs *fileSystem) Unlink(cancel <-chan struct{}, in *fuse.InHeader, text str
 	r := fs.begin(cancel, in)
 	defer r.end()
 	dir := fs.node(in.NodeId)
-	return statusOf(r.takeName(name{dir, text}, fs.child(dir, text), func(hidden string) error {
+	return r.statusOf(r.takeName(name{dir, text}, fs.child(dir, text), func(hidden string) error {
 		if hidden == "" {
 			return r.remove(dir, text)
 		}
@@ -161,9 +181,9 @@ func (fs *fileSystem) Rmdir(cancel <-chan struct{}, in *fuse.InHeader, text stri
 	defer r.end()
 	dir := fs.node(in.NodeId)
 	if err := r.awaitHiddenIn(fs.child(dir, text)); err != nil {
-		return statusOf(err)
+		return r.statusOf(err)
 	}
-	return statusOf(r.remove(dir, text))
+	return r.statusOf(r.remove(dir, text))
 }
 
 func (r *request) remove(dir *node, text string) error {
@@ -206,7 +226,7 @@ func (fs *fileSystem) Rename(cancel <-chan struct{}, in *fuse.RenameIn, fromText
 		return err
 	}
 	if err := r.awaitHiddenIn(victim); err != nil {
-		return statusOf(err)
+		return r.statusOf(err)
 	}
-	return statusOf(r.takeName(name{to, toText}, victim, rename))
+	return r.statusOf(r.takeName(name{to, toText}, victim, rename))
 }

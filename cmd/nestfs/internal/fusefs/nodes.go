@@ -25,11 +25,15 @@ type node struct {
 	// These are a directory's.
 	children       map[string]*node
 	namesChangedAt instant // by this mount
+	glancing
 
 	// These are a regular file's.
 	handles []*handle
 	// pages is the version of the file that the kernel's pages are known to be of.
-	pages   version
+	pages version
+	// size is the least that the kernel takes it to have. Growing is not nil while it is being told more.
+	size    uint64
+	growing chan struct{}
 	lockers map[string]locker // by owner
 	// hidden are the names that keep it alive until it is closed.
 	hidden []hiddenName

@@ -13,8 +13,8 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 )
 
-// maxCreateTries bounds an open of a name that others keep making and removing.
-const maxCreateTries = 8
+// maxTries bounds a request about a name that others keep making and removing.
+const maxTries = 8
 
 // A handle is one open of a regular file.
 type handle struct {
@@ -55,28 +55,21 @@ func accessOf(flags uint32) hardclient.Access {
 // addHandle counts a file as open. It first lets any removal of its name end.
 func (r *request) addHandle(n *node, user hardclient.User, flags uint32) (*handle, error) {
 	h := &handle{node: n, user: user, access: accessOf(flags), openedAt: r.began, released: make(chan struct{})}
-	for {
-		var removal chan struct{}
-		r.fs.locked(func() {
-			if removal = n.removed; removal == nil {
-				n.handles = append(n.handles, h)
-			}
-		})
-		if removal == nil {
-			return h, nil
-		}
-		if err := r.await(removal); err != nil {
-			return nil, err
-		}
-	}
+	return h, r.lockedAfter(&n.removed, func() { n.handles = append(n.handles, h) })
+}
+
+// number is called with mu held.
+func (fs *fileSystem) number(h *handle) uint64 {
+	h.number = fs.nextNumber()
+	fs.handles[h.number] = h
+	return h.number
 }
 
 // opened gives the kernel a handle.
 func (fs *fileSystem) opened(h *handle, file *hardclient.File, flags uint32, out *fuse.OpenOut) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	h.file, h.number = file, fs.nextNumber()
-	fs.handles[h.number], out.Fh = h, h.number
+	h.file, out.Fh = file, fs.number(h)
 	if flags&unix.O_APPEND != 0 {
 		out.OpenFlags |= fuse.FOPEN_DIRECT_IO // or else the kernel would cut an append at its idea of a page's end
 	}
@@ -85,7 +78,7 @@ func (fs *fileSystem) opened(h *handle, file *hardclient.File, flags uint32, out
 func (fs *fileSystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
 	r := fs.begin(cancel, &in.InHeader)
 	defer r.end()
-	return statusOf(errOf(r.open(fs.node(in.NodeId), in.Flags, out)))
+	return r.statusOf(errOf(r.open(fs.node(in.NodeId), in.Flags, out)))
 }
 
 func (r *request) open(n *node, flags uint32, out *fuse.OpenOut) (*handle, error) {
@@ -99,33 +92,33 @@ func (r *request) open(n *node, flags uint32, out *fuse.OpenOut) (*handle, error
 	if err != nil {
 		return nil, err
 	}
+	r.fs.locked(func() { r.fs.endRetry(r.caller.Pid) })
 	file, attr, err := r.fs.client.As(r.ctx, h.user).Open(n.handle, h.access)
+	if err == nil {
+		r.fs.opened(h, file, flags, out)
+		err = r.checkAtOpen(h, attr, out)
+	}
 	if err != nil {
-		r.fs.locked(n.expire) // so that a stale file is looked up anew
-		go r.fs.release(h)    //nolint:errcheck // it has written nothing
-		return nil, err
+		r.fs.locked(n.expire)
+		r.fs.discard(h)
 	}
-	r.fs.opened(h, file, flags, out)
-	if r.fs.checkAtOpen(h, attr) {
-		out.OpenFlags |= fuse.FOPEN_KEEP_CACHE
-	}
-	return h, nil
+	return h, err
 }
 
 func (fs *fileSystem) Create(cancel <-chan struct{}, in *fuse.CreateIn, text string, out *fuse.CreateOut) fuse.Status {
 	r := fs.begin(cancel, &in.InHeader)
 	defer r.end()
 	dir := fs.node(in.NodeId)
-	for range maxCreateTries {
+	for range maxTries {
 		err := r.create(dir, text, in, out)
 		if err != syscall.EEXIST || in.Flags&unix.O_EXCL != 0 {
-			return statusOf(err)
+			return r.statusOf(err)
 		}
 		if err = r.openInstead(dir, text, in.Flags, out); err != syscall.ENOENT && err != syscall.ESTALE {
-			return statusOf(err)
+			return r.statusOf(err)
 		}
 	}
-	return statusOf(syscall.ESTALE) // which has the kernel walk the path again
+	return r.statusOf(syscall.ESTALE) // which has the kernel walk the path again
 }
 
 func (r *request) create(dir *node, text string, in *fuse.CreateIn, out *fuse.CreateOut) error {
@@ -148,7 +141,6 @@ func (r *request) create(dir *node, text string, in *fuse.CreateIn, out *fuse.Cr
 
 // openInstead opens a file that another client has made since the kernel looked.
 func (r *request) openInstead(dir *node, text string, flags uint32, out *fuse.CreateOut) (err error) {
-	r.began = now() // after the failed change of the directory
 	n, err := r.lookup(dir, text, &out.EntryOut)
 	if err != nil {
 		return err
@@ -168,7 +160,10 @@ func (r *request) openInstead(dir *node, text string, flags uint32, out *fuse.Cr
 	after, err := r.fs.client.As(r.ctx, h.user).SetAttr(n.handle, nfsclient.Settings{Size: new(uint64)})
 	r.fs.locked(func() { n.learnChange(after, r.began) })
 	if err != nil {
-		go r.fs.release(h) //nolint:errcheck // it has written nothing
+		r.fs.discard(h)
 	}
 	return err
 }
+
+// discard releases a handle that the kernel has not been given, so that nothing was written through it.
+func (fs *fileSystem) discard(h *handle) { go func() { _ = fs.release(h) }() }

@@ -3,6 +3,10 @@
 package fusefs
 
 import (
+	"context"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+
 	"github.com/nestfs/nestfs/nfsserver/hardclient"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 )
@@ -18,20 +22,54 @@ func (fs *fileSystem) versionOf(a nfsclient.Attr) version {
 	return version{a.Change, fs.client.Recoveries() + 1}
 }
 
-// checkAtOpen reports whether the kernel may keep a file's pages. If not, it is to ask for the size again too.
-func (fs *fileSystem) checkAtOpen(h *handle, a nfsclient.Attr) (isUnchanged bool) {
-	n, current := h.node, fs.versionOf(a)
-	fs.locked(func() {
+// checkAtOpen lets the kernel keep a file's pages if it has not changed. Or else it is to ask for the attributes too.
+func (r *request) checkAtOpen(h *handle, a nfsclient.Attr, out *fuse.OpenOut) error {
+	n, current := h.node, r.fs.versionOf(a)
+	var isUnchanged bool
+	r.fs.locked(func() {
 		n.learnAfterWrites(a, h.openedAt)
 		if isUnchanged = n.pages == current; !isUnchanged {
 			h.dropsPages = current
 		}
 	})
-	if !isUnchanged {
-		const noPages = -1
-		fs.kernel.InodeNotify(n.id, noPages, 0)
+	if isUnchanged {
+		out.OpenFlags |= fuse.FOPEN_KEEP_CACHE
+		return nil
 	}
-	return isUnchanged
+	const noPages = -1
+	r.fs.kernel.InodeNotify(n.id, noPages, 0)
+	return r.grow(h, a.Filesize, h.openedAt)
+}
+
+// grow tells the kernel that another client has made a file longer. Mappings and sendfile
+// never ask for the size, and the only notice that raises it is one that stores data.
+// No reply gives the size meanwhile, so no program here has changed the byte that is stored.
+func (r *request) grow(h *handle, size uint64, askedAt instant) error {
+	n := h.node
+	var hasGrown bool
+	r.fs.locked(func() { hasGrown = size > n.size && h.access != hardclient.WriteOnly })
+	if !hasGrown {
+		return nil
+	}
+	last := make([]byte, 1)
+	if got, _ := r.asOpener(h).Read(n.handle, last, size-1); got == 0 {
+		return context.Cause(r.ctx) // it has shrunk again, or a read by the program will say what is wrong
+	}
+	grown := make(chan struct{})
+	err := r.lockedAfter(&n.growing, func() {
+		if hasGrown = size > n.size && n.changedAt < askedAt; hasGrown {
+			n.growing = grown
+		}
+	})
+	if err != nil || !hasGrown {
+		return err
+	}
+	return r.finishAnyway(func() {
+		r.fs.kernel.InodeNotifyStoreCache(n.id, int64(size-1), last)
+		r.fs.kernel.InodeNotify(n.id, 0, 0)
+		r.fs.locked(func() { n.size, n.growing = max(n.size, size), nil })
+		close(grown)
+	})
 }
 
 // notePagesDropped is for a request on the handle. The kernel drops pages only after
@@ -43,7 +81,7 @@ func (h *handle) notePagesDropped() {
 	h.dropsPages = version{}
 }
 
-// checkUnderLock has the kernel drop what it has of a file, if another client has changed it. The attributes may be missing.
+// checkUnderLock has the kernel drop what it has of a file, if that has changed. The attributes may be missing.
 func (r *request) checkUnderLock(h *handle, a nfsclient.Attr, askedAt instant) error {
 	n, current := h.node, r.fs.versionOf(a)
 	var isUnchanged bool
@@ -56,6 +94,9 @@ func (r *request) checkUnderLock(h *handle, a nfsclient.Attr, askedAt instant) e
 		return nil
 	}
 	if err := r.dropPages(n); err != nil {
+		return err
+	}
+	if err := r.grow(h, a.Filesize, askedAt); err != nil {
 		return err
 	}
 	r.fs.locked(func() {

@@ -62,6 +62,18 @@ func (r *request) end() {
 	delete(r.fs.requests.all, r)
 }
 
+// statusOf gives the kernel an errno. Any other error says that the client has ended.
+func (r *request) statusOf(err error) fuse.Status {
+	errno, isErrno := err.(syscall.Errno) //nolint:errorlint // a refusal is bare
+	if errno == syscall.ESTALE {
+		r.noteStale()
+	}
+	if isErrno || err == nil {
+		return fuse.Status(errno)
+	}
+	return fuse.EIO
+}
+
 // watch lets go of callers that are dying, until stop is closed.
 func (rs *requests) watch(stop <-chan struct{}) {
 	ticks := time.Tick(watchEvery)
@@ -149,4 +161,21 @@ func (r *request) finishAnyway(work func()) error {
 		close(done)
 	}()
 	return r.await(done)
+}
+
+// lockedAfter runs do with fileSystem.mu held, once a channel that is guarded by it is nil.
+func (r *request) lockedAfter(busy *chan struct{}, do func()) error {
+	for {
+		r.fs.mu.Lock()
+		done := *busy
+		if done == nil {
+			defer r.fs.mu.Unlock()
+			do()
+			return nil
+		}
+		r.fs.mu.Unlock()
+		if err := r.await(done); err != nil {
+			return err
+		}
+	}
 }

@@ -23,7 +23,7 @@ func (fs *fileSystem) onXattr(
 	}
 	r := fs.begin(cancel, in)
 	defer r.end()
-	return statusOf(run(r, fs.node(in.NodeId), name))
+	return r.statusOf(run(r, fs.node(in.NodeId), name))
 }
 
 // fit copies a result, or says how much room it needs.
@@ -57,7 +57,7 @@ func (fs *fileSystem) ListXAttr(cancel <-chan struct{}, in *fuse.InHeader, out [
 	for _, name := range names {
 		list = append(list, userPrefix+name+"\x00"...)
 	}
-	return fit(out, list, statusOf(err))
+	return fit(out, list, r.statusOf(err))
 }
 
 func (fs *fileSystem) SetXAttr(cancel <-chan struct{}, in *fuse.SetXAttrIn, attr string, value []byte) fuse.Status {

@@ -54,7 +54,8 @@ func (c Claims) routeTo(ctx context.Context, s Side, a Access) (*route, error) {
 	}
 	server := locate.InPod(api, found.Server)
 	r := &route{
-		side: s, fullTop: path.Join(found.Volume, found.Subdirectory), subdirectory: found.Subdirectory, sync: server.Sync,
+		side: s, fullTop: path.Join(found.Volume, found.Subdirectory),
+		subdirectory: found.Subdirectory, sync: server.Sync,
 	}
 	// With the same token, each connection gets the same handles and locks.
 	o := admin.Opening{Volume: found.Volume, Token: rand.Text(), ReadOnly: a != Write, Instant: a == ReadInstant}
