@@ -94,7 +94,8 @@ var absences = map[string]func(server) (restore func()){
 // calls returns how many operations with some names the server has had since it started.
 func (s server) calls(names ...string) (total int) {
 	s.t.Helper()
-	response := must.Get(http.Get(fmt.Sprintf("http://127.0.0.1:%d/metrics", s.HTTPPort)))(s.t)
+	response, err := http.Get(fmt.Sprintf("http://127.0.0.1:%d/metrics", s.HTTPPort))
+	must.OK(s.t, err)
 	defer response.Body.Close()
 	series := regexp.MustCompile(
 		`(?m)^nestfs_calls_total\{procedure="(?:` + strings.Join(names, "|") + `)",program="nfs4".* (\d+)$`)

@@ -86,9 +86,7 @@ func obey(r request) (out reply) {
 			err = writeAll(r.FD, block)
 		}
 	case opRead:
-		buf, n := make([]byte, readLimit), 0
-		n, err = unix.Pread(r.FD, buf, 0)
-		out.Text = string(buf[:max(n, 0)])
+		out.Text, err = read(r.FD)
 	case opSend:
 		out.Text, err = send(r.FD)
 	case opSync:
@@ -109,6 +107,12 @@ func obey(r request) (out reply) {
 	}
 	errors.As(err, &out.Errno)
 	return out
+}
+
+func read(fd int) (string, error) {
+	buf := make([]byte, readLimit)
+	n, err := unix.Pread(fd, buf, 0)
+	return string(buf[:max(n, 0)]), err
 }
 
 func send(fd int) (string, error) {

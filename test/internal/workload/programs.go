@@ -58,7 +58,7 @@ func Programs(t *testing.T, s *rig.Server, mnt string, uid ...string) {
 	t.Run("tar and git", func(t *testing.T) {
 		rig.Need(t, "git")
 		dir, source := Fresh(t, mnt), filepath.Join(must.Get(rig.Root())(t), "nfsserver")
-		rig.Sh(t, dir, "tar -C "+source+" -c . | tar -x --one-top-level=tree; diff -r "+source+" tree")
+		rig.Sh(t, dir, "tar -C "+source+" -c . | tar -xo --one-top-level=tree; diff -r "+source+" tree")
 		for _, id := range uid {
 			rig.Sh(t, dir, "chown -R "+id+":"+id+" tree")
 		}
