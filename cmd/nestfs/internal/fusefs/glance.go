@@ -3,9 +3,6 @@
 package fusefs
 
 import (
-	"slices"
-	"strings"
-
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 )
 
@@ -21,11 +18,14 @@ const (
 	maxGlanced = 16 << 10
 )
 
-// A glance is the start of a directory's listing.
+// A glance is the start of a directory's listing. It does not change.
 type glance struct {
-	dir     *node
-	entries []nfsclient.Entry // by name
-	askedAt instant
+	dir         *node
+	askedAt     instant
+	version     version // that the directory had before
+	entries     []nfsclient.Entry
+	indexByName map[string]int
+	isWhole     bool
 }
 
 // glances are guarded by fileSystem.mu.
@@ -38,50 +38,72 @@ type glances struct {
 
 // A glancing is a directory's part in that.
 type glancing struct {
-	glance *glance
-	// calls counts its lookups on the server since countedFrom.
-	calls       uint64
-	countedFrom instant
+	glance         *glance
+	lookupsCounted uint64
+	countedFrom    instant
 }
 
-func byName(e nfsclient.Entry, text string) int { return strings.Compare(e.Name, text) }
-
-// glanced returns a name's entry, if it was listed just now.
-func (fs *fileSystem) glanced(dir *node, text string) (_ nfsclient.Entry, askedAt instant, found bool) {
-	fs.mu.Lock()
-	defer fs.mu.Unlock()
+// currentGlance returns nil unless a directory was listed just now. The caller holds mu.
+func (fs *fileSystem) currentGlance(dir *node) *glance {
 	g := dir.glance
 	if g == nil || g.askedAt.age() >= believeFor || g.askedAt <= max(dir.namesChangedAt, fs.glances.staleAt) {
-		return nfsclient.Entry{}, 0, false
+		return nil
 	}
-	i, found := slices.BinarySearchFunc(g.entries, text, byName)
-	if !found || g.entries[i].Handle == "" {
-		return nfsclient.Entry{}, 0, false
-	}
-	return g.entries[i], g.askedAt, true
+	return g
 }
 
-// noteLookup counts a lookup that the server has answered with a file, and glances at its directory if that pays.
-func (r *request) noteLookup(dir *node) {
+// glanced returns a name's entry from a glance, which it takes if that pays. The handle is "" if there is none.
+func (r *request) glanced(dir *node, text string) (_ nfsclient.Entry, askedAt instant) {
+	var g *glance
 	var pays bool
 	r.fs.locked(func() {
-		if dir.countedFrom.age() > believeFor || dir.countedFrom < dir.namesChangedAt {
-			dir.calls, dir.countedFrom = 0, now()
-		}
-		dir.calls++
-		pays = dir.attr.Filesize <= maxGlancedSize && dir.calls == 1+max(1, dir.attr.Filesize/sizePerCall)
+		g = r.fs.currentGlance(dir)
+		pays = g == nil && dir.countLookup(text)
 	})
-	if !pays {
-		return
+	if pays {
+		g = r.glanceAt(dir)
 	}
+	if g == nil {
+		return nfsclient.Entry{}, 0
+	}
+	i, found := g.indexByName[text]
+	if !found {
+		return nfsclient.Entry{}, 0
+	}
+	return g.entries[i], g.askedAt
+}
+
+// countLookup reports whether a lookup in the directory is the one at which to list it.
+func (n *node) countLookup(text string) bool {
+	if n.namesChangedAt.age() < believeFor || n.attr.Filesize > maxGlancedSize {
+		return false
+	}
+	if n.countedFrom.age() > believeFor {
+		n.lookupsCounted, n.countedFrom = 0, now()
+		if n.children[text] != nil && len(n.children) > 1 {
+			n.lookupsCounted++ // the others will be checked again too
+		}
+	}
+	n.lookupsCounted++
+	return n.lookupsCounted == 1+max(1, n.attr.Filesize/sizePerCall)
+}
+
+// glanceAt returns nil if the directory cannot be listed.
+func (r *request) glanceAt(dir *node) *glance {
 	g := &glance{dir: dir, askedAt: now()}
-	entries, _, err := r.as(dir).ReadDir(dir.handle, 0, glanceReply, nil)
-	if err != nil {
-		return // it may be searched but not listed
+	r.fs.locked(func() { g.version = r.fs.versionOf(dir.attr) })
+	var err error
+	if g.entries, g.isWhole, err = r.as(dir).ReadDir(dir.handle, 0, glanceReply, nil); err != nil {
+		return nil
 	}
-	slices.SortFunc(entries, func(a, b nfsclient.Entry) int { return byName(a, b.Name) })
-	g.entries = entries
-	r.fs.locked(func() { r.fs.glances.add(g) })
+	g.indexByName = make(map[string]int, len(g.entries))
+	for i, e := range g.entries {
+		g.indexByName[e.Name] = i
+	}
+	r.fs.mu.Lock()
+	defer r.fs.mu.Unlock()
+	r.fs.glances.add(g)
+	return r.fs.currentGlance(dir)
 }
 
 func (gs *glances) add(g *glance) {

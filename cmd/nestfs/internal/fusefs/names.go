@@ -58,7 +58,7 @@ func (r *request) lookup(dir *node, text string, out *fuse.EntryOut) (child *nod
 }
 
 func (r *request) find(dir *node, text string, out *fuse.EntryOut) (*node, error) {
-	if e, askedAt, isGlanced := r.fs.glanced(dir, text); isGlanced {
+	if e, askedAt := r.glanced(dir, text); e.Handle != "" {
 		if n, err := r.entry(e.Handle, e.Attr, askedAt, out); err == nil {
 			return n, nil
 		}
@@ -68,7 +68,6 @@ func (r *request) find(dir *node, text string, out *fuse.EntryOut) (*node, error
 	if err != nil {
 		return nil, err
 	}
-	r.noteLookup(dir)
 	return r.entry(h, a, askedAt, out)
 }
 
