@@ -5,6 +5,7 @@ package nfsserver
 import (
 	"fmt"
 	"path"
+	"slices"
 
 	"github.com/nestfs/nestfs/nfsserver/internal/export"
 )
@@ -49,12 +50,14 @@ func (v *Volume) Export(at string, o ExportOptions) error {
 
 // Unexport makes a path's handles stale and frees the locks that came through it.
 // Once it returns, nothing that came through that path can change the volume.
+// The path may be one that is suspended, or that an earlier process exported.
 func (v *Volume) Unexport(at string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if e := v.withdraw(at); e != nil {
-		v.server.freeLocksOf(e.ID)
-		v.server.locks.Detach(e.ID)
+	id := v.server.state.exportID(at)
+	if v.withdraw(at) != nil || slices.Contains(v.server.locks.AbsentExports(v.id), id) {
+		v.server.freeLocksOf(id)
+		v.server.locks.Detach(id)
 	}
 }
 

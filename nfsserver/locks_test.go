@@ -92,7 +92,23 @@ func TestUnexportFreesOnlyTheLocksThatCameThroughItsPath(t *testing.T) {
 	f.served.Unexport("/alias")
 	must.OK(t, <-outcome)
 	f.restart()
+	must.OK(t, must.ErrOf(f.lookup(f.root, "f"))) // the list has a path only once the index has it
 	must.Equal(t, "the list", fmt.Sprint(f.server.Locks()), "[{/ f alice 0 0 1 true 3} {/ f bob 0 1 1 true 3}]")
+}
+
+func TestUnexportFreesTheLocksOfAPathThatIsAway(t *testing.T) {
+	for name, takeAway := range map[string]func(*fixture){
+		"suspended":           func(f *fixture) { f.served.Suspend("/alias") },
+		"of an earlier start": (*fixture).restart,
+	} {
+		f := serve(t, &fixture{})
+		h := f.file(f.root, "f", "")
+		must.OK(t, f.Lock(f.alias("/alias"), alice, false))
+		takeAway(f)
+		must.Is(t, name, f.Lock(h, bob, false), unix.EAGAIN)
+		f.served.Unexport("/alias")
+		must.OK(t, f.Lock(h, bob, false))
+	}
 }
 
 func TestLocksStayWithTheFilesOfAVolumeAndNotWithItsName(t *testing.T) {
