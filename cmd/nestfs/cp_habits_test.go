@@ -6,23 +6,15 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"testing"
 
 	"github.com/nestfs/nestfs/test/copytest"
 	"github.com/nestfs/nestfs/test/must"
 )
 
-// withFiles makes files in a directory, each holding its own path.
-func withFiles(t *testing.T, dir string, paths ...string) string {
-	for _, name := range paths {
-		must.OK(t, os.MkdirAll(filepath.Dir(dir+"/"+name), 0o755), os.WriteFile(dir+"/"+name, []byte(name), 0o644))
-	}
-	return dir
-}
-
 func TestSeveralSourcesGoIntoADirectory(t *testing.T) {
-	s, here := startRestartable(t), withFiles(t, t.TempDir(), "a.xml", "b.xml", "d/a.xml", "e/f")
+	s, here := startRestartable(t), t.TempDir()
+	copytest.Write(t, here, "a.xml", "b.xml", "d/a.xml", "e/f")
 	must.OK(t, os.Mkdir(s.dir+"/to", 0o755), os.Symlink("a.xml", here+"/link"))
 	succeed(t, "cp", here+"/a.xml", here+"/b.xml", here+"/link", here+"/d", here+"/e/.", s.url("to"))
 	copytest.HasNames(t, s.dir+"/to", "a.xml", "b.xml", "d", "f", "link")
@@ -45,10 +37,41 @@ func TestSeveralSourcesGoIntoADirectory(t *testing.T) {
 	refuses(t, nil, "onto or into itself", "cp", a, s.url("to/b.xml"), s.url("to"))
 }
 
+func TestAHardLinkBetweenSourcesIsKept(t *testing.T) {
+	s, here, out := startRestartable(t), t.TempDir(), t.TempDir()
+	copytest.Write(t, here, "a/x", "b/x")
+	must.OK(t, os.Link(here+"/a/x", here+"/b/y"))
+	succeed(t, "cp", here+"/a", here+"/b", s.url("apart"), "--mkpath")
+	copytest.SameContents(t, s.dir+"/apart", here)
+	succeed(t, "cp", s.url("apart/*"), out)
+	copytest.SameContents(t, out, here)
+
+	succeed(t, "cp", here+"/a/.", here+"/b/x", here+"/b/y", s.url("merged"), "--mkpath")
+	copytest.HasContent(t, s.dir+"/merged/x", []byte("b/x"))
+	copytest.HasContent(t, s.dir+"/merged/y", []byte("a/x"))
+}
+
+func TestALocalPathLeavesALinkByItsRealParent(t *testing.T) {
+	s, here := startRestartable(t), t.TempDir()
+	copytest.Write(t, here, "far/in/f", "far/d/right", "far/f", "d/wrong", "f", "g")
+	must.OK(t, os.Symlink("far/in", here+"/link"))
+	far := here + "/link/.."
+	succeed(t, "cp", here+"/g", far+"/f", far+"/d", s.url("to"), "--mkpath")
+	copytest.HasContent(t, s.dir+"/to/f", []byte("far/f"))
+	copytest.HasNames(t, s.dir+"/to/d", "right")
+	succeed(t, "cp", far, s.url("to"))
+	copytest.HasNames(t, s.dir+"/to", "d", "f", "g", "in")
+
+	defer copytest.Unchanged(t, here+"/d")()
+	succeed(t, "sync", s.url("to/in"), far+"/d", "--delete")
+	copytest.HasNames(t, here+"/far/d", "f")
+	refuses(t, nil, "no such file", "sync", s.url("to/in"), here+"/typo/../d", "--delete")
+}
+
 func TestMoreSourcesThanDescriptorsAreCopied(t *testing.T) {
 	s, here := startRestartable(t), t.TempDir()
 	for i := range 200 {
-		withFiles(t, here, fmt.Sprint(i, ".xml"))
+		copytest.Write(t, here, fmt.Sprint(i, ".xml"))
 	}
 	cmd := command("cp", "--in-flight=4", "--mkpath", s.url("to"))
 	limited := exec.Command("sh", append([]string{"-c", `ulimit -n 64; exec "$0" "$1" *.xml "$2" "$3" "$4"`},
@@ -60,7 +83,7 @@ func TestMoreSourcesThanDescriptorsAreCopied(t *testing.T) {
 
 func TestWildcardsThatNoShellHasExpandedMatch(t *testing.T) {
 	s := startRestartable(t)
-	withFiles(t, s.dir+"/logs", "a.log", "b.log", ".hidden.log", "c.txt", "old.log/d", "[a].log")
+	copytest.Write(t, s.dir+"/logs", "a.log", "b.log", ".hidden.log", "c.txt", "old.log/d", "[a].log")
 	for pattern, want := range map[string][]string{
 		"*.log":    {"[a].log", "a.log", "b.log", "old.log"},
 		".*":       {".hidden.log"},
@@ -80,7 +103,8 @@ func TestWildcardsThatNoShellHasExpandedMatch(t *testing.T) {
 }
 
 func TestMissingDirectoriesAreMadeOnlyOnRequest(t *testing.T) {
-	s, here := startRestartable(t), withFiles(t, t.TempDir(), "f")
+	s, here := startRestartable(t), t.TempDir()
+	copytest.Write(t, here, "f")
 	must.OK(t, os.Mkdir(s.dir+"/v", 0o755))
 	check := copytest.Unchanged(t, s.dir+"/v")
 	refuses(t, nil, "v/etc/app: there is no such directory; check its name, or pass --mkpath to make it",
@@ -105,7 +129,8 @@ func TestMissingDirectoriesAreMadeOnlyOnRequest(t *testing.T) {
 }
 
 func TestTheHabitsOfCpWorkOrGetTheRightForm(t *testing.T) {
-	s, tree := startRestartable(t), withFiles(t, t.TempDir(), "d/f")
+	s, tree := startRestartable(t), t.TempDir()
+	copytest.Write(t, tree, "d/f")
 	for _, flag := range []string{"-r", "-R", "-a", "-rfp", "--recursive"} {
 		succeed(t, "cp", flag, tree, s.url(flag))
 		copytest.SameTree(t, s.dir+"/"+flag, tree)

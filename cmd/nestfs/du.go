@@ -28,20 +28,13 @@ func duCommand() *cobra.Command {
 and a file with several names counts once.`,
 		Example: "nestfs du data\nnestfs du shop/db:logs", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			at, err := sides.ParseClaim(args[0])
-			if err != nil {
-				return err
-			}
-			opened, err := where.Open(cmd.Context(), &transfer.Job{}, at, sides.Read)
-			if err != nil {
-				return err
-			}
-			defer opened.Close()
-			parts, total, err := transfer.Measure(cmd.Context(), opened.Place)
-			if err != nil {
-				return err
-			}
-			return printUsage(cmd.OutOrStdout(), o, parts, total)
+			return where.Look(cmd.Context(), args[0], func(at transfer.Place) error {
+				parts, total, err := transfer.Measure(cmd.Context(), at)
+				if err != nil {
+					return err
+				}
+				return printUsage(cmd.OutOrStdout(), o, parts, total)
+			})
 		},
 	}
 	addClaimFlags(cmd.Flags(), &where)

@@ -32,24 +32,17 @@ func lsCommand() *cobra.Command {
 		Short:   "List a directory of a claim, with no pod and no mount",
 		Example: "nestfs ls data\nnestfs ls shop/db:logs\nnestfs ls nfs://127.0.0.1/", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			at, err := sides.ParseClaim(args[0])
-			if err != nil {
-				return err
-			}
-			opened, err := where.Open(cmd.Context(), &transfer.Job{}, at, sides.Read)
-			if err != nil {
-				return err
-			}
-			defer opened.Close()
-			entries, err := transfer.List(opened.Place)
-			if err != nil {
-				return err
-			}
-			var files []listed
-			for _, e := range entries {
-				files = append(files, listed{e.Path, modeText(e.Mode), e.UID, e.GID, e.Size, e.Mtime, e.Target})
-			}
-			return printList(cmd.OutOrStdout(), o, files, "MODE OWNER SIZE MODIFIED NAME", listedRow)
+			return where.Look(cmd.Context(), args[0], func(at transfer.Place) error {
+				entries, err := transfer.List(at)
+				if err != nil {
+					return err
+				}
+				var files []listed
+				for _, e := range entries {
+					files = append(files, listed{e.Path, modeText(e.Mode), e.UID, e.GID, e.Size, e.Mtime, e.Target})
+				}
+				return printList(cmd.OutOrStdout(), o, files, "MODE OWNER SIZE MODIFIED NAME", listedRow)
+			})
 		},
 	}
 	addClaimFlags(cmd.Flags(), &where)

@@ -27,6 +27,7 @@ func TestRmRemovesWhatItIsToldAndFollowsNoLink(t *testing.T) {
 		refuses(t, nil, "pass -r", "rm", s.url("v/tree"))
 		refuses(t, nil, "not followed", "rm", "-r", s.url("v/link/"))
 		refuses(t, nil, "not followed", "rm", "-r", s.url("v/link/d"))
+		refuses(t, nil, "of a directory; check the path", "rm", s.url("v/g/below"))
 		refuses(t, nil, "write it without", "rm", "-r", s.url("v/link/../f"))
 		refuses(t, nil, "expands no wildcards", "rm", "-f", s.url("v/*"))
 		refuses(t, nil, "is not in a claim", "rm", s.url("v/f"), s.dir+"/v/g")

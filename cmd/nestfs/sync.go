@@ -88,6 +88,9 @@ func (s *syncer) print(w io.Writer, plan *transfer.Plan) error {
 	}
 	summary := fmt.Sprintf("%d sent (%sB), %d created, %d updated, %d deleted, %d unchanged", counts[transfer.Send],
 		units.Bytes(bytes), counts[transfer.Create], counts[transfer.Update], counts[transfer.Delete], plan.Unchanged)
+	if counts[transfer.Skip] > 0 {
+		summary += fmt.Sprintf(", %d skipped", counts[transfer.Skip])
+	}
 	if s.DryRun {
 		summary += "; this was a dry run, and nothing was changed"
 	}

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/nestfs/nestfs/test/copytest"
 	"github.com/nestfs/nestfs/test/must"
 )
@@ -40,9 +42,26 @@ func TestASyncSaysWhatItDoes(t *testing.T) {
 
 	defer copytest.Unchanged(t, s.dir+"/to")()
 	refuses(t, nil, "a claim needs a colon", "sync", tree, "data")
+	refuses(t, nil, "write it without", "sync", tree, s.url("to/typo/.."), "--delete")
 	refuses(t, nil, "use nestfs cp", "sync", "-", s.url("to"))
 	refuses(t, nil, "malformed", "sync", tree, s.url("to"), "--exclude=[")
 	refuses(t, nil, "pass --dry-run", "sync", "-n", "--delete", tree, s.url("to"))
+}
+
+func TestASlashMakesNoDifferenceToADirectoryThatASyncMakes(t *testing.T) {
+	s, tree := startRestartable(t), t.TempDir()
+	must.OK(t, os.Chmod(tree, 0o700))
+	succeed(t, "sync", tree, s.url("a/private/"), "--mkpath")
+	copytest.SameTree(t, s.dir+"/a/private", tree)
+}
+
+func TestADeviceThatIsRefusedDoesNotCountAsSent(t *testing.T) {
+	s, tree := startRestartable(t), t.TempDir()
+	if err := unix.Mknod(tree+"/null", unix.S_IFCHR|0o666, int(unix.Mkdev(1, 3))); err != nil {
+		must.Skip(t, "a device file cannot be made: %v", err)
+	}
+	out := copytest.Pipe(t, nil, command("sync", tree, s.url(""), "-v"))
+	must.Contains(t, string(out), "skip  null\n0 sent", "1 skipped")
 }
 
 func TestAnOrdinaryUserSyncsIntoReadOnlyDirectories(t *testing.T) {

@@ -33,6 +33,8 @@ type Options struct {
 	Dir    string
 	Size   int64
 	NoNFS4 bool
+	// Path is the export's, and "/" by default.
+	Path string
 }
 
 // Serve runs a server until the test ends.
@@ -47,7 +49,7 @@ func (s *Server) start() {
 	config := nfsserver.Config{Dir: s.Dir, NoNFS4: s.options.NoNFS4, Logger: slog.New(slog.DiscardHandler)}
 	s.running = must.Get(nfsserver.Open(config))(s.t)
 	v := must.Get(s.running.OpenVolume(nfsserver.VolumeConfig{Limit: s.options.Size}))(s.t)
-	must.OK(s.t, v.Export("/", nfsserver.ExportOptions{}))
+	must.OK(s.t, v.Export(cmp.Or(s.options.Path, "/"), nfsserver.ExportOptions{}))
 	port := must.Get(strconv.Atoi(cmp.Or(s.Port, "0")))(s.t)
 	s.Port = fmt.Sprint(must.Get(s.running.Listen(nfsserver.NFS, "127.0.0.1", port))(s.t))
 }

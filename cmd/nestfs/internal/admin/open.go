@@ -75,7 +75,10 @@ func (o *opener) serve(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer loan.Return()
-	opened := Opened{Path: "/open/" + token, SharesLocks: true, Image: loan.Image, ImageSize: loan.ImageSize}
+	opened := Opened{
+		Path: "/open/" + token, SharesLocks: true, OnlyVersion3: !o.server.ServesNFS4(),
+		Image: loan.Image, ImageSize: loan.ImageSize,
+	}
 	terms := nfsserver.ExportOptions{ReadOnly: r.FormValue("readOnly") == "true", NoRootSquash: true, Local: true}
 	if err := loan.Volume.Export(opened.Path, terms); err != nil {
 		return err

@@ -46,6 +46,8 @@ type Opened struct {
 	Path string `json:"path"`
 	// SharesLocks is false for an older server, on which the export's locks would keep nobody out.
 	SharesLocks bool `json:"sharesLocks,omitempty"`
+	// OnlyVersion3 saves a second connection, and with it a second instant copy.
+	OnlyVersion3 bool `json:"onlyVersion3,omitempty"`
 	// A Block volume has the name and the size of its image.
 	Image     string `json:"image,omitempty"`
 	ImageSize int64  `json:"imageSize,omitempty"`

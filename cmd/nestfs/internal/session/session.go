@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/redial"
@@ -20,7 +21,10 @@ const (
 	tidyFor = 30 * time.Second
 )
 
-type handle = nfsclient.Handle
+type (
+	handle = nfsclient.Handle
+	dialer = func(context.Context) (net.Conn, error)
+)
 
 // Calls are what each version does in its own way. They are made as root, and a refusal is a bare errno.
 //
@@ -87,10 +91,12 @@ type Session struct {
 
 // Connect starts a session. It fails at once if the server cannot be reached. Later, dial is
 // tried until it succeeds, or fails with an error that hardclient.Final has marked.
-func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) (*Session, error) {
+//
+// To try version 4.2 in vain costs a connection. Lacks42 is asked after the first dial, which may have found out.
+func Connect(ctx context.Context, dial dialer, lacks42 func() bool) (*Session, error) {
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	s := &Session{command: ctx, stop: stop, untie: context.AfterFunc(ctx, stop)}
-	err := s.connect(life, func(ctx context.Context) (net.Conn, error) {
+	err := s.connect(life, lacks42, func(ctx context.Context) (net.Conn, error) {
 		conn, err := dial(ctx)
 		if err != nil && s.command.Err() != nil {
 			return nil, hardclient.Final(s.command.Err())
@@ -104,16 +110,34 @@ func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) 
 	return s, nil
 }
 
-func (s *Session) connect(life context.Context, dial func(context.Context) (net.Conn, error)) error {
-	client, err := hardclient.Connect(life, hardclient.Config{Dial: dial, Program: "cp", Patience: patience})
-	if err == nil {
-		s.Calls, s.Has42 = version4{client.As(life, hardclient.User{}), client, s.command}, true
-	} else if errors.Is(err, hardclient.ErrNoVersion42) {
-		var line *redial.Line
-		line, err = redial.Connect(life, dial, patience)
-		s.Calls = version3{line}
+func (s *Session) connect(life context.Context, lacks42 func() bool, dial dialer) error {
+	first, err := dial(life)
+	if err != nil {
+		return err
 	}
+	dial = startingWith(first, dial)
+	if !lacks42() {
+		client, err := hardclient.Connect(life, hardclient.Config{Dial: dial, Program: "cp", Patience: patience})
+		if err == nil {
+			s.Calls, s.Has42 = version4{client.As(life, hardclient.User{}), client, s.command}, true
+		}
+		if !errors.Is(err, hardclient.ErrNoVersion42) {
+			return err
+		}
+	}
+	line, err := redial.Connect(life, dial, patience)
+	s.Calls = version3{line}
 	return err
+}
+
+func startingWith(first net.Conn, dial dialer) dialer {
+	var isTaken atomic.Bool
+	return func(ctx context.Context) (net.Conn, error) {
+		if isTaken.Swap(true) {
+			return dial(ctx)
+		}
+		return first, nil
+	}
 }
 
 // OutlastInterrupt keeps the session for a while after its context ends, so that a copy

@@ -35,8 +35,8 @@ func inBothVersions(t *testing.T, test func(*testing.T, *fixture)) {
 		t.Run(name, func(t *testing.T) {
 			ctx, interrupt := context.WithCancel(t.Context())
 			f := &fixture{server: copytest.Serve(t, copytest.Options{NoNFS4: !has42}), interrupt: interrupt}
-			address := "127.0.0.1:" + f.server.Port
-			f.Session = must.Get(Connect(ctx, func(context.Context) (net.Conn, error) { return f.dial(address) }))(t)
+			dial := func(context.Context) (net.Conn, error) { return f.dial("127.0.0.1:" + f.server.Port) }
+			f.Session = must.Get(Connect(ctx, dial, func() bool { return false }))(t)
 			defer f.Close()
 			must.Equal(t, "it has 4.2", f.Has42, has42)
 			test(t, f)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"path"
 	"strings"
+	"syscall"
 
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/transfer"
 )
@@ -67,7 +68,7 @@ func (c *Copy) RunAll(ctx context.Context, from []Side, to Side) error {
 	return to.explainFull(err)
 }
 
-func (c *Copy) openTarget(ctx context.Context, o *opener, to Side, takesSeveral bool) (target Opened, err error) {
+func (c *Copy) openTarget(ctx context.Context, o *opener, to Side, takesSeveral bool) (target openSide, err error) {
 	if to == Tar {
 		return target, nil
 	}
@@ -96,7 +97,7 @@ func (c *Copy) openTarget(ctx context.Context, o *opener, to Side, takesSeveral 
 
 // prepare checks each source against the target, and joins their trees.
 func (c *Copy) prepare(
-	ctx context.Context, sources []source, to Side, target Opened,
+	ctx context.Context, sources []source, to Side, target openSide,
 ) (transfer.Source, transfer.Sink, error) {
 	for _, from := range sources {
 		if isWithin(target.pathFor(from.name), from.fullPath) {
@@ -129,7 +130,7 @@ func (c *Copy) prepare(
 
 // sinkFor decides, as cp does, whether a source goes into the target or becomes it, and so takes a new name.
 func (c *Copy) sinkFor(
-	ctx context.Context, from source, to Side, target Opened,
+	ctx context.Context, from source, to Side, target openSide,
 ) (sink transfer.Sink, newName string, err error) {
 	switch {
 	case to == Tar && c.Instant:
@@ -154,9 +155,9 @@ func (c *Copy) sinkFor(
 	return sink, newName, err
 }
 
-func (e Opened) isDir() bool { return e.Name == "." }
+func (e openSide) isDir() bool { return e.Name == "." }
 
-func (e Opened) whyNoDir() error {
+func (e openSide) whyNoDir() error {
 	if e.imageSize > 0 {
 		return errors.New("a Block claim takes one file, which becomes its image")
 	} else if _, err := e.Stat(); err == nil {
@@ -165,13 +166,13 @@ func (e Opened) whyNoDir() error {
 	return ErrNoDirectory
 }
 
-func (e Opened) isSpecial() bool {
+func (e openSide) isSpecial() bool {
 	old, err := e.Stat()
 	return err == nil && !old.Mode.IsRegular()
 }
 
 // pathFor returns the full path that a source of that name gets.
-func (e Opened) pathFor(name string) string {
+func (e openSide) pathFor(name string) string {
 	if e.fullPath != "" && e.isDir() {
 		return path.Join(e.fullPath, name)
 	}
@@ -180,4 +181,17 @@ func (e Opened) pathFor(name string) string {
 
 func isWithin(inner, outer string) bool {
 	return outer != "" && strings.HasPrefix(inner+"/", outer+"/")
+}
+
+// explainFull adds the remedy to an error that says that a destination has no room.
+func (s Side) explainFull(err error) error {
+	if !errors.Is(err, syscall.ENOSPC) || !s.IsRemote() {
+		return err
+	}
+	volume := "the volume"
+	if s.IsClaim() {
+		volume = "the claim " + s.claim
+	}
+	return fmt.Errorf("%w; %s or its server's disk is full, so grow it, or delete files with nestfs du and rm",
+		err, volume)
 }

@@ -35,6 +35,13 @@ func copier(change func(*Copy)) copytest.Copier {
 
 var cp = copier(func(*Copy) {})
 
+func TestARestoreMakesADirectoryThatIsMissing(t *testing.T) {
+	s := copytest.Serve(t, copytest.Options{})
+	restore := copier(func(c *Copy) { c.Restoring, c.MustBeEmpty = true, true })
+	restore.Pipe(t, copytest.ArchiveOf(t, tar.Header{Name: "f"}), "-", s.URL("new"))
+	copytest.HasNames(t, s.Dir+"/new", "f")
+}
+
 func TestARestoreNeedsAnEmptyDirectoryAndGivesItItsMode(t *testing.T) {
 	s := copytest.Serve(t, copytest.Options{})
 	restore := copier(func(c *Copy) { c.Restoring, c.MustBeEmpty = true, true })

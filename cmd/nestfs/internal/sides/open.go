@@ -15,8 +15,8 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/hardclient"
 )
 
-// An Opened is a side that is ready to be read or written.
-type Opened struct {
+// An openSide is a side that is ready to be read or written.
+type openSide struct {
 	transfer.Place
 	session *session.Session // nil on this machine
 	// fullPath is the volume or the server's address, and the path in it. It is "" on this machine.
@@ -28,14 +28,6 @@ type Opened struct {
 	imageSize int64
 	// sync, if not nil, syncs what NFS has no call for, such as an empty directory.
 	sync func(context.Context) error
-}
-
-// Close lets go of the place, and of its server.
-func (e Opened) Close() {
-	e.Place.Close()
-	if e.session != nil {
-		e.session.Close()
-	}
 }
 
 // Claims say where claims are.
@@ -57,17 +49,8 @@ const (
 	ReadInstant // from a copy of a claim, as it is at one instant
 )
 
-// Open opens any side but a tar stream.
-func (c Claims) Open(ctx context.Context, job *transfer.Job, s Side, a Access) (Opened, error) {
-	e, err := c.connect(ctx, s, a)
-	if err != nil {
-		return e, err
-	}
-	return e.at(job, s)
-}
-
 // connect reaches the claim or the server of a side. The result has no place yet.
-func (c Claims) connect(ctx context.Context, s Side, a Access) (e Opened, _ error) {
+func (c Claims) connect(ctx context.Context, s Side, a Access) (e openSide, _ error) {
 	if s.local != "" {
 		return e, nil
 	}
@@ -86,12 +69,13 @@ func (c Claims) connect(ctx context.Context, s Side, a Access) (e Opened, _ erro
 			return nil, hardclient.Final(err)
 		}
 		return conn, err
-	})
+	}, func() bool { return r.opened.OnlyVersion3 })
 	if err != nil {
 		return e, r.explain(err)
 	}
 	isConnected.Store(true)
 	if r.opened.Image != "" && r.subdirectory != "" {
+		e.session.Close()
 		return e, fmt.Errorf("the PV of %s names a directory in a Block volume; correct its path", s.claim)
 	}
 	e.top, e.fullTop, e.sync = r.top(), r.fullTop, r.sync
@@ -100,7 +84,7 @@ func (c Claims) connect(ctx context.Context, s Side, a Access) (e Opened, _ erro
 }
 
 // at opens a side on the connection that e has.
-func (e Opened) at(job *transfer.Job, s Side) (_ Opened, err error) {
+func (e openSide) at(job *transfer.Job, s Side) (_ openSide, err error) {
 	if s.local != "" {
 		e.Place, err = job.Local(s.local)
 		return e, err

@@ -155,6 +155,7 @@ func TestACutStreamFailsABackupAndNoOtherCopy(t *testing.T) {
 		cp := copier(func(c *Copy) { c.Claims = claims })
 		backup := copier(func(c *Copy) { c.Claims, c.Instant = claims, true })
 		must.Equal(t, "a backup has the file", bytes.Contains(backup.Pipe(t, nil, "data:", "-"), data), true)
+		must.Equal(t, "its streams, each with a copy of its own", len(streams), 1)
 
 		out := &cuttingWriter{streams: streams}
 		must.OK(t, cp(t.Context(), "data:", "-", nil, out, func(string) {}))

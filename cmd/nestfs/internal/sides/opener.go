@@ -15,7 +15,7 @@ type opener struct {
 	job    *transfer.Job
 	access Access
 
-	connectedByHost map[host]Opened
+	connectedByHost map[host]openSide
 	places          []transfer.Place
 }
 
@@ -36,15 +36,15 @@ func isMissing(err error) bool {
 }
 
 // open returns a side that lasts until the opener is closed.
-func (o *opener) open(ctx context.Context, s Side) (_ Opened, err error) {
+func (o *opener) open(ctx context.Context, s Side) (_ openSide, err error) {
 	at := s.host()
 	connected, isKnown := o.connectedByHost[at]
 	if !isKnown {
 		if connected, err = o.claims.connect(ctx, s, o.access); err != nil {
-			return Opened{}, err
+			return openSide{}, err
 		}
 		if o.connectedByHost == nil {
-			o.connectedByHost = map[host]Opened{}
+			o.connectedByHost = map[host]openSide{}
 		}
 		o.connectedByHost[at] = connected
 	}
@@ -55,6 +55,47 @@ func (o *opener) open(ctx context.Context, s Side) (_ Opened, err error) {
 		o.places = append(o.places, e.Place)
 	}
 	return e, err
+}
+
+// each uses some remote sides in turn, and returns the failures. As rm and cat
+// do, it goes on after one. It does not ask again for a server that it could not reach.
+func (o *opener) each(ctx context.Context, all []Side, use func(Side) error) (failures []error) {
+	unreached := map[host]bool{}
+	for _, s := range all {
+		if unreached[s.host()] {
+			continue
+		}
+		err := use(s)
+		if ctx.Err() != nil {
+			return []error{errors.New("the command was interrupted before it was complete")}
+		} else if err != nil {
+			_, isReached := o.connectedByHost[s.host()]
+			failures, unreached[s.host()] = append(failures, err), !isReached
+		}
+	}
+	return failures
+}
+
+// isAbsent reports whether an error says that a path does not exist on a server that was reached.
+func isAbsent(err error) bool { return isMissing(err) || errors.Is(err, errAbsent) }
+
+var errAbsent = errors.New("no such file or directory")
+
+// with runs an action on a side that exists, and names the side in its failure.
+func (o *opener) with(ctx context.Context, s Side, act func(openSide) error) error {
+	opened, err := o.open(ctx, s)
+	if err != nil {
+		return err
+	}
+	if _, _, err = describeSource(s, opened); errors.Is(err, fs.ErrNotExist) {
+		err = errAbsent
+	} else if err == nil {
+		err = act(opened)
+	}
+	if err != nil {
+		return fmt.Errorf("%q: %w", s.text, err)
+	}
+	return nil
 }
 
 // makeDirs makes a directory and those that lead to it. It leaves a Block claim's image alone.

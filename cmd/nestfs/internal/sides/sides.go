@@ -1,4 +1,4 @@
-// Package sides gives the arguments of a copy the meaning that they have to cp: what is read, and where it lands.
+// Package sides gives the arguments of the commands for files their meaning: what is read, and where it lands.
 // A side is a local path, a claim, a path on an NFS server, or a tar stream. Package transfer moves the files.
 package sides
 
@@ -11,8 +11,10 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/transfer"
 	"github.com/nestfs/nestfs/nfsserver/protocol"
 )
 
@@ -48,9 +50,26 @@ func Parse(text string) (Side, error) {
 	case match != nil && filepath.VolumeName(text) == "":
 		s.namespace, s.claim, s.path = match[1], match[2], match[3]
 	default:
-		s.local = text
+		var err error
+		if s.local, err = resolveParents(text); err != nil {
+			return s, fmt.Errorf("%q: %w", text, transfer.WithoutPath(err))
+		}
 	}
 	return s, nil
+}
+
+// resolveParents follows a local path as far as its last "..". After a symbolic link, that
+// leads elsewhere than the path's text suggests, and all else here goes by the text.
+func resolveParents(local string) (string, error) {
+	names := strings.Split(filepath.ToSlash(local), "/")
+	for i, name := range slices.Backward(names) {
+		if name == ".." {
+			dir, err := filepath.EvalSymlinks(strings.Join(names[:i+1], "/"))
+			rest := cmp.Or(strings.Join(names[i+1:], "/"), ".")
+			return filepath.FromSlash(strings.TrimSuffix(dir, "/") + "/" + rest), err
+		}
+	}
+	return local, nil
 }
 
 // ParseClaim reads [NAMESPACE/]CLAIM, with or without a colon and a path.
@@ -66,6 +85,20 @@ func ParseClaim(text string) (Side, error) {
 	return s, err
 }
 
+// ParseRemote reads sides that must each be [NAMESPACE/]CLAIM:PATH or nfs://HOST[:PORT]/PATH.
+func ParseRemote(texts []string) (all []Side, _ error) {
+	for _, text := range texts {
+		s, err := Parse(text)
+		if err != nil {
+			return nil, err
+		} else if !s.IsRemote() {
+			return nil, fmt.Errorf("%q is not in a claim; write [NAMESPACE/]CLAIM:PATH or nfs://HOST[:PORT]/PATH", text)
+		}
+		all = append(all, s)
+	}
+	return all, nil
+}
+
 // IsClaim reports whether the side is in a claim.
 func (s Side) IsClaim() bool { return s.claim != "" }
 
@@ -75,6 +108,10 @@ func (s Side) IsRemote() bool { return s.claim != "" || s.address != "" }
 func (s Side) mustBeDir() bool {
 	return strings.HasSuffix(s.text, "/") || strings.HasSuffix(s.text, "/.")
 }
+
+// climbs reports whether a remote path has "..". The name before that may be a link, or
+// missing, so the directory that the text leads to is not one to delete by.
+func (s Side) climbs() bool { return slices.Contains(strings.Split(s.path, "/"), "..") }
 
 // cleaned returns the side with the shortest form of its path.
 func (s Side) cleaned() Side {

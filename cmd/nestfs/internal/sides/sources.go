@@ -19,7 +19,7 @@ const wildcards = "*?["
 // A source is a side that exists and is open for reading.
 type source struct {
 	Side
-	Opened
+	openSide
 	// name is the one that it has in a directory that it is copied to.
 	name string
 	kind fs.FileMode
@@ -65,7 +65,7 @@ func (o *opener) appendSource(ctx context.Context, all []source, s Side) ([]sour
 }
 
 // describeSource returns the name that a source has in a directory that it is copied to, and its type.
-func describeSource(from Side, e Opened) (name string, kind fs.FileMode, _ error) {
+func describeSource(from Side, e openSide) (name string, kind fs.FileMode, _ error) {
 	top, err := e.Stat()
 	switch {
 	case err != nil:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"syscall"
 
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/transfer"
 )
@@ -15,11 +14,17 @@ func (c *Copy) Sync(ctx context.Context, from, to Side, o transfer.SyncOptions) 
 	if from == Tar || to == Tar {
 		return nil, errors.New("a tar stream cannot be compared; use nestfs cp")
 	}
+	if o.Delete && (from.climbs() || to.climbs()) {
+		return nil, errors.New("--delete takes no path with .. in a claim or on a server; write it without")
+	}
 	reading := opener{claims: c.Claims, job: &c.Job, access: Read}
 	defer reading.close()
 	sources, err := reading.appendSource(ctx, nil, from)
 	if err != nil {
 		return nil, err
+	}
+	if sources[0].kind.IsDir() {
+		to = to.cleaned() // with a slash, MakePath would make it, and it would not take the source's mode
 	}
 	writing := opener{claims: c.Claims, job: &c.Job, access: Write}
 	if o.DryRun {
@@ -45,7 +50,7 @@ func (c *Copy) Sync(ctx context.Context, from, to Side, o transfer.SyncOptions) 
 }
 
 // syncTarget returns the place that is to be like the source.
-func syncTarget(from source, to Side, target Opened) (transfer.Place, error) {
+func syncTarget(from source, to Side, target openSide) (transfer.Place, error) {
 	place, name := target.Place, from.name
 	switch {
 	case from.imageSize > 0 || target.imageSize > 0:
@@ -61,17 +66,4 @@ func syncTarget(from source, to Side, target Opened) (transfer.Place, error) {
 		return place, transfer.ErrOverlap
 	}
 	return place, nil
-}
-
-// explainFull adds the remedy to an error that says that a destination has no room.
-func (s Side) explainFull(err error) error {
-	if !errors.Is(err, syscall.ENOSPC) || !s.IsRemote() {
-		return err
-	}
-	volume := "the volume"
-	if s.IsClaim() {
-		volume = "the claim " + s.claim
-	}
-	return fmt.Errorf("%w; %s or its server's disk is full, so grow it, or delete files with nestfs du and rm",
-		err, volume)
 }

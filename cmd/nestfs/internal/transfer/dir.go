@@ -61,11 +61,19 @@ var (
 )
 
 func (o obstacle) in(d dir) error {
-	remove := "remove it"
 	if _, isRemote := d.(remoteDir); isRemote {
-		remove = "remove it with nestfs rm"
+		return obstacleError{o, "remove it with nestfs rm"}
 	}
-	return fmt.Errorf("%s; %s, or %s", o.what, remove, o.otherwise)
+	return obstacleError{o, "remove it"}
+}
+
+type obstacleError struct {
+	obstacle
+	remedy string
+}
+
+func (e obstacleError) Error() string {
+	return fmt.Sprintf("%s; %s, or %s", e.what, e.remedy, e.otherwise)
 }
 
 // checkIsDir says why an entry of d cannot be opened as a directory.

@@ -53,8 +53,7 @@ func (d localDir) stat(name string) (*Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, _, _ := describe(info)
-	return e, nil
+	return describe(info), nil
 }
 
 func (d localDir) open(name string) (dir, error) {
@@ -128,7 +127,7 @@ func (d localDir) put(name string, e *Entry) error {
 		return d.apply(temporary, e)
 	})
 	if err == errLeftOut {
-		d.job.warn(e.Path, err.Error())
+		d.job.leaveOut(e, err)
 		return nil
 	}
 	return err

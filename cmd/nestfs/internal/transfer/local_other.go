@@ -10,12 +10,12 @@ import (
 )
 
 // describe knows no owners, and gives the modes that a new file has on Linux.
-func describe(info fs.FileInfo) (e *Entry, id fileID, names uint64) {
-	e = &Entry{Mode: info.Mode() &^ 0o022, Mtime: info.ModTime(), madeUpMode: true}
+func describe(info fs.FileInfo) *Entry {
+	e := &Entry{Mode: info.Mode() &^ 0o022, Mtime: info.ModTime(), madeUpMode: true}
 	if e.Mode.IsRegular() {
 		e.Size = info.Size()
 	}
-	return e, fileID{}, 1
+	return e
 }
 
 // isNotAllowed takes any failure to make a link for a lack of the privilege that Windows wants for it.

@@ -23,9 +23,12 @@ func (d localDir) find(name, as string) (found, error) {
 }
 
 func foundLocally(at, as string, info fs.FileInfo) found {
-	e, id, names := describe(info)
+	e := describe(info)
 	e.Path, e.load = as, func(e *Entry) error { return loadLocal(at, e) }
-	f := found{Entry: e, id: id, names: names}
+	f := found{Entry: e, showsXattrs: func() bool {
+		values, _, _ := readXattrs(at) // a load reports the failure, if it matters
+		return len(values) > 0
+	}}
 	if e.Mode.IsRegular() {
 		e.live = localFile{path: at, listed: info}
 	} else if e.Mode.IsDir() {
@@ -47,8 +50,7 @@ func (c localContents) stat(name string) (*Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, _, _ := describe(info)
-	return e, nil
+	return describe(info), nil
 }
 
 func (c localContents) list(visit func(found) error) error {

@@ -16,17 +16,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// describe returns a file's entry, which file it is, and how many names it has.
-func describe(info fs.FileInfo) (e *Entry, id fileID, names uint64) {
+func describe(info fs.FileInfo) *Entry {
 	st := info.Sys().(*syscall.Stat_t)
-	e = &Entry{Mode: info.Mode(), UID: st.Uid, GID: st.Gid, Mtime: info.ModTime(), ctime: ctimeOf(st), inode: st.Ino}
+	e := &Entry{Mode: info.Mode(), UID: st.Uid, GID: st.Gid, Mtime: info.ModTime(), ctime: ctimeOf(st)}
 	if e.Mode.IsRegular() {
 		e.Size = info.Size()
 	}
 	// These types differ between systems.
 	device, rdev, names := uint64(st.Dev), uint64(st.Rdev), uint64(st.Nlink)
 	e.major, e.minor = unix.Major(rdev), unix.Minor(rdev)
-	return e, fileID{device, st.Ino}, names
+	e.id, e.names = fileID{device: device, inode: st.Ino}, names
+	return e
 }
 
 func isNotAllowed(err error) bool {

@@ -40,7 +40,7 @@ func (p Place) SourceFor(to Place, as string) (Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := apartSource{p.Source(as), p, as, to, top.inode}
+	s := apartSource{p.Source(as), p, as, to, top.id.inode}
 	for below := range to.tails {
 		if err := s.check(below); err != nil {
 			return nil, err
@@ -61,7 +61,7 @@ func (p Place) tails(yield func(string) bool) {
 
 func (s apartSource) walk(ctx context.Context, visit func(*Entry) error) error {
 	return s.Source.walk(ctx, func(e *Entry) error {
-		if e.Mode.IsDir() && e.inode == s.inode && e.Path != s.as {
+		if e.Mode.IsDir() && e.id.inode == s.inode && e.Path != s.as {
 			if err := s.check(strings.TrimPrefix(e.Path, s.as+"/")); err != nil {
 				return failedAt(e.Path, err)
 			}
@@ -99,7 +99,7 @@ func (t *apartTrees) checkTops() error {
 	if err := cmp.Or(fromErr, toErr); err != nil {
 		return err
 	}
-	t.fromInode, t.toInode = from.inode, to.inode
+	t.fromInode, t.toInode = from.id.inode, to.id.inode
 	for below := range t.to.tails {
 		if err := t.check(t.from.below(below), t.to); err != nil {
 			return err
@@ -118,10 +118,10 @@ func (t *apartTrees) checkTops() error {
 
 // checkBelow fails if one of a pair of directories is the top of the other side.
 func (t *apartTrees) checkBelow(dir pair) (err error) {
-	if dir.from != nil && dir.from.inode == t.toInode {
+	if dir.from != nil && dir.from.id.inode == t.toInode {
 		err = t.check(t.from.below(dir.from.Path), t.to)
 	}
-	if err == nil && dir.to != nil && dir.to.inode == t.fromInode {
+	if err == nil && dir.to != nil && dir.to.id.inode == t.fromInode {
 		err = t.check(t.from, t.to.below(dir.to.Path))
 	}
 	return err
@@ -156,7 +156,7 @@ func areOneDir(inSource, inDestination Place, prove func(reader, writer dir) (bo
 		if err != nil {
 			return false, err
 		}
-		dirs[i], inodes[i] = d, e.inode
+		dirs[i], inodes[i] = d, e.id.inode
 	}
 	if inodes[0] != inodes[1] {
 		return false, nil

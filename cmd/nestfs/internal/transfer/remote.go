@@ -46,11 +46,17 @@ func (j *Job) Remote(s *session.Session, at string) (Place, error) {
 			continue
 		}
 		top := remoteDir{server{s, j}, h}
-		if e, err := top.stat("."); err == nil && e.Mode.IsDir() {
+		if a, err := s.GetAttr(h); err == nil && a.Type == gonfs.FileTypeDirectory && !isAboveExports(a) {
 			return placeBelow(Place{j, top, ".", names}, mounted)
 		}
 	}
 	return Place{}, errNotExported
+}
+
+// isAboveExports knows the directories that nestfs makes up in version 4, as the way to its exports.
+// They list nothing, so a copy of one would lack every file, and a sync would delete them.
+func isAboveExports(a nfsclient.Attr) bool {
+	return a.FSID == 0 && a.FileMode == 0o555 && a.Filesize == 0
 }
 
 // placeBelow follows the rest of a place's route, after so many names have led to its directory.
@@ -63,6 +69,9 @@ func placeBelow(p Place, reached int) (Place, error) {
 		case isLast:
 			return Place{p.job, p.dir, name, p.route[:reached+i]}, nil
 		default:
+			if met, is := errors.AsType[obstacleError](err); is {
+				err = errors.New(met.what + "; check the path") // it may be a source's, and no file to remove
+			}
 			return Place{}, failedAt(name, err)
 		}
 	}
@@ -75,10 +84,11 @@ var modeByType = map[gonfs.FileType]fs.FileMode{
 	gonfs.FileTypeBlock: fs.ModeDevice, gonfs.FileTypeCharacter: fs.ModeDevice | fs.ModeCharDevice,
 }
 
-func entryOf(a nfsclient.Attr) *Entry {
+func (s server) entryOf(a nfsclient.Attr) *Entry {
 	e := &Entry{
 		Mode: modeByType[a.Type] | fromUnixMode(a.FileMode), UID: a.UID, GID: a.GID,
-		Mtime: a.Mtime, ctime: a.Ctime, major: a.SpecData[0], minor: a.SpecData[1], inode: a.Fileid,
+		Mtime: a.Mtime, ctime: a.Ctime, major: a.SpecData[0], minor: a.SpecData[1],
+		id: fileID{s.Session, a.FSID, a.Fileid}, names: uint64(a.Nlink),
 	}
 	if e.Mode.IsRegular() {
 		e.Size = int64(min(a.Filesize, math.MaxInt64))
@@ -98,13 +108,13 @@ func (d remoteDir) lookup(name string) (nfsclient.Handle, nfsclient.Attr, error)
 
 func (d remoteDir) stat(name string) (*Entry, error) {
 	_, a, err := d.lookup(name)
-	return entryOf(a), err
+	return d.entryOf(a), err
 }
 
 func (d remoteDir) open(name string) (dir, error) {
 	h, a, err := d.lookup(name)
 	if err == nil {
-		err = checkIsDir(d, entryOf(a))
+		err = checkIsDir(d, d.entryOf(a))
 	}
 	return remoteDir{d.server, h}, err
 }
@@ -133,7 +143,7 @@ func (d remoteDir) put(name string, e *Entry) error {
 	temporary := temporaryName()
 	h, err := d.make(temporary, e)
 	if err == errNoDevices {
-		d.job.warn(e.Path, err.Error())
+		d.job.leaveOut(e, err)
 		return nil
 	}
 	if err == nil {
@@ -261,7 +271,7 @@ func (s server) apply(h nfsclient.Handle, e *Entry) error {
 
 func (s server) describe(h nfsclient.Handle) (*Entry, error) {
 	a, err := s.GetAttr(h)
-	return entryOf(a), err
+	return s.entryOf(a), err
 }
 
 // setOwnerModeAndTime leaves out the owner where that is not allowed.

@@ -22,9 +22,9 @@ func (d remoteDir) find(name, as string) (found, error) {
 }
 
 func (s server) found(h nfsclient.Handle, a nfsclient.Attr, as string) found {
-	e := entryOf(a)
+	e := s.entryOf(a)
 	e.Path, e.fromVersion3, e.load = as, !s.Has42, func(e *Entry) error { return s.load(h, e) }
-	f := found{Entry: e, id: fileID{a.FSID, a.Fileid}, names: uint64(a.Nlink), used: int64(a.Used)}
+	f := found{Entry: e, used: int64(a.Used)}
 	if e.Mode.IsRegular() {
 		e.live = remoteFile{server: s, handle: h}
 	} else if e.Mode.IsDir() {
@@ -104,7 +104,7 @@ func (s server) load(h nfsclient.Handle, e *Entry) (err error) {
 func List(p Place) (entries []*Entry, _ error) {
 	d := p.dir.(remoteDir)
 	add := func(child nfsclient.Entry) (err error) {
-		e := entryOf(child.Attr)
+		e := d.entryOf(child.Attr)
 		e.Path, entries = child.Name, append(entries, e)
 		if e.Mode&fs.ModeSymlink != 0 {
 			err = d.load(child.Handle, e)
@@ -121,11 +121,13 @@ func List(p Place) (entries []*Entry, _ error) {
 	return entries, failedAt(p.Name, err)
 }
 
-// IsEmpty reports whether a place on a server is a directory with no entry, or a file that is one hole.
+// IsEmpty reports whether a place on a server has nothing, a directory with no entry, or a file that is one hole.
 func IsEmpty(p Place) (bool, error) {
 	d := p.dir.(remoteDir)
 	h, a, err := d.lookup(p.Name)
-	if err != nil || a.Type != gonfs.FileTypeDirectory {
+	if err == syscall.ENOENT {
+		return true, nil
+	} else if err != nil || a.Type != gonfs.FileTypeDirectory {
 		return a.Used == 0, err
 	}
 	err = d.list(h, func(nfsclient.Entry) error { return fs.ErrExist })

@@ -4,14 +4,16 @@ package transfer_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"fmt"
+	"net"
 	"os"
 	"testing"
 
 	gonfs "github.com/willscott/go-nfs"
 
-	"github.com/nestfs/nestfs/cmd/nestfs/internal/sides"
+	"github.com/nestfs/nestfs/cmd/nestfs/internal/session"
 	"github.com/nestfs/nestfs/cmd/nestfs/internal/transfer"
 	"github.com/nestfs/nestfs/test/copytest"
 	"github.com/nestfs/nestfs/test/must"
@@ -87,12 +89,10 @@ func TestAnImageThatIsCutShortIsLeftBlank(t *testing.T) {
 	s, job := copytest.Serve(t, copytest.Options{}), transfer.Job{InFlight: 1}
 	job.Warn = func(loss string) { t.Error(loss) }
 	copytest.WriteAt(t, s.Dir+"/image", size, nil)
-	side, err := sides.Parse(s.URL("image"))
-	must.OK(t, err)
-	image, err := sides.Claims{}.Open(t.Context(), &job, side, sides.Write)
-	must.OK(t, err)
-	defer image.Close()
-	sink, err := transfer.OverImage(image.Place, size)
+	dial := func(context.Context) (net.Conn, error) { return net.Dial("tcp", "127.0.0.1:"+s.Port) }
+	server := must.Get(session.Connect(t.Context(), dial, func() bool { return false }))(t)
+	defer server.Close()
+	sink, err := transfer.OverImage(must.Get(job.Remote(server, "image"))(t), size)
 	must.OK(t, err)
 	err = job.Copy(t.Context(), job.FromTar(bytes.NewReader(copytest.HalfOfAFile(t, "data.img"))), sink)
 	must.Contains(t, fmt.Sprint(err), "cut short")

@@ -17,6 +17,7 @@ const (
 	Create Action = "create" // a directory, or a further name of a file
 	Update Action = "update" // the mode, the owner, the time or the attributes
 	Delete Action = "delete"
+	Skip   Action = "skip" // what was to be sent, until the destination refused its type
 	// enter is for a directory that only leads to changes.
 	enter Action = "enter"
 )
@@ -116,7 +117,9 @@ func (entries) isStream() bool { return false }
 
 func (all entries) walk(_ context.Context, visit func(*Entry) error) error {
 	for _, e := range all {
-		if err := visit(new(*e)); err != nil {
+		next := *e
+		next.planned = e
+		if err := visit(&next); err != nil {
 			return err
 		}
 	}

@@ -53,6 +53,19 @@ func (p pair) changedSinceWritten() bool {
 	return !p.to.ctime.IsZero() && !p.from.ctime.Before(p.to.ctime)
 }
 
+// maxSkew is how far the destination's clock may be ahead of the source's. For as long as a file stays
+// as it is, each sync pays two calls for it if it was copied that soon after its last change.
+const maxSkew = 5 * time.Second
+
+// xattrsMayDiffer spares a server a call for each file. Any attribute on this machine is a reason to compare.
+// One that only a server has is found by the hint of a ctime.
+func (p pair) xattrsMayDiffer() bool {
+	isRecent := !p.to.ctime.IsZero() && p.to.ctime.Sub(p.from.ctime) <= maxSkew
+	return isRecent || slices.ContainsFunc([]*found{p.from, p.to}, func(f *found) bool {
+		return f.showsXattrs != nil && f.showsXattrs()
+	})
+}
+
 // ticks are the steps of the times on FAT, HFS+ and small ext4, exFAT, some network disks, and NTFS.
 var ticks = []time.Duration{
 	2 * time.Second, time.Second, 10 * time.Millisecond, time.Millisecond, time.Microsecond, 100, 1,

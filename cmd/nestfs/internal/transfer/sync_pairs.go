@@ -127,7 +127,7 @@ type likeness struct {
 	size, mtime int64
 }
 
-func likenessOf(e *Entry) likeness { return likeness{e.inode, e.Size, e.Mtime.UnixNano()} }
+func likenessOf(e *Entry) likeness { return likeness{e.id.inode, e.Size, e.Mtime.UnixNano()} }
 
 // pairByDisk finds the targets that are listed under another spelling than their sources, in case or in
 // the form of accents. To delete one would delete the file that was just sent. Only the disk knows its rules.
@@ -203,18 +203,15 @@ func (j *Job) group() *errgroup.Group {
 }
 
 // needsLoad reports whether the listings cannot tell if two files are alike.
-// A listing has no link's target, and of extended attributes only the hint of a ctime.
+// A listing has no link's target, and no extended attributes.
 func (p pair) needsLoad() bool {
 	if p.from == nil || p.to == nil || p.from.Mode.Type() != p.to.Mode.Type() {
 		return false
 	}
-	return p.from.Mode&fs.ModeSymlink != 0 || p.changedSinceWritten() && p.sameData()
+	return p.from.Mode&fs.ModeSymlink != 0 || p.sameData() && p.xattrsMayDiffer()
 }
 
 func (p pair) load() error {
-	if !p.needsLoad() {
-		return nil
-	}
 	if err := p.to.load(p.to.Entry); err != nil {
 		return inDestination(failedAt(p.to.Path, err))
 	}

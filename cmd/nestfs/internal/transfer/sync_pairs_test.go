@@ -14,7 +14,7 @@ import (
 // A foldingDir is a directory of empty files on a disk that ignores case and the form of an é.
 type foldingDir []string
 
-func (d foldingDir) entry(i int) *Entry { return &Entry{Path: d[i], inode: uint64(i)} }
+func (d foldingDir) entry(i int) *Entry { return &Entry{Path: d[i], id: fileID{inode: uint64(i)}} }
 
 func (d foldingDir) list(visit func(found) error) error {
 	for i := range d {
@@ -81,5 +81,23 @@ func TestTimesAreComparedAsFinelyAsTheDiskKeepsThem(t *testing.T) {
 		to := found{Entry: &Entry{Mtime: c.to, ctime: c.ctime}}
 		p := pair{from: &found{Entry: &Entry{Mtime: c.from}}, to: &to, tick: tickOf([]found{to})}
 		must.Equal(t, name, p.sameTime(), c.isSame)
+	}
+}
+
+func TestExtendedAttributesAreComparedThoughClocksDisagree(t *testing.T) {
+	for name, c := range map[string]struct {
+		ahead      time.Duration
+		shows      [2]func() bool
+		isCompared bool
+	}{
+		"a little ahead":            {ahead: maxSkew, isCompared: true},
+		"far ahead":                 {ahead: time.Hour, shows: [2]func() bool{func() bool { return false }}},
+		"the local source has some": {time.Hour, [2]func() bool{0: func() bool { return true }}, true},
+		"the local target has some": {time.Hour, [2]func() bool{1: func() bool { return true }}, true},
+	} {
+		now := time.Now()
+		from := found{Entry: &Entry{ctime: now}, showsXattrs: c.shows[0]}
+		to := found{Entry: &Entry{ctime: now.Add(c.ahead)}, showsXattrs: c.shows[1]}
+		must.Equal(t, name, pair{from: &from, to: &to, tick: 1}.needsLoad(), c.isCompared)
 	}
 }

@@ -83,7 +83,7 @@ func (p *planner) addOnlyFile(only pair) error {
 	if p.excludes(only.from) || p.excludes(only.to) {
 		return nil
 	}
-	if err := only.load(); err != nil {
+	if err := p.loadAll([]pair{only}); err != nil {
 		return err
 	}
 	p.addFile(only)
@@ -173,7 +173,7 @@ func (p *planner) addFile(file pair) {
 	case hasData && group.kept == nil && !p.taken[file.to.id]:
 		p.keep(file, group)
 	case group.path != "":
-		linkTo(group.path, e)
+		e.linkTo(group.path)
 		p.write(Create, e)
 		group.writes = append(group.writes, e)
 	default:
@@ -186,7 +186,8 @@ func (p *planner) addFile(file pair) {
 func (p *planner) keep(file pair, group *linkGroup) {
 	e := file.from.Entry
 	for _, earlier := range group.writes {
-		linkTo(e.Path, earlier)
+		earlier.action = Create
+		earlier.linkTo(e.Path)
 	}
 	group.path, group.kept, group.writes = e.Path, file.to, nil
 	if file.to.names > 1 {
@@ -199,8 +200,6 @@ func (p *planner) keep(file pair, group *linkGroup) {
 	e.live, e.over = nil, file.to.Entry
 	p.write(Update, e)
 }
-
-func linkTo(path string, e *Entry) { e.action, e.sameAs, e.load, e.live = Create, path, nil, nil }
 
 func (p *planner) write(a Action, e *Entry) {
 	e.action = a

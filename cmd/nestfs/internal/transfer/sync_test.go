@@ -247,6 +247,18 @@ func TestNothingIsDeletedUnlessAllOfTheSourceWasRead(t *testing.T) {
 	}
 }
 
+func TestTheWayToAnExportIsNotTakenForAnEmptyDirectory(t *testing.T) {
+	for _, noNFS4 := range []bool{false, true} {
+		s, out := copytest.Serve(t, copytest.Options{Path: "/export/pv", NoNFS4: noNFS4}), t.TempDir()
+		copytest.Write(t, s.Dir, "f")
+		synced(t, s.URL("export/pv"), out, deleting)
+		for _, above := range []string{"", "export", "export/typo"} {
+			syncRefuses(t, "exports no such path", s.URL(above), out, deleting)
+		}
+		copytest.HasNames(t, out, "f")
+	}
+}
+
 func TestAVolumeThatIsNearlyFullTakesASync(t *testing.T) {
 	s, tree := copytest.Serve(t, copytest.Options{Size: 25 << 20}), t.TempDir()
 	copytest.Write(t, tree, "d/a", "d/b")

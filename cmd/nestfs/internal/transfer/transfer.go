@@ -59,7 +59,9 @@ type Entry struct {
 	// content is a regular file's. If live is not nil, it comes from that, just before it is read.
 	content content
 	live    liveFile
-	inode   uint64
+	// A file in a tree has an id, and a count of its names.
+	id    fileID
+	names uint64
 	// unpacked says that it is from an archive.
 	unpacked bool
 	// hasOtherXattrs says that the file has attributes beside those of user.*.
@@ -73,6 +75,8 @@ type Entry struct {
 	action Action
 	// over is the file that an Update is for, as it was when it was compared.
 	over *Entry
+	// planned is the entry in a Plan of which this is a copy.
+	planned *Entry
 }
 
 // staleXattrs returns the names of the attributes that an Update must remove.
@@ -129,6 +133,14 @@ type Job struct {
 func (j *Job) warn(path, loss string) {
 	if _, said := j.warned.LoadOrStore(loss, true); !said {
 		j.Warn(fmt.Sprintf("%s, starting with %q", loss, path))
+	}
+}
+
+// leaveOut is told of a file that the destination cannot have.
+func (j *Job) leaveOut(e *Entry, why error) {
+	j.warn(e.Path, why.Error())
+	if e.planned != nil {
+		e.planned.action = Skip
 	}
 }
 
@@ -199,7 +211,13 @@ func (j *Job) Copy(ctx context.Context, from Source, to Sink) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		defer close(queue)
-		return from.walk(ctx, func(e *Entry) error { return j.enqueue(ctx, queue, e, from.isStream()) })
+		links := newHardLinks(j)
+		return from.walk(ctx, func(e *Entry) error {
+			if e.action == "" { // a plan has found its own
+				links.mark(e)
+			}
+			return j.enqueue(ctx, queue, e, from.isStream())
+		})
 	})
 	group.Go(func() error {
 		for p := range queue {
