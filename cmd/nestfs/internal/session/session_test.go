@@ -35,7 +35,8 @@ func inBothVersions(t *testing.T, test func(*testing.T, *fixture)) {
 		t.Run(name, func(t *testing.T) {
 			ctx, interrupt := context.WithCancel(t.Context())
 			f := &fixture{server: copytest.Serve(t, copytest.Options{NoNFS4: !has42}), interrupt: interrupt}
-			dial := func(context.Context) (net.Conn, error) { return f.dial("127.0.0.1:" + f.server.Port) }
+			address := "127.0.0.1:" + f.server.Port // a restart writes the port again
+			dial := func(context.Context) (net.Conn, error) { return f.dial(address) }
 			f.Session = must.Get(Connect(ctx, dial, func() bool { return false }))(t)
 			defer f.Close()
 			must.Equal(t, "it has 4.2", f.Has42, has42)
