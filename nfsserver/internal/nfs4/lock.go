@@ -121,6 +121,7 @@ func (c *compound) lockU() error {
 
 // writeHolder writes a LOCK4denied. It leaves out the holder's client id, which would let anyone act for it.
 func writeHolder(e *xdr.Encoder, holder locks.Lock) {
+	const longestName = 20 // Linux has room for no more, and would fail the call with EIO
 	kind := uint32(wire.ReadLock)
 	if holder.Exclusive {
 		kind = wire.WriteLock
@@ -129,5 +130,5 @@ func writeHolder(e *xdr.Encoder, holder locks.Lock) {
 	e.Uint64(cmp.Or(holder.Length(), math.MaxUint64))
 	e.Uint32(kind)
 	e.Uint64(0)
-	e.Text(holder.Name)
+	e.Text(holder.Name[:min(len(holder.Name), longestName)])
 }

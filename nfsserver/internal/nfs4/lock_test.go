@@ -207,3 +207,13 @@ func TestARestartedOrRevokedClientLosesItsLocks(t *testing.T) {
 	b.isForgotten("it cannot write")
 	f.reconnect("uniquifier/b", 1).reclaim(0, 10).is("nor have the lock back", there, failed(opLock, reclaimBad))
 }
+
+func TestADenialNamesNoLongerOwnerThanLinuxCanRead(t *testing.T) {
+	f := newFixture(t)
+	f.put("f", "")
+	holder, other := f.connect("holder"), f.connect("other")
+	holder.do(f.at("f"), op(opLock, words(exclusive, 0), hypers(0, 1), words(1, 0), holder.open("f", forBoth),
+		words(0), hypers(0), text("twenty bytes of name, and more"))).chosen(opLock, 16)
+	other.do(f.at("f"), lockT(exclusive, 0, 1)).
+		is("the name is cut", there, deniedBy(opLockT, exclusive, 0, 1, "twenty bytes of name"))
+}

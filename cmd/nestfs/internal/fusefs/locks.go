@@ -24,7 +24,8 @@ type locker struct {
 }
 
 // posixOwner names a process, or for F_OFD_SETLK an open file description. The kernel does not say which.
-func posixOwner(id uint64) string { return "fcntl " + strconv.FormatUint(id, 16) }
+// Linux's client cannot read a denial that names an owner of over 20 bytes.
+func posixOwner(id uint64) string { return "p" + strconv.FormatUint(id, 16) }
 
 var wholeFile = hardclient.Range{Last: math.MaxUint64}
 
@@ -32,7 +33,7 @@ var wholeFile = hardclient.Range{Last: math.MaxUint64}
 func lockOf(in *fuse.LkIn) hardclient.Lock {
 	l := hardclient.Lock{Owner: posixOwner(in.Owner), Range: hardclient.Range{First: in.Lk.Start, Last: in.Lk.End}}
 	if in.LkFlags&fuse.LK_FLOCK != 0 {
-		l = hardclient.Lock{Owner: "flock " + strconv.FormatUint(in.Fh, 16), Range: wholeFile}
+		l = hardclient.Lock{Owner: "f" + strconv.FormatUint(in.Fh, 16), Range: wholeFile}
 	}
 	if l.Last == math.MaxInt64 {
 		l.Last = math.MaxUint64
