@@ -89,8 +89,11 @@ func (c Caller) Make(dir nfsclient.Handle, name string, k Kind, s nfsclient.Sett
 	return m, err
 }
 
-// Link gives a file a further name.
+// Link commits a file's writes, and gives it a further name.
 func (c Caller) Link(h, dir nfsclient.Handle, name string) (m Made, err error) {
+	if err := c.Commit(h); err != nil {
+		return m, err
+	}
 	m.Handle = h
 	steps := []compound.Step{compound.PutFH(h), compound.SaveFH(), compound.PutFH(dir), compound.Link(name)}
 	err = c.change(steps, append([]compound.Step{compound.PutFH(h)}, m.extras(dir)...)...)

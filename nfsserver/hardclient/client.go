@@ -121,7 +121,7 @@ func (c *Client) tend() {
 	ticks := time.NewTicker(tick)
 	defer ticks.Stop()
 	for {
-		mustBind := false
+		var mustBind bool
 		select {
 		case <-c.life.Done():
 			return

@@ -81,15 +81,21 @@ func (c Caller) Seek(h nfsclient.Handle, offset uint64, hole bool) (found uint64
 	return found, err
 }
 
+// Commit returns when each of a file's writes so far is on the server's disk, or has failed.
+// Only its Files are told of a failure.
+func (c Caller) Commit(h nfsclient.Handle) error {
+	if f := c.client.fileOf(h); f != nil {
+		return f.writes.awaitCommitted(c.ctx)
+	}
+	return nil
+}
+
 // Allocate gives blocks to a range, or with punch makes it a hole.
 func (c Caller) Allocate(h nfsclient.Handle, offset, length uint64, punch bool) error {
-	f := c.client.fileOf(h)
-	if f != nil { // a write that was sent again would fill the hole
-		if err := f.writes.awaitCommitted(c.ctx); err != nil {
-			return err
-		}
+	if err := c.Commit(h); err != nil { // a write that was sent again would fill the hole
+		return err
 	}
-	return c.onData(f, wire.ShareWrite, func(id wire.StateID) request {
+	return c.onData(c.client.fileOf(h), wire.ShareWrite, func(id wire.StateID) request {
 		steps := []compound.Step{compound.PutFH(h), compound.Allocate(id, offset, length, punch)}
 		return request{steps: steps, changes: true}
 	})
@@ -106,6 +112,7 @@ func (c Caller) SetAttr(h nfsclient.Handle, s nfsclient.Settings) (after nfsclie
 	// The commit comes second, so that the server needs one sync for both. If it finds
 	// writes lost, they are sent again, which changes the time or the size once more.
 	for {
+		resends := f.writes.progress().resends // another's commit can find them lost at any time
 		if err := f.writes.awaitSent(c.ctx, c.client.Recoveries()); err != nil {
 			return after, err
 		}
@@ -114,7 +121,7 @@ func (c Caller) SetAttr(h nfsclient.Handle, s nfsclient.Settings) (after nfsclie
 		if err == nil {
 			err = f.writes.awaitCommitted(c.ctx)
 		}
-		if err != nil || before.isClean || f.writes.progress().resends == before.resends {
+		if err != nil || before.isClean || f.writes.progress().resends == resends {
 			return after, err
 		}
 	}

@@ -185,20 +185,21 @@ func (f *file) release() {
 // closeOnServer ends the open, if there is one, and its locks with it. The caller has the turn.
 func (f *file) closeOnServer() {
 	f.mu.Lock()
-	isOpen := f.open.id != wire.StateID{}
+	hasState := f.open.id != wire.StateID{} || len(f.owners) > 0 // a recovery has no id until it ends
 	f.mu.Unlock()
-	if isOpen {
-		// If this is refused, the open has gone with its file.
-		_ = f.client.callAs(context.Background(), func(*session) (request, error) {
-			f.mu.Lock()
-			defer f.mu.Unlock()
-			clear(f.owners) // so a recovery takes nothing back
-			steps := []compound.Step{compound.PutFH(f.handle), compound.Close(f.open.id)}
-			return request{cred: f.open.cred, steps: steps, changes: true}, nil
-		})
+	if !hasState {
+		return
 	}
-	f.edit(func() {
-		f.open = serverOpen{}
-		clear(f.owners)
+	// If this is refused, the open has gone with its file.
+	_ = f.client.callAs(context.Background(), func(*session) (request, error) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		clear(f.owners) // so a recovery takes nothing back
+		if f.open.id == (wire.StateID{}) {
+			return request{}, errNothingHeld
+		}
+		steps := []compound.Step{compound.PutFH(f.handle), compound.Close(f.open.id)}
+		return request{cred: f.open.cred, steps: steps, changes: true}, nil
 	})
+	f.edit(func() { f.open = serverOpen{} })
 }

@@ -32,7 +32,8 @@ type server struct {
 
 func serve(t *testing.T, volume nfsserver.VolumeConfig) *server {
 	volume.Durability = nfsserver.None
-	s := &server{t: t, config: nfsserver.Config{Dir: t.TempDir(), Logger: slog.New(slog.DiscardHandler)}, volume: volume}
+	config := nfsserver.Config{Dir: t.TempDir(), Logger: slog.New(slog.DiscardHandler)}
+	s := &server{t: t, config: config, volume: volume}
 	s.start()
 	t.Cleanup(s.stop)
 	return s
@@ -69,6 +70,7 @@ type client struct {
 	// loseReply, if set, runs when the next reply has arrived. The connection breaks in its place.
 	loseReply atomic.Pointer[func()]
 	isCutOff  atomic.Bool
+	replies   atomic.Int64 // or rather, reads that brought some
 	warnings  chan string
 
 	mu   sync.Mutex
@@ -123,6 +125,7 @@ func (f faultyConn) Read(p []byte) (int, error) {
 	if n == 0 {
 		return n, err
 	}
+	f.client.replies.Add(1)
 	if then := f.client.loseReply.Swap(nil); then != nil {
 		f.Close()
 		(*then)()

@@ -124,7 +124,7 @@ func (f *file) tidy(name string) {
 	}
 }
 
-// errNothingHeld ends an unlock of which the server need not hear.
+// errNothingHeld ends an unlock or a close of which the server need not hear.
 var errNothingHeld = errors.New("the server holds no such lock")
 
 // Unlock frees a range, after what was written is committed. That goes on even if ctx ends.

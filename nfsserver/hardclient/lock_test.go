@@ -5,6 +5,7 @@ package hardclient_test
 import (
 	"context"
 	"math/rand/v2"
+	"runtime"
 	"syscall"
 	"testing"
 	"time"
@@ -155,4 +156,20 @@ func TestAFileIsLockedAsItWasOpened(t *testing.T) {
 	s.restart()
 	must.OK(t, writer.WriteAt(t.Context(), []byte("x"), 0), writer.Sync(t.Context()))
 	must.Equal(t, "what is held", howHeld(t, s.connect().open("f"), 2), "sx")
+}
+
+func TestACloseDuringARecoveryFreesTheLocks(t *testing.T) {
+	const ranges = 500 // so that taking them back takes a while
+	s, c, ours, theirs := twoClients(t)
+	for i := range uint64(ranges) {
+		must.Get(ours.Lock(t.Context(), exclusive("a", 2*i, 2*i)))(t)
+	}
+	s.restart()
+	before := c.replies.Load()
+	recovered := must.Background(func() error { return must.ErrOf(c.GetAttr(c.root)) })
+	for c.replies.Load() < before+20 {
+		runtime.Gosched()
+	}
+	must.OK(t, ours.Close(t.Context()), must.Receive(t, "the recovery", recovered))
+	must.Get(theirs.Lock(t.Context(), exclusive("b", 0, end)))(t)
 }

@@ -74,7 +74,8 @@ func TestAFileIsWhatWasWrittenWhateverBreaks(t *testing.T) {
 				resize(random.IntN(2 << 20))
 				must.Get(c.SetAttr(f.handle, nfsclient.Settings{Size: new(uint64(len(model)))}))(t)
 			case dice < 84:
-				must.Equal(t, fmt.Sprintf("seed %d, step %d: all is read", seed, step), c.readAll(f) == string(model), true)
+				what := fmt.Sprintf("seed %d, step %d: all is read", seed, step)
+				must.Equal(t, what, c.readAll(f) == string(model), true)
 			case dice < 90:
 				must.OK(t, f.Sync(ctx))
 			case dice < 96:

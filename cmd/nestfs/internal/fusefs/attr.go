@@ -10,6 +10,7 @@ import (
 	gonfs "github.com/willscott/go-nfs"
 	"golang.org/x/sys/unix"
 
+	"github.com/nestfs/nestfs/nfsserver/hardclient"
 	"github.com/nestfs/nestfs/nfsserver/nfsclient"
 )
 
@@ -148,8 +149,13 @@ func (r *request) set(n *node, s nfsclient.Settings, in *fuse.SetAttrIn) error {
 		}
 		user = h.user
 	}
+	return r.change(n, user, s)
+}
+
+func (r *request) change(n *node, user hardclient.User, s nfsclient.Settings) error {
+	askedAt := now()
 	after, err := r.fs.client.As(r.ctx, user).SetAttr(n.handle, s)
-	r.fs.locked(func() { n.learnChange(after, r.began) })
+	r.fs.locked(func() { n.learnChange(after, askedAt) })
 	return err
 }
 

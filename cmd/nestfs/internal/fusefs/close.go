@@ -23,10 +23,11 @@ func (fs *fileSystem) Flush(cancel <-chan struct{}, in *fuse.FlushIn) fuse.Statu
 		return fuse.OK // the mount has flushed it, and told of any loss
 	}
 	err := h.file.Flush(r.ctx)
+	isReported := err != nil && r.ctx.Err() == nil
 	fs.unlockAll(r.ctx, h, func(owner string, _ locker) bool { return owner == posixOwner(in.LockOwner) })
 	fs.locked(func() {
 		h.notePagesDropped()
-		h.closedAt, h.isReported = now(), err != nil
+		h.closedAt, h.isReported = now(), isReported
 	})
 	return r.statusOf(err)
 }
@@ -34,7 +35,7 @@ func (fs *fileSystem) Flush(cancel <-chan struct{}, in *fuse.FlushIn) fuse.Statu
 func (fs *fileSystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
 	if h := fs.handle(in.Fh); h != nil {
 		if err := fs.release(h); err != nil {
-			fs.warn(fmt.Sprintf("what was written to a file's mapping after its close is lost: %v", err))
+			fs.warn(fmt.Sprintf("writes are lost, and their program has died or has closed the file: %v", err))
 		}
 	}
 }

@@ -30,6 +30,9 @@
 //
 // # Lock order
 //
-// fileSystem.writing, then fileSystem.mu, which is never held during a call or a notice to the kernel.
+// fileSystem.notifying, fileSystem.writing, then fileSystem.mu,
+// which is never held during a call or a notice to the kernel.
 // This process never uses its own mount, since it could then not be killed.
+// A notice about pages can wait for its answers too. If it is killed just then,
+// it stays until the connection is aborted, with umount -f or through fusectl.
 package fusefs

@@ -34,6 +34,8 @@ type fileSystem struct {
 	endRunning context.CancelCauseFunc
 	// writing is shared by each write, so that none is accepted behind the last flush.
 	writing sync.RWMutex
+	// notifying is shared by each notice about pages. The process could not exit during one.
+	notifying sync.RWMutex
 
 	mu sync.Mutex
 	nodes

@@ -12,7 +12,8 @@ import (
 	"github.com/nestfs/nestfs/nfsserver/hardclient"
 )
 
-// A server frees a file with its last name. So an open file that loses a name is given a hidden one, until it is closed.
+// A server frees a file with its last name.
+// So an open file that loses a name is given a hidden one, until it is closed.
 
 // A hiddenName is such a name, with a user who may remove it.
 type hiddenName struct {
@@ -48,9 +49,9 @@ func (r *request) takeName(from name, n *node, take func(hidden string) error) e
 		return err
 	}
 	hidden.user = r.maker(from.dir)
-	var isNeeded bool
+	mayBeTaken, isNeeded := err == nil || r.ctx.Err() != nil, false // a dying caller's call may yet run
 	fs.locked(func() {
-		if isNeeded = err == nil && n.isOpen(); isNeeded {
+		if isNeeded = mayBeTaken && n.isOpen(); isNeeded {
 			n.hidden = append(n.hidden, hidden)
 		}
 	})

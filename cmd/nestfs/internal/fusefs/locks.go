@@ -61,11 +61,15 @@ func (fs *fileSystem) GetLk(cancel <-chan struct{}, in *fuse.LkIn, out *fuse.LkO
 }
 
 func (fs *fileSystem) SetLk(cancel <-chan struct{}, in *fuse.LkIn) fuse.Status {
-	return fs.onHandle(cancel, &in.InHeader, in.Fh, func(r *request, h *handle) error { return r.setLock(h, in, false) })
+	return fs.onHandle(cancel, &in.InHeader, in.Fh, func(r *request, h *handle) error {
+		return r.setLock(h, in, false)
+	})
 }
 
 func (fs *fileSystem) SetLkw(cancel <-chan struct{}, in *fuse.LkIn) fuse.Status {
-	return fs.onHandle(cancel, &in.InHeader, in.Fh, func(r *request, h *handle) error { return r.setLock(h, in, true) })
+	return fs.onHandle(cancel, &in.InHeader, in.Fh, func(r *request, h *handle) error {
+		return r.setLock(h, in, true)
+	})
 }
 
 func (r *request) setLock(h *handle, in *fuse.LkIn, waits bool) error {
@@ -83,7 +87,9 @@ func (r *request) setLock(h *handle, in *fuse.LkIn, waits bool) error {
 	}
 	defer context.AfterFunc(r.fs.running, func() { r.giveUp(syscall.ENOTCONN) })()
 	// The kernel may give a new open file description the id of one that we have yet to release.
-	_, err := r.awaitReleases(h.node, func(old *handle) bool { return old != h && h.node.lockers[l.Owner].through == old })
+	_, err := r.awaitReleases(h.node, func(old *handle) bool {
+		return old != h && h.node.lockers[l.Owner].through == old
+	})
 	if err != nil {
 		return err
 	}
@@ -93,13 +99,14 @@ func (r *request) setLock(h *handle, in *fuse.LkIn, waits bool) error {
 		}
 		h.node.lockers[l.Owner] = locker{h, in.Lk.Pid}
 	}
-	r.fs.locked(noteLocker) // a caller that dies in the call may still get the lock
+	r.fs.locked(noteLocker)
 	askedAt := now()
 	attr, err := r.lock(h, l, waits)
+	// Another thread may have closed the file meanwhile, and a caller that dies in the call may still get the lock.
+	r.fs.locked(noteLocker)
 	if err != nil {
 		return err
 	}
-	r.fs.locked(noteLocker) // another thread may have closed the file meanwhile
 	return r.checkUnderLock(h, attr, askedAt)
 }
 
@@ -126,7 +133,8 @@ func (r *request) writeMappings(h *handle, l hardclient.Lock) error {
 func (r *request) awaitClosedLockers(h *handle) bool {
 	anyEnded, _ := r.awaitReleases(h.node, func(other *handle) bool { // a caller that is dying needs no second try
 		hasLocked := func(l locker) bool { return l.through == other }
-		return other != h && (other.isReleasing || slices.ContainsFunc(slices.Collect(maps.Values(h.node.lockers)), hasLocked))
+		lockers := slices.Collect(maps.Values(h.node.lockers))
+		return other != h && (other.isReleasing || slices.ContainsFunc(lockers, hasLocked))
 	})
 	return anyEnded
 }

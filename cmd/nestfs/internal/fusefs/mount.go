@@ -132,6 +132,7 @@ func (m *Mount) Serve(ctx context.Context) error {
 		err = m.detach()
 		m.fs.writeAllMappings()
 	}
+	defer m.fs.notifying.Lock() // for good
 	return cmp.Or(m.fs.stop(), err)
 }
 

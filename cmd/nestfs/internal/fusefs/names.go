@@ -224,6 +224,11 @@ func (fs *fileSystem) Rename(cancel <-chan struct{}, in *fuse.RenameIn, fromText
 		}
 		return err
 	}
+	if moved != nil { // a program may write, rename, and only then close
+		if err := as.Commit(moved.handle); err != nil {
+			return r.statusOf(err)
+		}
+	}
 	if err := r.awaitHiddenIn(victim); err != nil {
 		return r.statusOf(err)
 	}

@@ -87,6 +87,9 @@ func (ns *nodes) forget(n *node, times uint64) {
 	for len(n.names) > 0 {
 		n.names[0].dir.unbind(n.names[0].text)
 	}
+	for text := range n.children { // which the kernel may know by other names
+		n.unbind(text)
+	}
 	delete(ns.byID, n.id)
 	delete(ns.byHandle, n.handle)
 }

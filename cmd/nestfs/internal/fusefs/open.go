@@ -4,6 +4,7 @@ package fusefs
 
 import (
 	"syscall"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	gonfs "github.com/willscott/go-nfs"
@@ -30,7 +31,7 @@ type handle struct {
 	// dropsPages is the file's version at the open, if that has the kernel drop its pages.
 	dropsPages version
 	closedAt   instant // of its last FLUSH
-	// isReported says that its last FLUSH failed.
+	// isReported says that its last FLUSH told a program of lost writes.
 	isReported            bool
 	isReleasing, isClosed bool
 }
@@ -154,14 +155,20 @@ func (r *request) openInstead(dir *node, text string, flags uint32, out *fuse.Cr
 		return syscall.ESTALE
 	}
 	h, err := r.open(n, flags, &out.OpenOut)
-	if err != nil || flags&unix.O_TRUNC == 0 {
+	if err != nil {
 		return err
 	}
-	after, err := r.fs.client.As(r.ctx, h.user).SetAttr(n.handle, nfsclient.Settings{Size: new(uint64)})
-	r.fs.locked(func() { n.learnChange(after, r.began) })
+	if flags&unix.O_TRUNC != 0 { // the kernel takes the file for a new one
+		err = r.change(n, h.user, nfsclient.Settings{Size: new(uint64)})
+	}
+	var valid time.Duration
+	if err == nil {
+		valid, err = r.describe(n, &out.Attr) // the lookup's answer is from before the open
+	}
 	if err != nil {
 		r.fs.discard(h)
 	}
+	out.SetAttrTimeout(valid)
 	return err
 }
 

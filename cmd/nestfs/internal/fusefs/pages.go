@@ -34,10 +34,10 @@ func (r *request) checkAtOpen(h *handle, a nfsclient.Attr, out *fuse.OpenOut) er
 	})
 	if isUnchanged {
 		out.OpenFlags |= fuse.FOPEN_KEEP_CACHE
-		return nil
+	} else {
+		const noPages = -1
+		r.fs.kernel.InodeNotify(n.id, noPages, 0)
 	}
-	const noPages = -1
-	r.fs.kernel.InodeNotify(n.id, noPages, 0)
 	return r.grow(h, a.Filesize, h.openedAt)
 }
 
@@ -65,6 +65,8 @@ func (r *request) grow(h *handle, size uint64, askedAt instant) error {
 		return err
 	}
 	return r.finishAnyway(func() {
+		r.fs.notifying.RLock()
+		defer r.fs.notifying.RUnlock()
 		r.fs.kernel.InodeNotifyStoreCache(n.id, int64(size-1), last)
 		r.fs.kernel.InodeNotify(n.id, 0, 0)
 		r.fs.locked(func() { n.size, n.growing = max(n.size, size), nil })
@@ -83,18 +85,23 @@ func (h *handle) notePagesDropped() {
 
 // checkUnderLock has the kernel drop what it has of a file, if that has changed. The attributes may be missing.
 func (r *request) checkUnderLock(h *handle, a nfsclient.Attr, askedAt instant) error {
-	n, current := h.node, r.fs.versionOf(a)
-	var isUnchanged bool
+	n := h.node
+	var isOutdated, isUnchanged bool
+	r.fs.locked(func() { isOutdated = n.changedAt >= askedAt })
+	if isOutdated { // this mount wrote during the wait
+		askedAt = now()
+		a, _ = r.askAbout(n) // the lock is held all the same
+	}
+	current := r.fs.versionOf(a)
 	r.fs.locked(func() {
 		h.notePagesDropped()
 		n.learnChange(a, askedAt)
 		isUnchanged = n.pages == current
 	})
-	if isUnchanged {
-		return nil
-	}
-	if err := r.dropPages(n); err != nil {
-		return err
+	if !isUnchanged {
+		if err := r.dropPages(n); err != nil {
+			return err
+		}
 	}
 	if err := r.grow(h, a.Filesize, askedAt); err != nil {
 		return err
@@ -107,16 +114,25 @@ func (r *request) checkUnderLock(h *handle, a nfsclient.Attr, askedAt instant) e
 	return nil
 }
 
-// dropPages also has the kernel write what was changed through mappings.
-// That waits for reads of those pages, and so perhaps for the server.
-func (r *request) dropPages(n *node) error {
-	return r.finishAnyway(func() { r.fs.kernel.InodeNotify(n.id, 0, 0) })
+func (r *request) dropPages(n *node) error { return r.finishAnyway(func() { r.fs.dropPages(n) }) }
+
+// dropPages also has the kernel write what was changed through mappings. The kernel would wait for the file's
+// reads and writes, and so perhaps for the server, where no signal ends a thread. So those are waited for here.
+func (fs *fileSystem) dropPages(n *node) {
+	for _, other := range fs.requests.list() {
+		if other.dataOf == n.id {
+			<-other.ctx.Done()
+		}
+	}
+	fs.notifying.RLock()
+	defer fs.notifying.RUnlock()
+	fs.kernel.InodeNotify(n.id, 0, 0)
 }
 
 func (fs *fileSystem) writeAllMappings() {
 	for _, h := range fs.openHandles() {
 		if h.access == hardclient.ReadWrite {
-			fs.kernel.InodeNotify(h.node.id, 0, 0)
+			fs.dropPages(h.node)
 		}
 	}
 }

@@ -26,12 +26,15 @@ const (
 	maxUnseenWait = 2 * time.Second
 	// maxGroups fit in a call.
 	maxGroups = 16
+	// FUSE's numbers for READ and WRITE, which go-fuse does not export.
+	opRead, opWrite = 15, 16
 )
 
-// A request is one that may wait for the server. Its context ends when its caller is dying.
+// A request is one that may wait for the server. Its context ends with it, or when its caller is dying.
 type request struct {
 	fs          *fileSystem
 	caller      fuse.Caller
+	dataOf      uint64 // the node that it reads or writes, if any
 	began       instant
 	interrupted <-chan struct{}
 	ctx         context.Context
@@ -46,6 +49,9 @@ type requests struct {
 
 func (fs *fileSystem) begin(interrupted <-chan struct{}, in *fuse.InHeader) *request {
 	r := &request{fs: fs, caller: in.Caller, began: now(), interrupted: interrupted}
+	if in.Opcode == opRead || in.Opcode == opWrite {
+		r.dataOf = in.NodeId
+	}
 	r.ctx, r.giveUp = context.WithCancelCause(context.Background())
 	fs.requests.mu.Lock()
 	defer fs.requests.mu.Unlock()
@@ -57,6 +63,7 @@ func (fs *fileSystem) begin(interrupted <-chan struct{}, in *fuse.InHeader) *req
 }
 
 func (r *request) end() {
+	r.giveUp(nil)
 	r.fs.requests.mu.Lock()
 	defer r.fs.requests.mu.Unlock()
 	delete(r.fs.requests.all, r)
@@ -74,6 +81,12 @@ func (r *request) statusOf(err error) fuse.Status {
 	return fuse.EIO
 }
 
+func (rs *requests) list() []*request {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	return slices.Collect(maps.Keys(rs.all))
+}
+
 // watch lets go of callers that are dying, until stop is closed.
 func (rs *requests) watch(stop <-chan struct{}) {
 	ticks := time.Tick(watchEvery)
@@ -83,10 +96,7 @@ func (rs *requests) watch(stop <-chan struct{}) {
 			return
 		case <-ticks:
 		}
-		rs.mu.Lock()
-		all := slices.Collect(maps.Keys(rs.all))
-		rs.mu.Unlock()
-		for _, r := range all {
+		for _, r := range rs.list() {
 			if r.began.age() >= watchEvery && r.isUnwanted() {
 				r.giveUp(syscall.EINTR)
 			}

@@ -73,7 +73,8 @@ func (fs *fileSystem) prune(idle []*node) {
 		var names []name
 		fs.locked(func() {
 			if !n.isDir() && len(n.handles) == 0 {
-				names = slices.DeleteFunc(slices.Clone(n.names), func(at name) bool { return at.dir.usedAt.age() < idleAfter })
+				isBusy := func(at name) bool { return at.dir.usedAt.age() < idleAfter }
+				names = slices.DeleteFunc(slices.Clone(n.names), isBusy)
 			}
 		})
 		for _, at := range names {
