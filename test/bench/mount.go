@@ -16,6 +16,7 @@ import (
 var (
 	placeNames = flag.String("places", "local,sshfs,nestfs,none", "where the part mount runs its programs")
 	sourceTree = flag.String("tree", "", "the source tree for the part mount (default: Go's own)")
+	pause      = flag.Duration("pause", 1100*time.Millisecond, "the time since the last git status in the part mount")
 	commits    = flag.Int("commits", 500, "SQLite's commits in the part mount")
 	largeMiB   = flag.Int("mib", 1024, "the size of the large file in the parts mount and mountmemory")
 	passMiB    = flag.Int("pass", 10<<10, "MiB that pass through the mount in the part mountmemory")
@@ -49,10 +50,10 @@ func programs(archive string) []program {
 	return []program{
 		{name: "unpack a source tree", prepare: "rm -rf tree", script: unpack + "tree"},
 		{name: "remove the tree", prepare: "test -d tree || " + unpack + "tree", script: "rm -r tree"},
-		// The pause is a user's between two commands. It outlasts the cache of nestfs, but not the 20 s of sshfs.
+		// The pause is a user's between two commands. By default it outlasts the cache of nestfs, but not sshfs's 20 s.
 		{name: "`git status`", script: "git -C repo status --porcelain",
 			prepare: `test -d repo || (cd "$DISK"; ` + unpack + "repo; cd repo; git init -q; git add .; " +
-				git + "commit -qm all); sleep 1.1; git -C repo status --porcelain; sleep 1.1"},
+				git + "commit -qm all); sleep 1.1; git -C repo status --porcelain; sleep " + fmt.Sprint(pause.Seconds())},
 		{name: fmt.Sprint(*commits, " SQLite commits"), prints: fmt.Sprint(*commits),
 			prepare: "rm -f db; sqlite3 db 'create table t(x)'",
 			script: fmt.Sprintf(`(printf 'insert into t values(randomblob(100));%%.0s\n' {1..%d}

@@ -278,3 +278,16 @@ func TestTheKernelMayHaveManyCallsInTheBackground(t *testing.T) {
 		within(t, "max_background", limit, byDefault+1, 1<<16)
 	})
 }
+
+func TestANameThatAnotherMountHasJustRemovedCanBeMade(t *testing.T) {
+	inContainer(t, func(t *testing.T) {
+		_, a, b := twoMounts(t)
+		for range 10 {
+			must.OK(t, os.Mkdir(a+"/lock", 0o777))
+			for range 3 {
+				must.Is(t, "while it is there", os.Mkdir(b+"/lock", 0o777), os.ErrExist)
+			}
+			must.OK(t, os.Remove(a+"/lock"), os.Mkdir(b+"/lock", 0o777), os.Remove(b+"/lock"))
+		}
+	})
+}

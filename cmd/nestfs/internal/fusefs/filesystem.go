@@ -39,7 +39,6 @@ type fileSystem struct {
 
 	mu sync.Mutex
 	nodes
-	glances    glances
 	lastNumber uint64 // of a handle, a listing or a hidden name
 	handles    map[uint64]*handle
 	listings   map[uint64]*listing

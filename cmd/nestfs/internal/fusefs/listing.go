@@ -24,7 +24,6 @@ type listing struct {
 	dir  *node
 	user hardclient.User
 
-	hasBegun bool
 	// page has the entries after the offset from, unless that is 0.
 	page    []nfsclient.Entry
 	from    uint64
@@ -37,15 +36,11 @@ func (fs *fileSystem) OpenDir(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse
 	defer r.end()
 	dir := fs.node(in.NodeId)
 	// Only here does ESTALE make the kernel look for a directory that has taken this one's place.
-	attr, err := r.askAbout(dir)
-	if err != nil {
+	if _, err := r.askAbout(dir); err != nil {
 		return r.statusOf(err)
 	}
 	l := &listing{dir: dir, user: r.userFor(dir)}
 	fs.locked(func() {
-		if g := fs.currentGlance(dir); g != nil && g.version == fs.versionOf(attr) {
-			l.page, l.from, l.isLast, l.askedAt = slices.Clone(g.entries), afterDots, g.isWhole, g.askedAt
-		}
 		out.Fh = fs.nextNumber()
 		fs.listings[out.Fh] = l
 	})
@@ -63,13 +58,10 @@ func (fs *fileSystem) ReadDirPlus(cancel <-chan struct{}, in *fuse.ReadIn, out *
 	r := fs.begin(cancel, &in.InHeader)
 	defer r.end()
 	var l *listing
-	fs.locked(func() {
-		l = fs.listings[in.Fh]
-		if in.Offset == 0 && (l.hasBegun || l.askedAt.age() > believeFor || l.askedAt < l.dir.namesChangedAt) {
-			l.from = 0
-		}
-	})
-	l.hasBegun = true
+	fs.locked(func() { l = fs.listings[in.Fh] })
+	if in.Offset == 0 {
+		l.from = 0 // a listing that starts again must be a new one
+	}
 	entries, err := l.after(r, max(in.Offset, afterDots))
 	if err != nil {
 		return r.statusOf(err)

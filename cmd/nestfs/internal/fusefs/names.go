@@ -57,12 +57,9 @@ func (r *request) lookup(dir *node, text string, out *fuse.EntryOut) (child *nod
 	return child, err
 }
 
+// find always asks the server. The kernel also looks a name up just before it
+// makes it, and would refuse a mkdir itself if it were given an old answer.
 func (r *request) find(dir *node, text string, out *fuse.EntryOut) (*node, error) {
-	if e, askedAt := r.glanced(dir, text); e.Handle != "" {
-		if n, err := r.entry(e.Handle, e.Attr, askedAt, out); err == nil {
-			return n, nil
-		}
-	}
 	askedAt := now()
 	h, a, err := r.as(dir).Lookup(dir.handle, text)
 	if err != nil {

@@ -25,7 +25,6 @@ type node struct {
 	// These are a directory's.
 	children       map[string]*node
 	namesChangedAt instant // by this mount
-	glancing
 
 	// These are a regular file's.
 	handles []*handle

@@ -20,7 +20,6 @@ func (r *request) noteStale() {
 	fs, thread, next := r.fs, r.caller.Pid, &retry{}
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	fs.glances.staleAt = now()
 	fs.endRetry(thread)
 	fs.retries[thread] = next
 	time.AfterFunc(retryWithin, func() {

@@ -30,7 +30,6 @@ func (fs *fileSystem) sweep() {
 			return
 		case <-ticks:
 		}
-		fs.locked(fs.glances.trim)
 		idle := fs.idleNodes()
 		for some := range slices.Chunk(idle, pruneAtOnce) {
 			if fs.running.Err() == nil {
