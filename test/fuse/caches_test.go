@@ -19,12 +19,12 @@ import (
 func TestCloseToOpen(t *testing.T) {
 	inContainer(t, func(t *testing.T) {
 		s, a, b := twoMounts(t)
-		workload.CloseToOpen(t, a, b)
-		workload.CloseToOpen(t, b, a)
+		workload.CloseToOpen(t, a, b, 0)
+		workload.CloseToOpen(t, b, a, 0)
 
 		t.Run("with the file open all along", func(t *testing.T) {
 			puppet.Open(t, b+"/close-to-open")
-			workload.CloseToOpen(t, a, b)
+			workload.CloseToOpen(t, a, b, 0)
 		})
 		t.Run("with its size and time as they were", func(t *testing.T) {
 			rig.Sh(t, a, "printf old >dated; touch -d 2001-01-01 dated")

@@ -5,6 +5,7 @@ package kernel
 import (
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/posixtest"
 	"golang.org/x/sys/unix"
@@ -54,6 +55,10 @@ func TestFUSEAndTheKernelsClientShareWritesAndLocks(t *testing.T) {
 	})
 }
 
+// A client of version 3 knows a change only by a file's size and times. Before Linux 6.13, those
+// times move in ticks, so it misses a second change within one, whichever client has made it.
+const clockTick = 10 * time.Millisecond
+
 func testSharing(t *testing.T, s *rig.Server, fuse, kernel string) {
 	for direction, mounts := range map[string][2]string{"FUSE first": {fuse, kernel}, "kernel first": {kernel, fuse}} {
 		fresh := func(t *testing.T) (a, b string) {
@@ -62,7 +67,11 @@ func testSharing(t *testing.T, s *rig.Server, fuse, kernel string) {
 		}
 		t.Run(direction+"/writes", func(t *testing.T) {
 			a, b := fresh(t)
-			workload.CloseToOpen(t, a, b)
+			var pause time.Duration
+			if s.Version == "3" && mounts[1] == kernel {
+				pause = 2 * clockTick
+			}
+			workload.CloseToOpen(t, a, b, pause)
 			workload.RandomChanges(t, a, b)
 		})
 		for _, kind := range puppet.Kinds {

@@ -17,11 +17,13 @@ import (
 
 // CloseToOpen checks that what is written and closed in one place is there for the next open in another.
 // The places are two paths of one directory. The file grows, shrinks, and changes without changing its size.
-func CloseToOpen(t *testing.T, a, b string) {
+// Each write comes a pause after the last read.
+func CloseToOpen(t *testing.T, a, b string, pause time.Duration) {
 	a, b = a+"/close-to-open", b+"/close-to-open"
 	must.OK(t, os.WriteFile(a, nil, 0o644))
 	for i, size := range []int{10, 5000, 5000, 5000, 3, 0, 3<<20 + 1, 3<<20 + 1, 7} {
 		want := strings.Repeat(string(rune('a'+i)), size)
+		time.Sleep(pause)
 		must.OK(t, os.WriteFile(a, []byte(want), 0o644))
 		if got := string(must.Get(os.ReadFile(b))(t)); got != want {
 			t.Fatalf("wrote %d bytes, %.10q, and read %d bytes, %.10q", size, want, len(got), got)
