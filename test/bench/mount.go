@@ -53,7 +53,8 @@ func programs(archive string) []program {
 		// The pause is a user's between two commands. By default it outlasts the cache of nestfs, but not sshfs's 20 s.
 		{name: "`git status`", script: "git -C repo status --porcelain",
 			prepare: `test -d repo || (cd "$DISK"; ` + unpack + "repo; cd repo; git init -q; git add .; " +
-				git + "commit -qm all); sleep 1.1; git -C repo status --porcelain; sleep " + fmt.Sprint(pause.Seconds())},
+				git + "commit -qm all); sleep 1.1; git -C repo status --porcelain; sleep " +
+				fmt.Sprint(pause.Seconds())},
 		{name: fmt.Sprint(*commits, " SQLite commits"), prints: fmt.Sprint(*commits),
 			prepare: "rm -f db; sqlite3 db 'create table t(x)'",
 			script: fmt.Sprintf(`(printf 'insert into t values(randomblob(100));%%.0s\n' {1..%d}
