@@ -53,6 +53,20 @@ func TestAnOpenFileOutlivesItsName(t *testing.T) {
 	})
 }
 
+// Programs fall back on these errors. A rename that ignored its flag would lose a file.
+func TestWhatNFSLacksIsRefused(t *testing.T) {
+	inContainer(t, func(t *testing.T) {
+		dir := workload.Fresh(t, serve(t).mount().Dir)
+		rig.Sh(t, dir, "echo a >a; echo b >b")
+		for to, flag := range map[string]uint{"b": unix.RENAME_EXCHANGE, "c": unix.RENAME_NOREPLACE} {
+			err := unix.Renameat2(unix.AT_FDCWD, dir+"/a", unix.AT_FDCWD, dir+"/"+to, flag)
+			must.Is(t, "a rename with a flag", err, unix.EINVAL)
+		}
+		must.Is(t, "O_TMPFILE", must.ErrOf(unix.Open(dir, unix.O_TMPFILE|unix.O_RDWR, 0o600)), unix.EOPNOTSUPP)
+		must.Equal(t, "the files", rig.Sh(t, dir, "echo $(cat *)"), "a b")
+	})
+}
+
 func TestHoles(t *testing.T) {
 	inContainer(t, func(t *testing.T) {
 		const mib = 1 << 20
