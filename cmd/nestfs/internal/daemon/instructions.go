@@ -48,7 +48,7 @@ func (d *daemon) mountCommand() string {
 
 func (d *daemon) fuseCommand() string {
 	addr, _ := d.mountAddr()
-	return fmt.Sprintf("nestfs mount nfs://%s/ ./mnt", netip.AddrPortFrom(addr, uint16(d.NFSPort)))
+	return fmt.Sprintf("nestfs mount nfs://%s/ ./mnt", netip.AddrPortFrom(addr, d.NFSPort))
 }
 
 func (d *daemon) printInstructions(w io.Writer, allow []netip.Prefix) {
