@@ -72,7 +72,8 @@ func DescribeTree(t *testing.T, top string) string {
 		if info.Mode().IsRegular() {
 			data, err := os.ReadFile(at)
 			must.OK(t, err)
-			fmt.Fprintf(&lines, " links:%d %x MiB:%d", st.Nlink, sha256.Sum256(data), st.Blocks>>11)
+			stored := min(st.Blocks*512, st.Size) // XFS gives a growing file blocks past its end, for a while
+			fmt.Fprintf(&lines, " links:%d %x MiB:%d", st.Nlink, sha256.Sum256(data), stored>>20)
 		}
 		lines.WriteString("\n")
 		return nil
