@@ -5,6 +5,7 @@ package fuse
 import (
 	"fmt"
 	"os"
+	"os/signal"
 	"strings"
 	"testing"
 	"time"
@@ -112,6 +113,9 @@ func TestReadOnly(t *testing.T) {
 
 func TestAnInterruptSendsWhatIsUnwrittenAndUnmounts(t *testing.T) {
 	inContainer(t, func(t *testing.T) {
+		// Under nohup the command would inherit an ignored SIGHUP. One that we catch is reset for it.
+		_, stopCatching := signal.NotifyContext(t.Context(), unix.SIGHUP)
+		defer stopCatching()
 		for _, signal := range []unix.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP} {
 			t.Run(signal.String(), func(t *testing.T) {
 				s := serve(t)
