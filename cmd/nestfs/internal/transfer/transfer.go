@@ -10,6 +10,7 @@
 //
 // A sync first compares two trees, and then copies a Source that has only what differs.
 // A removal is a copy too, of entries that take their names away.
+// Cat and Measure are a copy's reading half alone.
 package transfer
 
 import (
